@@ -1,0 +1,105 @@
+// Package config holds the plugins.elastic section of propeller's configuration.
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	pluginsconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/config"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Config is the plugins.elastic section.
+type Config struct {
+	// Defaults gives per-task options their cluster-wide values, by option name.
+	Defaults map[string]string
+	// RendezvousPod adjusts the pod of the dedicated rendezvous store.
+	RendezvousPod RendezvousPod
+}
+
+// RendezvousPod adjusts the pod of the dedicated rendezvous store.
+type RendezvousPod struct {
+	// Resources override the built-in requests and limits, resource by resource.
+	Resources corev1.ResourceRequirements
+	// NodeSelector is added to the cluster's default selector.
+	NodeSelector map[string]string
+	// Tolerations are added to the workers' tolerations.
+	Tolerations []corev1.Toleration
+}
+
+// The section is registered untyped, because Flyte's loader drops the keys that a struct lacks.
+var section = pluginsconfig.MustRegisterSubSection("elastic", &map[string]any{})
+
+// Load returns the section as propeller has read it. An unknown key or a value of the wrong type is an error.
+func Load() (Config, error) {
+	raw, _ := section.GetConfig().(*map[string]any)
+	text, err := json.Marshal(raw)
+	if err != nil {
+		return Config{}, fmt.Errorf("plugins.elastic: %w", err)
+	}
+	var (
+		cfg      Config
+		top, pod map[string]json.RawMessage
+	)
+	if err := json.Unmarshal(text, &top); err != nil {
+		return Config{}, fmt.Errorf("plugins.elastic: %w", err)
+	}
+	if err := decodeKeys("plugins.elastic", top, map[string]any{
+		"defaults":       (*stringMap)(&cfg.Defaults),
+		"rendezvous-pod": &pod,
+	}); err != nil {
+		return Config{}, err
+	}
+	return cfg, decodeKeys("plugins.elastic.rendezvous-pod", pod, map[string]any{
+		"resources":     &cfg.RendezvousPod.Resources,
+		"node-selector": (*stringMap)(&cfg.RendezvousPod.NodeSelector),
+		"tolerations":   &cfg.RendezvousPod.Tolerations,
+	})
+}
+
+func decodeKeys(path string, values map[string]json.RawMessage, targets map[string]any) error {
+	for key, value := range values {
+		target, known := targets[key]
+		if !known {
+			return fmt.Errorf("%s.%s: unknown key; the keys are %s", path, key, strings.Join(slices.Sorted(maps.Keys(targets)), ", "))
+		}
+		decoder := json.NewDecoder(bytes.NewReader(value))
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(target); err != nil {
+			return fmt.Errorf("%s.%s: %w", path, key, err)
+		}
+	}
+	return nil
+}
+
+// stringMap reads a map of scalars, or Flyte's list of one-key maps, which keeps the keys' letter case.
+type stringMap map[string]string
+
+func (m *stringMap) UnmarshalJSON(text []byte) error {
+	var entries []map[string]any
+	if json.Unmarshal(text, &entries) != nil {
+		entries = make([]map[string]any, 1)
+		if json.Unmarshal(text, &entries[0]) != nil {
+			return fmt.Errorf("want a map, got %s", text)
+		}
+	}
+	*m = stringMap{}
+	for _, entry := range entries {
+		for key, value := range entry {
+			switch value := value.(type) {
+			case string, bool:
+				(*m)[key] = fmt.Sprint(value)
+			case float64:
+				(*m)[key] = strconv.FormatFloat(value, 'f', -1, 64)
+			default:
+				return fmt.Errorf("%s: want a single value, got %v", key, value)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,122 @@
+// Package build takes a task from its execution context to its object, for the plugin and the CLI alike.
+package build
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s"
+	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/utils"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/render"
+)
+
+// Draft is a planned task that lacks only its execution's labels and annotations.
+type Draft struct {
+	*plan.Plan
+	metadata *core.K8SObjectMetadata
+	storePod config.RendezvousPod
+}
+
+// Prepare plans a task. A bad task gives a *plan.InvalidError; any other error may pass.
+func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg config.Config, operatorInstalled bool) (*Draft, error) {
+	template, err := tCtx.TaskReader().Read(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the task template: %w", err)
+	}
+	execution := tCtx.TaskExecutionMetadata()
+	in := plan.Input{
+		Task:  plan.ReadTask(template),
+		Place: plan.Place{OperatorInstalled: operatorInstalled, MapSubtask: IsMapSubtask(execution)},
+		Sources: plan.Sources{
+			Cluster:     cfg.Defaults,
+			Config:      template.GetConfig(),
+			PodTemplate: template.GetK8SPod().GetMetadata().GetAnnotations(),
+			Task:        template.GetMetadata().GetMetadata().GetAnnotations(),
+			Execution:   execution.GetAnnotations(),
+		},
+	}
+	watched := &storeWatcher{TaskExecutionContext: tCtx}
+	in.Workers, in.PodError = basePod(ctx, watched, in.Task.Workers)
+	if in.PodError == nil {
+		in.Sources.PodTemplate = in.Workers.Template.Annotations
+		if in.Task.Leader != nil {
+			in.Leader, in.PodError = basePod(ctx, watched, *in.Task.Leader)
+		}
+	}
+	if watched.err != nil {
+		return nil, fmt.Errorf("reaching the blob store: %w", watched.err)
+	}
+	p, err := plan.New(in)
+	if err != nil {
+		return nil, err
+	}
+	return &Draft{Plan: p, metadata: template.GetMetadata().GetMetadata(), storePod: cfg.RendezvousPod}, nil
+}
+
+// Object renders the draft. Secrets reach the pods through the labels and annotations of the execution.
+func (d *Draft) Object(execution pluginscore.TaskExecutionMetadata) client.Object {
+	return render.Object(d.Plan, render.Setting{
+		Namespace:   execution.GetNamespace(),
+		Name:        Name(execution),
+		Labels:      utils.UnionMaps(d.metadata.GetLabels(), execution.GetLabels()),
+		Annotations: utils.UnionMaps(d.metadata.GetAnnotations(), execution.GetAnnotations()),
+		Cluster:     k8sconfig.GetK8sPluginConfig(),
+		StorePod:    d.storePod,
+	})
+}
+
+// Name returns the name of an attempt's object. It is the name that Flyte's own plugins use wherever the operator
+// accepts that, so each finds the other's jobs.
+func Name(execution pluginscore.TaskExecutionMetadata) string {
+	name := execution.GetTaskExecutionID().GetGeneratedName()
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		name = utils.ConvertToDNS1123SubdomainCompatibleString(name)
+	}
+	if len(name) > maxNameLength || len(validation.IsDNS1035Label(name)) > 0 {
+		return fmt.Sprintf("f%.12x", sha256.Sum256([]byte(execution.GetTaskExecutionID().GetGeneratedName())))
+	}
+	return name
+}
+
+// maxNameLength leaves room for "-worker-0" in a 63-character name. Flyte generates at most 50 characters, but
+// converting one with capitals adds hyphens.
+const maxNameLength = 54
+
+// IsMapSubtask reports whether an ArrayNode runs the task.
+func IsMapSubtask(execution pluginscore.TaskExecutionMetadata) bool {
+	_, indexed := execution.GetEnvironmentVariables()["FLYTE_K8S_ARRAY_INDEX"]
+	return indexed
+}
+
+func basePod(ctx context.Context, tCtx pluginscore.TaskExecutionContext, replica plan.Replica) (*plan.BasePod, error) {
+	if replica.Resources != nil {
+		resources, err := flytek8s.ToK8sResourceRequirements(replica.Resources)
+		if err != nil {
+			return nil, err
+		}
+		*resources = flytek8s.ApplyK8sResourceOverrides(tCtx.TaskExecutionMetadata(), resources)
+		tCtx = flytek8s.NewPluginTaskExecutionContext(tCtx, flytek8s.WithResources(resources))
+	}
+	spec, meta, primary, err := flytek8s.ToK8sPodSpec(ctx, tCtx)
+	if err != nil {
+		return nil, err
+	}
+	pod := &plan.BasePod{Template: corev1.PodTemplateSpec{ObjectMeta: *meta, Spec: *spec}, Primary: primary}
+	if replica.Image != "" {
+		pod.Container().Image = replica.Image
+	}
+	if len(replica.Args) > 0 {
+		pod.Container().Args = replica.Args
+	}
+	return pod, nil
+}

@@ -1,0 +1,116 @@
+package plan
+
+import (
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
+)
+
+// choices answers what a set of options means for one task. Every "auto" is resolved here.
+type choices struct {
+	options
+	task  *Task
+	size  Size
+	line  command.Line
+	place Place
+}
+
+// torchElastic is true for a task with an ElasticConfig.
+func (c choices) torchElastic() bool { return c.task.elastic != nil }
+
+// horovodElastic is true for an MPI task that min-workers has made elastic.
+func (c choices) horovodElastic() bool { return c.task.mpi && c.minWorkers != nil }
+
+func (c choices) elastic() bool { return c.torchElastic() || c.horovodElastic() }
+
+// oneNode is true for a task whose template asks for a single pod.
+func (c choices) oneNode() bool {
+	if c.torchElastic() {
+		return c.size.Max <= 1 && c.size.Workers <= 1
+	}
+	return !c.task.mpi && c.size.Workers == 0
+}
+
+func (c choices) shape() Shape {
+	switch {
+	case c.task.mpi:
+		return ShapeMPIJob
+	case !c.oneNode() || c.singleNode == asJob:
+		return ShapePyTorchJob
+	case c.singleNode == asPod || !c.place.OperatorInstalled || c.torchElastic() && c.queue == "":
+		return ShapePod
+	default:
+		return ShapePyTorchJob
+	}
+}
+
+// surplus counts the spares that the template itself asks for, with replicas above max_replicas.
+func (c choices) surplus() int32 { return max(0, c.size.Workers-c.size.Max) }
+
+// spareCount lets the option and the template's surplus describe the same spares, so they do not add up.
+func (c choices) spareCount() int32 {
+	count := max(ptr.Deref(c.spares, 0), c.surplus())
+	if c.retryPolicy == policyHotSpare {
+		return max(count, 1)
+	}
+	return count
+}
+
+func (c choices) finalSize() Size {
+	size := c.size
+	if c.horovodElastic() {
+		size.Min = *c.minWorkers
+	}
+	if spares := c.spareCount(); spares > 0 {
+		size.Workers = size.Max + spares
+	}
+	return size
+}
+
+// cannotReplace says why this task could not outlive a worker, or returns "".
+func (c choices) cannotReplace() string {
+	switch {
+	case !c.elastic():
+		return "the task is not elastic"
+	case c.place.MapSubtask:
+		return "a map subtask keeps no state"
+	case c.oneNode() && c.singleNode != asJob:
+		return "the task runs on a single node"
+	case c.torchElastic() && c.task.elastic.GetMaxRestarts() <= 0:
+		return "max_restarts is 0"
+	default:
+		return ""
+	}
+}
+
+func (c choices) replacesWorkers() bool {
+	if c.retryPolicy != auto {
+		return c.retryPolicy != policyApplication
+	}
+	size := c.finalSize()
+	asked := size.Min < size.Max || c.spareCount() > 0 || c.horovodElastic()
+	return asked && c.cannotReplace() == "" && c.rendezvous != inFirstWorker
+}
+
+func (c choices) layout() Layout {
+	switch {
+	case !c.torchElastic():
+		return LayoutNone
+	case c.line.NamesRendezvous():
+		return LayoutOwn
+	case c.rendezvous == outside:
+		return LayoutOutside
+	case c.shape() == ShapePod:
+		return LayoutLocal
+	case c.rendezvous == inOwnPod || c.rendezvous == auto && c.replacesWorkers():
+		return LayoutDedicated
+	default:
+		return LayoutFirstWorker
+	}
+}
+
+// needsStorePod is also true where the store is outside and flytekit's workers are replaced. An evicted flytekit
+// worker exits 0, and without a Master replica the operator would take that for the end of the job.
+func (c choices) needsStorePod() bool {
+	return c.layout() == LayoutDedicated || c.torchElastic() && c.replacesWorkers() && c.line.Flytekit()
+}

@@ -1,0 +1,39 @@
+package render
+
+import (
+	_ "embed"
+	"slices"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
+)
+
+//go:embed gate.py
+var gateScript string
+
+// addStartGate holds the other workers until worker-0 is up. They would otherwise give up on its store after 60 s.
+func (r renderer) addStartGate(workers *taskPod) {
+	task := workers.Container()
+	gate := pythonContainer("start-gate", task, gateScript, r.Name+"-worker-0", strconv.Itoa(storePort))
+	gate.Env = append(gate.Env, podNameEnv("POD_NAME"))
+	if command.Of(task).Python() == nil {
+		// Nothing says that this image has python3 on its path, and the gate must not be what fails the task.
+		gate.Command = []string{"sh", "-c", `command -v python3 >/dev/null || exit 0; exec python3 "$@"`, "sh"}
+	}
+	// Quotas want resources on every container. An init container within the task's own adds nothing to the pod's.
+	gate.Resources = corev1.ResourceRequirements{Requests: cpuAndMemory(task.Resources.Requests), Limits: cpuAndMemory(task.Resources.Limits)}
+	spec := &workers.Template.Spec
+	spec.InitContainers = append(spec.InitContainers, gate)
+}
+
+func cpuAndMemory(all corev1.ResourceList) corev1.ResourceList {
+	kept := corev1.ResourceList{}
+	for name, quantity := range all {
+		if slices.Contains([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}, name) {
+			kept[name] = quantity.DeepCopy()
+		}
+	}
+	return kept
+}

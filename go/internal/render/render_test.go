@@ -1,0 +1,156 @@
+package render_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
+	. "github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+)
+
+var replaced = Custom("elasticConfig: {minReplicas: 2, maxReplicas: 4, maxRestarts: 3}")
+
+func TestGoldenObjects(t *testing.T) {
+	cases := map[string]*core.TaskTemplate{
+		"zero-workers-pod": Template(t, "pytorch-0-workers", Options("single-node=pod")),
+		"outside-store":    Template(t, "torchrun-container", Custom("elasticConfig: {maxReplicas: 2, rdzvBackend: etcd-v2}"), Options("rendezvous=etcd:2379")),
+		"horovod-elastic":  Template(t, "horovod", Options("min-workers=2", "spares=1", "queue=research")),
+	}
+	for _, name := range TemplateNames(t) {
+		cases[name] = Template(t, name)
+	}
+	for name, template := range cases {
+		t.Run(name, func(t *testing.T) {
+			text, err := yaml.Marshal(Object(t, template))
+			require.NoError(t, err)
+			Golden(t, name+".yaml", text)
+		})
+	}
+}
+
+func pytorchJob(t *testing.T, template *core.TaskTemplate, cfg config.Config) (job *kubeflowv1.PyTorchJob, master, worker corev1.PodTemplateSpec) {
+	t.Helper()
+	task := Task(t, template)
+	draft, err := build.Prepare(t.Context(), task, cfg, true)
+	require.NoError(t, err)
+	job = draft.Object(task.Execution).(*kubeflowv1.PyTorchJob)
+	require.Equal(t, job, draft.Object(task.Execution), "rendering must leave the plan as it is")
+	if spec := job.Spec.PyTorchReplicaSpecs["Master"]; spec != nil {
+		master = spec.Template
+	}
+	return job, master, job.Spec.PyTorchReplicaSpecs["Worker"].Template
+}
+
+func withCluster(t *testing.T, change func(*k8sconfig.K8sPluginConfig)) {
+	t.Helper()
+	original := k8sconfig.GetK8sPluginConfig()
+	changed := *original
+	change(&changed)
+	require.NoError(t, k8sconfig.SetK8sPluginConfig(&changed))
+	t.Cleanup(func() { require.NoError(t, k8sconfig.SetK8sPluginConfig(original)) })
+}
+
+func TestStoreHasNothingOfTheTasks(t *testing.T) {
+	for _, name := range []string{"elastic-2-to-4-gpu", "elastic-secrets", "elastic-pod-template"} {
+		t.Run(name, func(t *testing.T) {
+			_, store, worker := pytorchJob(t, Template(t, name, replaced), config.Config{})
+			text, err := yaml.Marshal(store)
+			require.NoError(t, err)
+			for _, word := range []string{"secret", "volume", "log-shipper", "FLYTE_", "requiredDuringScheduling", `nvidia.com/gpu: "8"`} {
+				require.NotContains(t, string(text), word)
+			}
+			require.Subset(t, store.Spec.Tolerations, worker.Spec.Tolerations)
+			require.Equal(t, worker.Labels["team"], store.Labels["team"])
+		})
+	}
+}
+
+func TestStorePrefersStableNodesAndTakesItsSettings(t *testing.T) {
+	withCluster(t, func(c *k8sconfig.K8sPluginConfig) { c.InterruptibleNodeSelector = map[string]string{"pool": "spot"} })
+	_, store, worker := pytorchJob(t, Template(t, "elastic-2-to-4-gpu"), config.Config{RendezvousPod: config.RendezvousPod{
+		NodeSelector: map[string]string{"role": "system"},
+		Tolerations:  []corev1.Toleration{{Key: "system"}},
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{"memory": resource.MustParse("4Gi")}, Limits: corev1.ResourceList{"cpu": resource.MustParse("50m")},
+		},
+	}})
+	require.Equal(t, "spot", worker.Spec.NodeSelector["pool"])
+	require.Equal(t, map[string]string{"role": "system"}, store.Spec.NodeSelector)
+	require.Contains(t, store.Spec.Tolerations, corev1.Toleration{Key: "system"})
+	require.Equal(t, []corev1.NodeSelectorRequirement{{Key: "pool", Operator: "NotIn", Values: []string{"spot"}}},
+		store.Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].Preference.MatchExpressions)
+	both := corev1.ResourceList{"cpu": resource.MustParse("50m"), "memory": resource.MustParse("4Gi")}
+	require.Equal(t, corev1.ResourceRequirements{Requests: both, Limits: both}, store.Spec.Containers[0].Resources)
+}
+
+func TestStoreStartsPythonAsTheTaskDoes(t *testing.T) {
+	for _, c := range []struct{ command, args, wantCommand, wantArgs string }{
+		{"", "pyflyte-fast-execute -- pyflyte-execute", "", "python3"},
+		{"", "/venv/bin/pyflyte-execute", "", "/venv/bin/python3"},
+		{"conda run -n ml", "torchrun train.py", "conda run -n ml python3", ""},
+		{"python", "-m torch.distributed.run train.py", "python", ""},
+		{"", "train.py", "python3", ""},
+		{"bash -c", "torchrun", "python3", ""},
+	} {
+		t.Run(c.command+" "+c.args, func(t *testing.T) {
+			_, store, _ := pytorchJob(t, Template(t, "torchrun-container", replaced, Command(strings.Fields(c.command), strings.Fields(c.args))), config.Config{})
+			container := store.Spec.Containers[0]
+			require.Equal(t, c.wantCommand, strings.Join(container.Command, " "))
+			require.Equal(t, c.wantArgs, strings.Join(container.Args[:len(container.Args)-3], " "))
+		})
+	}
+}
+
+func TestLabelsReachTheJobAndItsPods(t *testing.T) {
+	job, store, worker := pytorchJob(t, Template(t, "elastic-pod-template", replaced, func(_ testing.TB, template *core.TaskTemplate) {
+		template.GetK8SPod().Metadata.Labels["kueue.x-k8s.io/queue-name"] = "research"
+		template.Metadata.Metadata = &core.K8SObjectMetadata{Labels: map[string]string{"team": "speech"}}
+	}), config.Config{})
+	for _, labels := range []map[string]string{job.Labels, store.Labels, worker.Labels} {
+		require.Equal(t, map[string]string{"kueue.x-k8s.io/queue-name": "research", "team": "speech"}, labels)
+	}
+	require.Equal(t, "42", job.Annotations["example.com/cost-center"])
+}
+
+func TestDerivedNamesAreValid(t *testing.T) {
+	for _, generated := range []string{strings.Repeat("a", 50), "1st-n0-0", "run.v2-n0-0", "Run_One-N0-0"} {
+		t.Run(generated, func(t *testing.T) {
+			task := Task(t, Template(t, "elastic-2-to-4-gpu"))
+			task.Execution.Name = generated
+			name := build.Name(task.Execution)
+			require.Empty(t, validation.IsDNS1035Label(name+"-worker-16383"))
+			require.Equal(t, len(generated) == 50, name == generated)
+		})
+	}
+}
+
+func TestHorovodLauncherHoldsNoGPU(t *testing.T) {
+	gpus := Custom(`{workerReplicas: {replicas: 3, resources: {limits: [{name: GPU, value: "2"}]}}, launcherReplicas: {resources: {limits: [{name: GPU, value: "2"}]}}}`)
+	job := Object(t, Template(t, "horovod", gpus, Options("min-workers=2"))).(*kubeflowv1.MPIJob)
+	limits := func(role kubeflowv1.ReplicaType) corev1.ResourceList {
+		return job.Spec.MPIReplicaSpecs[role].Template.Spec.Containers[0].Resources.Limits
+	}
+	require.NotContains(t, limits("Launcher"), corev1.ResourceName("nvidia.com/gpu"))
+	require.Contains(t, limits("Worker"), corev1.ResourceName("nvidia.com/gpu"))
+	gang := *job.Spec.RunPolicy.SchedulingPolicy.MinResources
+	require.Zero(t, new(gang["nvidia.com/gpu"]).CmpInt64(4))
+}
+
+func TestMPIJobPutsThePrimaryContainerFirst(t *testing.T) {
+	job := Object(t, Template(t, "elastic-pod-template", Custom("numWorkers: 2"), func(_ testing.TB, t *core.TaskTemplate) { t.Type = "mpi" })).(*kubeflowv1.MPIJob)
+	require.Equal(t, "mpi", job.Spec.MainContainer)
+	for _, spec := range job.Spec.MPIReplicaSpecs {
+		require.Equal(t, "mpi", spec.Template.Spec.Containers[0].Name)
+		require.Equal(t, "log-shipper", spec.Template.Spec.Containers[1].Name)
+	}
+}

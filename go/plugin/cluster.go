@@ -1,0 +1,150 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	propellerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/utils"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+// cacheTimeout bounds a read of the informer cache, which blocks for as long as its informer cannot list.
+const cacheTimeout = 2 * time.Second
+
+// cluster is the plugin's ways into Kubernetes.
+type cluster struct {
+	cache client.Reader
+	// live goes straight to the API server. Propeller's own client may answer from its cache, and silently skips
+	// the second deletion of a name, which a replaced worker needs.
+	live      client.Client
+	clientset kubernetes.Interface
+}
+
+type connector func(context.Context, pluginscore.KubeClient) (*cluster, error)
+
+func connect(ctx context.Context, kube pluginscore.KubeClient) (*cluster, error) {
+	clientset, restConfig, err := utils.GetKubeConfig(ctx, propellerconfig.GetConfig())
+	if err != nil {
+		return nil, err
+	}
+	live, err := client.New(restConfig, client.Options{Scheme: kube.GetClient().Scheme(), Mapper: kube.GetClient().RESTMapper()})
+	if err != nil {
+		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
+	}
+	return &cluster{cache: kube.GetCache(), live: live, clientset: clientset}, nil
+}
+
+// identity returns an empty object of the shape's kind.
+func identity(shape plan.Shape) client.Object {
+	kind := metav1.TypeMeta{APIVersion: kubeflowv1.SchemeGroupVersion.String(), Kind: string(shape)}
+	switch shape {
+	case plan.ShapePyTorchJob:
+		return &kubeflowv1.PyTorchJob{TypeMeta: kind}
+	case plan.ShapeMPIJob:
+		return &kubeflowv1.MPIJob{TypeMeta: kind}
+	default:
+		return &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(shape)}}
+	}
+}
+
+// serves reports whether the cluster has the shape's CRD at a version. A "no" is asked afresh each time.
+func (c *cluster) serves(shape plan.Shape, version string) (bool, error) {
+	_, err := c.live.RESTMapper().RESTMapping(kubeflowv1.SchemeGroupVersion.WithKind(string(shape)).GroupKind(), version)
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, unavailable(apiServer, err)
+}
+
+// cached returns the object from the informer cache, or nil. The result is shared, and must not be modified.
+func (c *cluster) cached(ctx context.Context, shape plan.Shape, key types.NamespacedName) client.Object {
+	ctx, cancel := context.WithTimeout(ctx, cacheTimeout)
+	defer cancel()
+	object := identity(shape)
+	if c.cache.Get(ctx, key, object, client.UnsafeDisableDeepCopy) != nil {
+		return nil
+	}
+	return object
+}
+
+// get returns the object from the API server, or nil if there is none.
+func (c *cluster) get(ctx context.Context, shape plan.Shape, key types.NamespacedName) (client.Object, error) {
+	object := identity(shape)
+	switch err := c.live.Get(ctx, key, object); {
+	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
+		return nil, nil
+	case err != nil:
+		return nil, unavailable(apiServer, err)
+	default:
+		return object, nil
+	}
+}
+
+func (c *cluster) pods(ctx context.Context, job *assess.Job) ([]*corev1.Pod, error) {
+	pods, err := inspect.Pods(ctx, c.clientset, job)
+	return pods, unavailable(apiServer, err)
+}
+
+// deletePod deletes that very pod, and never a successor with its name.
+func (c *cluster) deletePod(ctx context.Context, removal assess.Removal) error {
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &removal.Pod.UID}}
+	if removal.Force {
+		options.GracePeriodSeconds = new(int64(0))
+	}
+	err := c.clientset.CoreV1().Pods(removal.Pod.Namespace).Delete(ctx, removal.Pod.Name, options)
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("deleting pod %s: %w", removal.Pod.Name, err)
+	}
+	return nil
+}
+
+// The services that a verdict can be waiting for.
+const (
+	apiServer = "the Kubernetes API server"
+	blobStore = "the blob store"
+)
+
+// outage is an error from a service, which is expected to pass.
+type outage struct {
+	service string
+	err     error
+}
+
+func (o *outage) Error() string { return o.service + ": " + o.err.Error() }
+func (o *outage) Unwrap() error { return o.err }
+
+func unavailable(service string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &outage{service: service, err: err}
+}
+
+// delayReason leaves out the error's own text, which may differ each time and would make an event of every round.
+func delayReason(err error) string {
+	var down *outage
+	switch {
+	case errors.As(err, &down) && apierrors.IsForbidden(err):
+		return "Waiting for a permission: " + strings.TrimSpace(down.err.Error())
+	case errors.As(err, &down):
+		return "Waiting for " + down.service + ", which is failing; propeller's log has the error"
+	default:
+		return "Waiting: " + err.Error()
+	}
+}

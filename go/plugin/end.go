@@ -1,0 +1,109 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+)
+
+// Abort deletes the task's object, unless that would take a verdict or a finished pod's log with it. Propeller also
+// calls it after every retryable failure, and always goes on to Finalize, which stops whatever is left.
+func (p *plugin) Abort(ctx context.Context, task pluginscore.TaskExecutionContext) error {
+	r := p.newRound(task)
+	return r.forEachObject(ctx, func(m manager, object client.Object) error {
+		if job, err := assess.NewJob(object); err == nil {
+			pods, err := r.cluster.pods(ctx, job)
+			if err != nil {
+				return err
+			}
+			if job.Recorded != nil || assess.PlanCleanup(job, pods, r.clock.Now()).Keeps {
+				return r.stop(ctx, object)
+			}
+		}
+		return m.Abort(ctx, r.managed())
+	})
+}
+
+// Finalize frees the task's machines, and leaves finished pods for their logs.
+func (p *plugin) Finalize(ctx context.Context, task pluginscore.TaskExecutionContext) error {
+	r := p.newRound(task)
+	defer p.watch.forget(r.key)
+	return r.forEachObject(ctx, func(m manager, object client.Object) error {
+		return errors.Join(r.stop(ctx, object), m.Finalize(ctx, r.managed()))
+	})
+}
+
+// forEachObject goes by what exists and not by the state, which may not have been saved after the launch.
+func (r *round) forEachObject(ctx context.Context, do func(manager, client.Object) error) error {
+	var errs []error
+	for _, shape := range r.shapes {
+		object, err := r.cluster.get(ctx, shape, r.key)
+		if object != nil {
+			err = do(r.managers[shape], object)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// stop ends the job, and then its live pods.
+func (r *round) stop(ctx context.Context, object client.Object) error {
+	job, err := assess.NewJob(object)
+	if err != nil {
+		return client.IgnoreNotFound(r.cluster.live.Delete(ctx, object)) // its terms were edited beyond reading
+	}
+	if object.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	status, policy := jobParts(object)
+	if status != nil && !job.Finished() {
+		aborted := assess.Fail(assess.JobDeleted, "The Flyte task was aborted")
+		if err := r.cluster.record(ctx, object, aborted.Outcome, r.clock.Now()); err != nil {
+			return err
+		}
+	}
+	pods, err := r.cluster.pods(ctx, job)
+	if err != nil {
+		return err
+	}
+	cleanup := assess.PlanCleanup(job, pods, r.clock.Now())
+	if policy != nil && len(cleanup.Stop) == 0 && ptr.Deref(policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
+		r.haveOperatorSweep(ctx, object)
+	}
+	var errs []error
+	for _, pod := range cleanup.Delete {
+		errs = append(errs, r.cluster.deletePod(ctx, assess.Removal{Pod: pod}))
+	}
+	for _, pod := range cleanup.Stop {
+		errs = append(errs, r.cluster.stopPod(ctx, pod))
+	}
+	return errors.Join(errs...)
+}
+
+// haveOperatorSweep covers a pod that the operator was creating just as the job ended. If the patch fails because the
+// operator's webhook is down, so is the operator, and there is no such pod.
+func (r *round) haveOperatorSweep(ctx context.Context, job client.Object) {
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"runPolicy":{"cleanPodPolicy":"Running"}}}`))
+	if err := r.cluster.live.Patch(ctx, job, patch); client.IgnoreNotFound(err) != nil {
+		logger.Infof(ctx, "Cannot set the clean-pod policy of %s: %v", r.key, err)
+	}
+}
+
+// stopPod has the kubelet end a pod's containers while the pod, and so its logs, remain.
+func (c *cluster) stopPod(ctx context.Context, pod *corev1.Pod) error {
+	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"activeDeadlineSeconds":1}}`))
+	if err := c.live.Patch(ctx, pod, patch); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("stopping pod %s: %w", pod.Name, err)
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+func (r *round) launch(ctx context.Context) (*assess.Verdict, error) {
+	installed, err := r.cluster.serves(r.shapes[0], "v1")
+	if err != nil {
+		return nil, err
+	}
+	draft, err := build.Prepare(ctx, r.task, r.config, installed)
+	var invalid *plan.InvalidError
+	switch {
+	case errors.As(err, &invalid):
+		return assess.Fail(assess.InvalidSpec, invalid.Error()), nil
+	case err != nil:
+		return nil, unavailable(blobStore, err)
+	case draft.Shape != plan.ShapePod && !installed:
+		return r.operatorMissing(), nil
+	}
+	if shape, err := r.launchedOtherwise(ctx, draft.Plan, installed); err != nil || shape != "" {
+		return r.submitted(shape, nil), err
+	}
+	return r.create(ctx, draft)
+}
+
+// launchedOtherwise finds an object of the other shape, made by a propeller that stopped before it could save that.
+func (r *round) launchedOtherwise(ctx context.Context, p *plan.Plan, installed bool) (plan.Shape, error) {
+	if !p.SingleNode || !installed {
+		return "", nil
+	}
+	other := plan.ShapePod
+	if p.Shape == plan.ShapePod {
+		other = r.shapes[0]
+	}
+	if object, err := r.cluster.get(ctx, other, r.key); object == nil {
+		return "", err
+	}
+	return other, nil
+}
+
+func (r *round) create(ctx context.Context, draft *build.Draft) (*assess.Verdict, error) {
+	transition, err := r.managers[draft.Shape].Handle(context.WithValue(ctx, draftKey{}, draft), r.managed())
+	if err != nil {
+		return r.createFailed(err)
+	}
+	switch info := transition.Info(); {
+	case info.Phase() == pluginscore.PhaseQueued:
+		r.metrics.launched(draft.Shape)
+		return r.submitted(draft.Shape, draft.Warnings), nil
+	case !info.Phase().IsFailure():
+		// The manager's words change with each round of its back-off, so the first of them stand.
+		if r.saved.K8sPluginState.Phase == info.Phase() && strings.HasPrefix(r.saved.K8sPluginState.Reason, "Exceeded resourcequota") {
+			return r.waiting(info.Phase(), r.saved.K8sPluginState.Reason), nil
+		}
+		return r.waiting(info.Phase(), info.Reason()), nil
+	case info.Err().GetCode() == "BadTaskFormat" || info.Err().GetCode() == "EntityTooLarge":
+		return assess.Fail(assess.InvalidSpec, "The API server rejects the task: "+info.Err().GetMessage()), nil
+	case strings.Contains(info.Err().GetMessage(), "exceeded quota") && draft.Shape != plan.ShapePod:
+		return r.waiting(pluginscore.PhaseWaitingForResources, info.Err().GetMessage()), nil
+	default:
+		return assess.Fail(assess.PodRefused, "The API server refuses the task: "+info.Err().GetMessage()), nil
+	}
+}
+
+func (r *round) createFailed(err error) (*assess.Verdict, error) {
+	if apierrors.IsNotFound(err) {
+		return r.operatorMissing(), nil // the CRD was removed after propeller had seen it
+	}
+	if !strings.Contains(err.Error(), "failed calling webhook") || !strings.Contains(err.Error(), "kubeflow.org") {
+		return nil, unavailable(apiServer, err)
+	}
+	now := r.clock.Now()
+	if r.state.RefusedSince == 0 {
+		r.state.RefusedSince = now.Unix()
+	}
+	if limit := inspect.Limits().Operator; now.Sub(time.Unix(r.state.RefusedSince, 0)) > limit {
+		return assess.Fail(assess.OperatorUnresponsive, fmt.Sprintf("The training operator's webhook has not answered for %s\n\n%v", limit, err)), nil
+	}
+	return nil, unavailable("the training operator's webhook", err)
+}
+
+func (r *round) operatorMissing() *assess.Verdict {
+	kind := r.shapes[0]
+	if other, _ := r.cluster.serves(kind, "v2beta1"); other {
+		return assess.Fail(assess.OperatorMissing, fmt.Sprintf("This cluster's %s is mpi-operator's kubeflow.org/v2beta1. "+
+			"The plugin needs kubeflow.org/v1, from the training operator; the two cannot be installed together", kind))
+	}
+	return assess.Fail(assess.OperatorMissing, fmt.Sprintf("The task needs a %s, and this cluster has no such kind. "+
+		"Install the Kubeflow training operator", kind))
+}
+
+func (r *round) submitted(shape plan.Shape, warnings []string) *assess.Verdict {
+	if shape == "" {
+		return nil
+	}
+	r.state.Phase, r.state.Shape = k8s.PluginPhaseStarted, shape
+	verdict := r.waiting(pluginscore.PhaseQueued, fmt.Sprintf("Submitted as %s %s", shape, r.key.Name))
+	for _, warning := range warnings {
+		verdict.Lines = append(verdict.Lines, "Warning: "+warning)
+	}
+	return verdict
+}

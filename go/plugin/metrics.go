@@ -1,0 +1,52 @@
+package plugin
+
+import (
+	"github.com/flyteorg/flyte/flytestdlib/promutils"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+type metrics struct {
+	tasks, verdicts, losses *prometheus.CounterVec
+	toQuorum, toRecover     prometheus.Histogram
+}
+
+func newMetrics(scope promutils.Scope) *metrics {
+	// A scope's own histograms end at 10 s, and machines take minutes to come.
+	histogram := func(name, help string) prometheus.Histogram {
+		h := prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: scope.NewScopedMetricName(name), Help: help, Buckets: prometheus.ExponentialBuckets(2, 2, 12),
+		})
+		prometheus.MustRegister(h)
+		return h
+	}
+	return &metrics{
+		tasks:     scope.MustNewCounterVec("tasks_total", "Attempts launched, by the kind of their object.", "shape"),
+		verdicts:  scope.MustNewCounterVec("verdicts_total", "Attempts ended, by error code, or Success.", "code"),
+		losses:    scope.MustNewCounterVec("worker_losses_total", "Pods lost, by cause.", "cause"),
+		toQuorum:  histogram("time_to_quorum_seconds", "Time from an object's creation until a quorum of workers ran."),
+		toRecover: histogram("time_to_recover_seconds", "Time from the loss of a worker until all workers ran again."),
+	}
+}
+
+func (m *metrics) launched(shape plan.Shape) { m.tasks.WithLabelValues(string(shape)).Inc() }
+
+func (m *metrics) observe(verdict *assess.Verdict) {
+	if verdict.Phase.IsSuccess() {
+		m.verdicts.WithLabelValues("Success").Inc()
+	} else if verdict.Phase.IsFailure() {
+		// A task's own codes count as WorkerFailed, which keeps the label bounded.
+		m.verdicts.WithLabelValues(string(assess.MeaningOf(verdict.Code).Code)).Inc()
+	}
+	for cause, pods := range verdict.Lost {
+		m.losses.WithLabelValues(string(cause)).Add(float64(pods))
+	}
+	if verdict.Quorum != nil {
+		m.toQuorum.Observe(verdict.Quorum.Seconds())
+	}
+	if verdict.Recovery != nil {
+		m.toRecover.Observe(verdict.Recovery.Seconds())
+	}
+}

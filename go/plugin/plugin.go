@@ -1,0 +1,130 @@
+// Package plugin is the FlytePropeller plugin: the part that talks to propeller, Kubernetes and the blob store.
+package plugin
+
+import (
+	"context"
+	"fmt"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+
+	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+// Entries returns the plugins, elastic and elastic-mpi, for propeller's registry. Importing the package
+// github.com/flyte-elastic/flyte-elastic/plugins registers them.
+func Entries() []pluginscore.PluginEntry {
+	return entries(connect, clock.RealClock{})
+}
+
+// flavor is what tells the two plugins apart.
+type flavor struct {
+	id, taskType string
+	// shapes starts with the operator's kind.
+	shapes []plan.Shape
+}
+
+var flavors = []flavor{
+	{id: "elastic", taskType: plan.TypePyTorch, shapes: []plan.Shape{plan.ShapePyTorchJob, plan.ShapePod}},
+	{id: "elastic-mpi", taskType: plan.TypeMPI, shapes: []plan.Shape{plan.ShapeMPIJob}},
+}
+
+func entries(connect connector, clock clock.PassiveClock) []pluginscore.PluginEntry {
+	var all []pluginscore.PluginEntry
+	for _, f := range flavors {
+		all = append(all, pluginscore.PluginEntry{
+			ID:                  f.id,
+			RegisteredTaskTypes: []pluginscore.TaskType{f.taskType},
+			LoadPlugin: func(ctx context.Context, setup pluginscore.SetupContext) (pluginscore.Plugin, error) {
+				p, err := load(ctx, setup, f, connect, clock)
+				if err != nil {
+					return nil, fmt.Errorf("plugin %s: %w", f.id, err)
+				}
+				return p, nil
+			},
+		})
+	}
+	return all
+}
+
+type plugin struct {
+	flavor
+	config   config.Config
+	cluster  *cluster
+	managers map[plan.Shape]manager
+	watch    *watch
+	metrics  *metrics
+	clock    clock.PassiveClock
+}
+
+func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect connector, clock clock.PassiveClock) (*plugin, error) {
+	cfg, err := config.Load()
+	if err != nil {
+		return nil, err
+	}
+	if err := plan.CheckDefaults(cfg.Defaults); err != nil {
+		return nil, err
+	}
+	p := &plugin{flavor: f, config: cfg, clock: clock, metrics: newMetrics(setup.MetricsScope())}
+	if p.cluster, err = connect(ctx, setup.KubeClient()); err != nil {
+		return nil, err
+	}
+	if err := p.cluster.checkPermissions(ctx, f.shapes[0]); err != nil {
+		return nil, err
+	}
+	if p.managers, err = newManagers(ctx, setup, f.shapes, p.cluster.clientset); err != nil {
+		return nil, err
+	}
+	p.watch = newWatch(f.shapes, setup.EnqueueOwner(), clock)
+	return p, p.watch.start(ctx, setup.KubeClient().GetCache())
+}
+
+func (p *plugin) GetID() string { return p.id }
+
+// GetProperties leaves the generated name's length alone, because checkpoint paths are derived from the name.
+func (p *plugin) GetProperties() pluginscore.PluginProperties { return pluginscore.PluginProperties{} }
+
+// round is one call from propeller about one attempt.
+type round struct {
+	*plugin
+	task pluginscore.TaskExecutionContext
+	key  types.NamespacedName
+	// saved is the state that the round began with, and state what it will leave.
+	saved, state state
+	// seen is what the round observed, if it got that far.
+	seen *assess.Observation
+}
+
+func (p *plugin) newRound(task pluginscore.TaskExecutionContext) *round {
+	execution := task.TaskExecutionMetadata()
+	return &round{plugin: p, task: task, key: types.NamespacedName{Namespace: execution.GetNamespace(), Name: build.Name(execution)}}
+}
+
+// Handle returns an error only for state that it cannot read or write. An error spends the whole workflow's
+// retries, so a failing API server or blob store makes the task wait instead.
+func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionContext) (pluginscore.Transition, error) {
+	r := p.newRound(task)
+	p.watch.follow(r.key, task.TaskExecutionMetadata().GetOwnerID())
+	if err := r.loadState(); err != nil {
+		return pluginscore.UnknownTransition, err
+	}
+	step := r.observe
+	if !r.state.launched() {
+		step = r.launch
+	}
+	verdict, err := step(ctx)
+	if err != nil {
+		logger.Warnf(ctx, "Task %s waits: %v", r.key, err)
+		verdict = r.delayed(err)
+	}
+	info, err := r.report(ctx, verdict)
+	if err != nil {
+		return pluginscore.UnknownTransition, err
+	}
+	return pluginscore.DoTransition(info), nil
+}

@@ -1,0 +1,99 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+)
+
+// jobParts returns nil for a Pod.
+func jobParts(object client.Object) (*kubeflowv1.JobStatus, *kubeflowv1.RunPolicy) {
+	switch job := object.(type) {
+	case *kubeflowv1.PyTorchJob:
+		return &job.Status, &job.Spec.RunPolicy
+	case *kubeflowv1.MPIJob:
+		return &job.Status, &job.Spec.RunPolicy
+	default:
+		return nil, nil
+	}
+}
+
+// record writes a terminal outcome on the object. For a job that also ends it: the operator recreates deleted pods
+// until it sees a terminal condition.
+func (c *cluster) record(ctx context.Context, object client.Object, outcome assess.Outcome, now time.Time) error {
+	if pod, single := object.(*corev1.Pod); single {
+		original := pod.DeepCopy()
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, assess.OutcomeAnnotation, outcome.Encode())
+		return wrapRecordError(object, c.live.Patch(ctx, pod, client.MergeFrom(original)))
+	}
+	fresh := true
+	return wrapRecordError(object, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		if !fresh {
+			if err := c.live.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
+				return err
+			}
+		}
+		fresh = false
+		status, _ := jobParts(object)
+		markEnded(status, outcome, metav1.NewTime(now))
+		return c.live.Status().Update(ctx, object)
+	}))
+}
+
+// reopen clears a job's ending. It leaves a job that has changed since to the next round.
+func (c *cluster) reopen(ctx context.Context, cached client.Object) error {
+	job, _ := cached.DeepCopyObject().(client.Object)
+	status, _ := jobParts(job)
+	status.Conditions, status.CompletionTime = lastingConditions(status), nil
+	if err := c.live.Status().Update(ctx, job); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+		return fmt.Errorf("reopening %s: %w", job.GetName(), err)
+	}
+	return nil
+}
+
+func lastingConditions(status *kubeflowv1.JobStatus) []kubeflowv1.JobCondition {
+	return slices.DeleteFunc(status.Conditions, func(c kubeflowv1.JobCondition) bool {
+		return c.Type != kubeflowv1.JobCreated && c.Type != kubeflowv1.JobSuspended
+	})
+}
+
+func wrapRecordError(object client.Object, err error) error {
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("recording the verdict on %s: %w", object.GetName(), err)
+	}
+	return nil
+}
+
+// markEnded makes the job's own conditions agree with the outcome. The last one is what kubectl shows.
+func markEnded(status *kubeflowv1.JobStatus, outcome assess.Outcome, now metav1.Time) {
+	status.Conditions = lastingConditions(status)
+	add := func(kind kubeflowv1.JobConditionType, reason, message string) {
+		status.Conditions = append(status.Conditions, kubeflowv1.JobCondition{
+			Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastUpdateTime: now, LastTransitionTime: now,
+		})
+	}
+	add(assess.OutcomeCondition, outcome.Phase.String(), outcome.Encode())
+	if outcome.Phase.IsSuccess() {
+		add(kubeflowv1.JobSucceeded, "TaskSucceeded", "The Flyte task has succeeded.")
+	} else {
+		headline, _, _ := strings.Cut(outcome.Message, "\n")
+		add(kubeflowv1.JobFailed, string(outcome.Code), headline)
+	}
+	if status.CompletionTime == nil {
+		status.CompletionTime = &now
+	}
+	if status.ReplicaStatuses == nil {
+		status.ReplicaStatuses = map[kubeflowv1.ReplicaType]*kubeflowv1.ReplicaStatus{}
+	}
+}

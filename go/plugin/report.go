@@ -1,0 +1,139 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
+	pluginsk8s "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/utils"
+	taskconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/config"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+// waiting is a verdict that leaves the memory as it is.
+func (r *round) waiting(phase pluginscore.Phase, reason string) *assess.Verdict {
+	return &assess.Verdict{Outcome: assess.Outcome{Phase: phase, Message: assess.Reason(reason)}, Memory: r.state.Memory}
+}
+
+// delayed keeps the task in its phase while an error passes.
+func (r *round) delayed(err error) *assess.Verdict {
+	r.seen = nil
+	last := r.saved.K8sPluginState
+	switch {
+	case !r.state.launched():
+		last.Phase = pluginscore.PhaseWaitingForResources
+	case last.Phase == pluginscore.PhaseUndefined || last.Phase.IsTerminal():
+		last.Phase = pluginscore.PhaseQueued
+	}
+	if errors.Is(err, errStale) {
+		return r.waiting(last.Phase, last.Reason)
+	}
+	return r.waiting(last.Phase, delayReason(err))
+}
+
+// report turns a verdict into Flyte's terms. Propeller sends an event, and saves the state, only when the phase or
+// the version changes, and FlyteAdmin drops a version that it has seen. So any change takes the next version.
+func (r *round) report(ctx context.Context, verdict *assess.Verdict) (pluginscore.PhaseInfo, error) {
+	last, now := r.saved.K8sPluginState, r.clock.Now()
+	if verdict.Phase == pluginscore.PhaseWaitingForResources && r.state.launched() && r.stateless() {
+		verdict.Phase = pluginscore.PhaseQueued // an ArrayNode takes a waiting task for one that is yet to be launched
+	}
+	info := &pluginscore.TaskInfo{OccurredAt: &now, AdditionalReasons: r.objectEvents(ctx, verdict)}
+	for _, line := range verdict.Lines {
+		info.AdditionalReasons = append(info.AdditionalReasons, pluginscore.ReasonInfo{Reason: line, OccurredAt: &now})
+	}
+	r.state.K8sPluginState = pluginsk8s.PluginState{Phase: verdict.Phase, PhaseVersion: last.PhaseVersion}
+	if !verdict.Phase.IsTerminal() {
+		r.state.K8sPluginState.Reason, r.state.Memory = verdict.Message, verdict.Memory
+	}
+	if r.seen != nil && !verdict.Memory.Suspended {
+		r.state.Links = linksDigest(r.seen)
+	}
+	if r.state == r.saved && len(info.AdditionalReasons) == 0 && !verdict.Phase.IsTerminal() {
+		return phaseInfo(verdict, last.PhaseVersion, info), nil
+	}
+
+	r.state.K8sPluginState.PhaseVersion = r.nextVersion()
+	r.describe(ctx, verdict, info, now)
+	r.metrics.observe(verdict)
+	if verdict.Phase.IsSuccess() {
+		if err := r.task.OutputWriter().Put(ctx, results{r.task.DataStore(), r.task.OutputWriter()}.outputs(ctx)); err != nil {
+			return pluginscore.PhaseInfoUndefined, fmt.Errorf("handing over the outputs of %s: %w", r.key, err)
+		}
+	}
+	return phaseInfo(verdict, r.state.K8sPluginState.PhaseVersion, info), r.saveState()
+}
+
+func (r *round) nextVersion() uint32 {
+	last := r.saved.K8sPluginState
+	if last.Phase == pluginscore.PhaseUndefined || r.stateless() {
+		return 0
+	}
+	// Past its limit on versions, propeller would fail the task. Falling silent is the lesser harm.
+	return min(last.PhaseVersion+1, uint32(max(taskconfig.GetConfig().MaxPluginPhaseVersions, 0)))
+}
+
+// describe fills in what only an event needs, and a quiet round must not pay for.
+func (r *round) describe(ctx context.Context, verdict *assess.Verdict, info *pluginscore.TaskInfo, now time.Time) {
+	if verdict.Phase == pluginscore.PhaseRunning && (verdict.Message != r.saved.K8sPluginState.Reason || len(verdict.Lines) > 0) {
+		info.AdditionalReasons = append(info.AdditionalReasons, pluginscore.ReasonInfo{Reason: verdict.Message, OccurredAt: &now})
+	}
+	if r.seen == nil {
+		return
+	}
+	var err error
+	if info.Logs, err = logLinks(ctx, r.task, r.seen); err != nil {
+		logger.Warnf(ctx, "Task %s has no log links: %v", r.key, err)
+	}
+	if r.state.Shape != plan.ShapePod && !verdict.Phase.IsTerminal() {
+		info.CustomInfo, _ = utils.MarshalObjToStruct(r.seen.Job.Status) // as the stock plugins send it; a status always marshals
+	}
+}
+
+// objectEvents returns the object's new Kubernetes events, under Flyte's send-object-events.
+func (r *round) objectEvents(ctx context.Context, verdict *assess.Verdict) []pluginscore.ReasonInfo {
+	if !k8sconfig.GetK8sPluginConfig().SendObjectEvents || r.seen == nil || verdict.Phase.IsTerminal() {
+		return nil
+	}
+	task := r.managed()
+	transition, err := r.managers[r.state.Shape].Handle(ctx, task)
+	if err != nil || transition.Info().Phase() != pluginscore.PhaseRunning {
+		return nil
+	}
+	reasons := transition.Info().Info().AdditionalReasons
+	if len(reasons) > 0 {
+		r.state.LastEventUpdate = task.state.LastEventUpdate
+	}
+	return reasons
+}
+
+// phaseInfo never asks for clean-up on failure, which would delete the pods and their logs.
+func phaseInfo(verdict *assess.Verdict, version uint32, info *pluginscore.TaskInfo) pluginscore.PhaseInfo {
+	switch verdict.Phase {
+	case pluginscore.PhaseWaitingForResources:
+		return pluginscore.PhaseInfoWaitingForResourcesInfo(version, verdict.Message, info)
+	case pluginscore.PhaseQueued:
+		return pluginscore.PhaseInfoQueuedWithTaskInfo(version, verdict.Message, info)
+	case pluginscore.PhaseInitializing:
+		return pluginscore.PhaseInfoInitializing(version, verdict.Message, info)
+	case pluginscore.PhaseRunning:
+		return pluginscore.PhaseInfoRunning(version, info)
+	case pluginscore.PhaseSuccess:
+		return pluginscore.PhaseInfoSuccess(info).WithVersion(version)
+	default:
+		failure := &core.ExecutionError{Code: string(verdict.Code), Message: verdict.Message, Kind: verdict.Kind, Worker: verdict.Worker}
+		if !verdict.At.IsZero() {
+			failure.Timestamp = timestamppb.New(verdict.At)
+		}
+		return pluginscore.PhaseInfoFailed(verdict.Phase, failure, info).WithVersion(version)
+	}
+}

@@ -1,0 +1,63 @@
+package plugin
+
+import (
+	"fmt"
+	"time"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	pluginsk8s "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+// stateVersion is also the stock plugins'. Propeller does not pass it on reliably, so formats differ only by fields.
+const stateVersion = 1
+
+// state is what propeller saves for an attempt, with gob. It is a flat superset of the stock plugins' state, so each
+// can take over the other's tasks. Add fields; never rename one or change its type.
+type state struct {
+	Phase           k8s.PluginPhase
+	K8sPluginState  pluginsk8s.PluginState
+	LastEventUpdate time.Time
+
+	// Shape is empty for a task that a stock plugin launched, until its object is found.
+	Shape  plan.Shape
+	Memory assess.Memory
+	// Links is a digest of the pods whose log links were last sent.
+	Links uint64
+	// RefusedSince is when the operator's webhook began to fail the launch, in Unix seconds.
+	RefusedSince int64
+}
+
+func (s state) launched() bool { return s.Phase != k8s.PluginPhaseNotStarted }
+
+func (r *round) loadState() error {
+	if _, err := r.task.PluginStateReader().Get(&r.saved); err != nil {
+		return fmt.Errorf("reading the plugin state of %s: %w", r.key, err)
+	}
+	if r.stateless() {
+		if kept := r.watch.recall(r.key); kept != nil && kept.launched() == r.saved.launched() {
+			r.saved = *kept
+		}
+	}
+	r.state = r.saved
+	// A stock plugin has left no memory but the phase, from which there is no going back.
+	r.state.Memory.Ran = r.saved.Memory.Ran || r.saved.K8sPluginState.Phase == pluginscore.PhaseRunning
+	return nil
+}
+
+func (r *round) saveState() error {
+	if r.stateless() {
+		r.watch.keep(r.key, r.state)
+	}
+	if err := r.task.PluginStateWriter().Put(stateVersion, &r.state); err != nil {
+		return fmt.Errorf("writing the plugin state of %s: %w", r.key, err)
+	}
+	return nil
+}
+
+// stateless is true under an ArrayNode, which keeps only the phase. The rest then lasts as long as this process.
+func (r *round) stateless() bool { return build.IsMapSubtask(r.task.TaskExecutionMetadata()) }

@@ -1,0 +1,253 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+)
+
+const (
+	// maxDepartures bounds the deleted pods that are kept for one task. Older ones remain only as a count.
+	maxDepartures = 256
+	// abandonedAfter is when a task that has had no round is dropped. Its workflow was removed without a Finalize.
+	abandonedAfter = time.Hour
+)
+
+// watch indexes propeller's pod informer by task, and wakes a task's workflow when one of its pods changes. It also
+// keeps deleted pods, since an evicted one can be gone before the next round.
+type watch struct {
+	shapes  []plan.Shape
+	enqueue pluginscore.EnqueueOwner
+	clock   clock.PassiveClock
+	synced  func() bool
+
+	mutex    sync.Mutex
+	families map[types.NamespacedName]*family
+	sweptAt  time.Time
+}
+
+// family is the pods of one job, or a single Pod. They are the informer's own, and must not be modified.
+type family struct {
+	pods map[types.UID]*corev1.Pod
+	// sorted is nil after a change. It is replaced and never modified, so rounds can share it.
+	sorted []*corev1.Pod
+	// task is nil unless this plugin is running the family's task.
+	task *followed
+}
+
+type followed struct {
+	workflow   types.NamespacedName
+	lastRound  time.Time
+	departures []assess.Departure
+	object     client.Object
+	state      *state
+}
+
+// view is a family at one moment.
+type view struct {
+	pods       []*corev1.Pod
+	departures []assess.Departure
+}
+
+func newWatch(shapes []plan.Shape, enqueue pluginscore.EnqueueOwner, clock clock.PassiveClock) *watch {
+	return &watch{shapes: shapes, enqueue: enqueue, clock: clock, families: map[types.NamespacedName]*family{}}
+}
+
+func (w *watch) start(ctx context.Context, informers cache.Informers) error {
+	informer, err := informers.GetInformer(ctx, &corev1.Pod{}, cache.BlockUntilSynced(false))
+	if err != nil {
+		return fmt.Errorf("watching pods: %w", err)
+	}
+	registration, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    func(pod any) { w.onChange(ctx, pod, true) },
+		UpdateFunc: func(old, pod any) { w.onUpdate(ctx, old, pod) },
+		DeleteFunc: func(pod any) { w.onChange(ctx, pod, false) },
+	})
+	if err != nil {
+		return fmt.Errorf("watching pods: %w", err)
+	}
+	w.synced = registration.HasSynced
+	return nil
+}
+
+func (w *watch) onUpdate(ctx context.Context, old, current any) {
+	before, _ := old.(*corev1.Pod)
+	after, _ := current.(*corev1.Pod)
+	switch {
+	case before == nil || after == nil || before.UID == after.UID && before.ResourceVersion == after.ResourceVersion:
+		return
+	case before.UID != after.UID: // a new list shows a pod's replacement as an update
+		w.onChange(ctx, before, false)
+	}
+	w.onChange(ctx, after, true)
+}
+
+func (w *watch) onChange(ctx context.Context, object any, exists bool) {
+	if missed, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
+		object = missed.Obj
+	}
+	pod, ok := object.(*corev1.Pod)
+	if !ok {
+		return
+	}
+	key, ours := w.familyOf(pod)
+	if !ours {
+		return
+	}
+	if workflow := w.store(key, pod, exists); workflow.Name != "" {
+		if err := w.enqueue(workflow); err != nil {
+			logger.Warnf(ctx, "Cannot wake workflow %s: %v", workflow, err)
+		}
+	}
+}
+
+func (w *watch) familyOf(pod *corev1.Pod) (types.NamespacedName, bool) {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == string(w.shapes[0]) {
+		return types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}, true
+	}
+	_, single := pod.Annotations[terms.Annotation]
+	return client.ObjectKeyFromObject(pod), single && slices.Contains(w.shapes, plan.ShapePod)
+}
+
+// store returns the workflow to wake, if any.
+func (w *watch) store(key types.NamespacedName, pod *corev1.Pod, exists bool) (workflow types.NamespacedName) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	f := w.family(key)
+	if before := f.pods[pod.UID]; f.task != nil && before != nil && before.DeletionTimestamp == nil && (!exists || pod.DeletionTimestamp != nil) {
+		kept := f.task.departures[max(0, len(f.task.departures)+1-maxDepartures):]
+		f.task.departures = append(slices.Clip(kept), assess.Departure{Pod: before, At: w.clock.Now()})
+	}
+	if f.sorted = nil; exists {
+		f.pods[pod.UID] = pod
+	} else {
+		delete(f.pods, pod.UID)
+	}
+	if f.task == nil {
+		w.dropIfEmpty(key, f)
+		return workflow
+	}
+	return f.task.workflow
+}
+
+func (w *watch) family(key types.NamespacedName) *family {
+	f := w.families[key]
+	if f == nil {
+		f = &family{pods: map[types.UID]*corev1.Pod{}}
+		w.families[key] = f
+	}
+	return f
+}
+
+func (w *watch) dropIfEmpty(key types.NamespacedName, f *family) {
+	if f.task == nil && len(f.pods) == 0 {
+		delete(w.families, key)
+	}
+}
+
+// follow starts, or goes on, keeping departures and waking the workflow for a task.
+func (w *watch) follow(key, workflow types.NamespacedName) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	now, f := w.clock.Now(), w.family(key)
+	if f.task == nil {
+		f.task = &followed{workflow: workflow}
+	}
+	f.task.lastRound = now
+	if now.Sub(w.sweptAt) < abandonedAfter {
+		return
+	}
+	w.sweptAt = now
+	for key, f := range w.families {
+		if f.task != nil && now.Sub(f.task.lastRound) > abandonedAfter {
+			f.task = nil
+			w.dropIfEmpty(key, f)
+		}
+	}
+}
+
+func (w *watch) forget(key types.NamespacedName) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if f := w.families[key]; f != nil {
+		f.task = nil
+		w.dropIfEmpty(key, f)
+	}
+}
+
+// with runs a function on a followed task, under the lock.
+func (w *watch) with(key types.NamespacedName, do func(*family)) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	if f := w.families[key]; f != nil && f.task != nil {
+		do(f)
+	}
+}
+
+func (w *watch) view(key types.NamespacedName) (v view) {
+	w.with(key, func(f *family) {
+		if f.sorted == nil {
+			f.sorted = slices.SortedFunc(maps.Values(f.pods), assess.ComparePods)
+		}
+		v = view{pods: f.sorted, departures: f.task.departures}
+	})
+	return v
+}
+
+func (w *watch) remember(key types.NamespacedName, object client.Object) {
+	w.with(key, func(f *family) { f.task.object = object })
+}
+
+// lastSeen returns the task's object as a round or the informer last saw it, or nil.
+func (w *watch) lastSeen(key types.NamespacedName) (object client.Object) {
+	w.with(key, func(f *family) {
+		object = f.task.object
+		for _, departure := range f.task.departures {
+			if departure.Pod.Name == key.Name {
+				object = departure.Pod
+			}
+		}
+	})
+	return object
+}
+
+func (w *watch) keep(key types.NamespacedName, s state) {
+	w.with(key, func(f *family) { f.task.state = &s })
+}
+
+func (w *watch) recall(key types.NamespacedName) (s *state) {
+	w.with(key, func(f *family) { s = f.task.state })
+	return s
+}
+
+// correctedBy replaces the cached pods with live ones. Those that the cache has yet to see go become departures.
+func (v view) correctedBy(live []*corev1.Pod, now time.Time) view {
+	staying := map[types.UID]bool{}
+	for _, pod := range live {
+		staying[pod.UID] = pod.DeletionTimestamp == nil
+	}
+	departures := slices.Clone(v.departures)
+	for _, pod := range v.pods {
+		if !staying[pod.UID] && pod.DeletionTimestamp == nil {
+			departures = append(departures, assess.Departure{Pod: pod, At: now})
+		}
+	}
+	return view{pods: live, departures: departures}
+}
