@@ -1,0 +1,71 @@
+// Package cli is the flyte-elastic command.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"github.com/spf13/cobra"
+
+	"github.com/flyte-elastic/flyte-elastic/internal/version"
+)
+
+// Run runs the command, and returns its exit code: 1 for a bad task or a job that cannot be read, 2 for bad usage.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "flyte-elastic",
+		Short:         "See what the elastic plugin makes of a task, and why a job is in its phase",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	// Flyte's pod builder logs as it would in propeller.
+	root.PersistentPreRunE = func(*cobra.Command, []string) error { return logger.SetConfig(&logger.Config{Mute: true}) }
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.AddCommand(renderCommand(), explainCommand(), &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		Run: func(command *cobra.Command, _ []string) { command.Println(root.Version) },
+	})
+	root.SetArgs(append([]string{}, args...))
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	root.PrintErrln("Error:", err)
+	if errors.As(err, new(failure)) {
+		return 1
+	}
+	root.PrintErrf("See '%s --help'.\n", command.CommandPath())
+	return 2
+}
+
+// failure is an error in what the command was given to work on. Any other error is one of usage.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// open returns a file, or standard input for "-", with the name that messages give it.
+func open(command *cobra.Command, path string) (io.ReadCloser, string, error) {
+	if path == "-" {
+		return io.NopCloser(command.InOrStdin()), "standard input", nil
+	}
+	file, err := os.Open(path) //nolint:gosec // the user names the file
+	return file, path, err
+}
+
+func checkFormat(format *string, formats ...string) error {
+	if *format = strings.ToLower(*format); !slices.Contains(formats, *format) {
+		return fmt.Errorf("--output must be %s, not %q", strings.Join(formats, " or "), *format)
+	}
+	return nil
+}

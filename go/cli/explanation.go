@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+)
+
+// explanation is the JSON that explain prints.
+type explanation struct {
+	Job     string              `json:"job"`
+	Phase   string              `json:"phase"`
+	Code    string              `json:"code"`
+	Kind    string              `json:"kind"`
+	Message string              `json:"message"`
+	Pods    []assess.PodSummary `json:"pods"`
+	Next    string              `json:"next"`
+	// DependsOnResultFiles is true if the plugin, which can read them, may conclude otherwise.
+	DependsOnResultFiles bool     `json:"dependsOnResultFiles"`
+	Notes                []string `json:"notes,omitempty"`
+}
+
+func explain(ctx context.Context, source *source) (*explanation, error) {
+	o := &source.observation
+	o.Limits = inspect.Limits()
+	e := &explanation{Job: assess.Reason(o.Job.Kind + " " + o.Job.GetName()), Pods: assess.Summarize(*o), Notes: source.notes}
+	verdict := assess.Assess(*o)
+	for ; verdict.Needs.Any(); verdict = assess.Assess(*o) {
+		if verdict.Needs.Files {
+			o.Evidence.Files, e.DependsOnResultFiles = &assess.Files{}, o.Job.Terms.Flytekit
+		}
+		o.Evidence.Checkpoint = new(false)
+		if err := source.gather(ctx, o, verdict.Needs); err != nil {
+			return nil, err
+		}
+	}
+	if e.DependsOnResultFiles {
+		e.Notes = append(e.Notes, "This depends on result files that explain cannot see: outputs.pb and error-*.pb, under the task's output prefix.")
+		if verdict.Phase.IsSuccess() || verdict.Code == assess.NoResult {
+			verdict.Outcome = assess.Outcome{
+				Phase:   pluginscore.PhaseRunning,
+				Message: "The task's code has exited, and the plugin has not recorded a verdict. Flytekit exits 0 whether it succeeded or not",
+			}
+		}
+	}
+	e.Phase, e.Code, e.Message, e.Next = verdict.Phase.String(), string(verdict.Code), verdict.Message, nextStep(verdict.Outcome, e)
+	if verdict.Phase.IsFailure() {
+		e.Kind = verdict.Kind.String()
+	}
+	return e, nil
+}
+
+func nextStep(outcome assess.Outcome, e *explanation) string {
+	switch {
+	case outcome.Phase.IsFailure():
+		return assess.MeaningOf(outcome.Code).Advice
+	case outcome.Phase.IsSuccess():
+		return "Nothing."
+	case e.DependsOnResultFiles:
+		return "Look at the task in Flyte, or run this again once the plugin has recorded its verdict."
+	}
+	for _, pod := range e.Pods {
+		if pod.State == "Pending" || strings.HasPrefix(pod.Cause, "cannot") {
+			return "Wait, or see what holds up the pod: kubectl describe pod " + pod.Name
+		}
+	}
+	return "Wait."
+}
+
+func (e *explanation) print(out io.Writer) error {
+	var text strings.Builder
+	fmt.Fprintf(&text, "%s: %s", e.Job, strings.TrimPrefix(e.Phase, "Phase"))
+	if e.Code != "" {
+		fmt.Fprintf(&text, " (%s, charged to %s)", e.Code, e.Kind)
+	}
+	text.WriteString(strings.TrimRight("\n"+e.Message, "\n") + "\n\n")
+	if len(e.Pods) > 0 {
+		table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
+		_, _ = fmt.Fprintln(table, "POD\tROLE\tNODE\tSTATE\tRESTARTS\tCAUSE")
+		for _, pod := range e.Pods {
+			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\n", pod.Name, pod.Role, cmp.Or(pod.Node, "-"), pod.State, pod.Restarts, cmp.Or(pod.Cause, "-"))
+		}
+		_ = table.Flush() // into a strings.Builder, which cannot fail
+		text.WriteString("\n")
+	}
+	fmt.Fprintln(&text, "Next:", e.Next)
+	for _, note := range e.Notes {
+		fmt.Fprintln(&text, "Note:", note)
+	}
+	_, err := io.WriteString(out, text.String())
+	return err
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s"
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/offline"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+type renderFlags struct {
+	config, format string
+	settings       []string
+}
+
+func renderCommand() *cobra.Command {
+	var flags renderFlags
+	command := &cobra.Command{
+		Use:   "render [--config FILE] [--set NAME=VALUE]... [-o yaml|json] FILE|-",
+		Short: "Print the object that propeller would create for a task",
+		Long: "Print the object that propeller would create for a task. It needs no cluster.\n\n" +
+			"FILE is a task template, a TaskSpec from 'pyflyte package', or the output of 'flytectl get task',\n" +
+			"as JSON, YAML or binary protobuf.\n\nOptions: " + strings.Join(plan.OptionNames(), ", "),
+		Args:                  cobra.ExactArgs(1),
+		DisableFlagsInUseLine: true,
+		RunE:                  func(command *cobra.Command, args []string) error { return flags.run(command, args[0]) },
+	}
+	command.Flags().StringVar(&flags.config, "config", "", "propeller's configuration, for plugins.elastic and plugins.k8s")
+	command.Flags().StringArrayVar(&flags.settings, "set", nil, "set an option, as the task's own annotation would")
+	command.Flags().StringVarP(&flags.format, "output", "o", "yaml", "yaml or json")
+	return command
+}
+
+func (f *renderFlags) run(command *cobra.Command, path string) error {
+	annotations, err := f.annotations()
+	if err := errors.Join(err, checkFormat(&f.format, "yaml", "json")); err != nil {
+		return err
+	}
+	cfg, err := loadConfig(command, f.config)
+	if err != nil {
+		return err
+	}
+	file, name, err := open(command, path)
+	if err != nil {
+		return err
+	}
+	template, warnings, err := input.Template(file)
+	warn(command, warnings...)
+	if err = errors.Join(err, file.Close()); err == nil {
+		annotate(template, annotations)
+		err = f.print(command, template, cfg)
+	}
+	if err != nil {
+		return failure{fmt.Errorf("%s: %w", name, err)}
+	}
+	return nil
+}
+
+func (f *renderFlags) annotations() (map[string]string, error) {
+	annotations := map[string]string{}
+	for _, setting := range f.settings {
+		name, value, paired := strings.Cut(setting, "=")
+		if !paired {
+			return nil, fmt.Errorf("--set takes NAME=VALUE, not %q", setting)
+		}
+		annotations[plan.OptionPrefix+strings.TrimPrefix(strings.ToLower(strings.TrimSpace(name)), plan.OptionPrefix)] = value
+	}
+	return annotations, nil
+}
+
+func annotate(template *core.TaskTemplate, annotations map[string]string) {
+	if template.Metadata == nil {
+		template.Metadata = &core.TaskMetadata{}
+	}
+	own := template.GetMetadata().GetMetadata()
+	merged := map[string]string{}
+	maps.Copy(merged, own.GetAnnotations())
+	maps.Copy(merged, annotations)
+	template.Metadata.Metadata = &core.K8SObjectMetadata{Labels: own.GetLabels(), Annotations: merged}
+}
+
+func (f *renderFlags) print(command *cobra.Command, template *core.TaskTemplate, cfg config.Config) error {
+	if name := template.GetMetadata().GetPodTemplateName(); name != "" {
+		warn(command, "PodTemplate "+name+" lives in the cluster, and is not applied here")
+		flytek8s.DefaultPodTemplateStore.Store(&corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: offline.Namespace, Name: name}})
+	}
+	task, err := offline.NewTask(template)
+	if err != nil {
+		return err
+	}
+	draft, err := build.Prepare(command.Context(), task, cfg, true)
+	if err != nil {
+		return fmt.Errorf("%s: %w", assess.InvalidSpec, err)
+	}
+	warn(command, draft.Warnings...)
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
+	if err != nil {
+		return err
+	}
+	delete(object, "status")
+	if f.format == "json" {
+		return printJSON(command, object)
+	}
+	text, err := yaml.Marshal(object)
+	if err == nil {
+		_, err = command.OutOrStdout().Write(text)
+	}
+	return err
+}
+
+func printJSON(command *cobra.Command, value any) error {
+	encoder := json.NewEncoder(command.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func warn(command *cobra.Command, warnings ...string) {
+	for _, warning := range warnings {
+		command.PrintErrln("Warning:", assess.Reason(warning))
+	}
+}
