@@ -3,6 +3,7 @@
 package assess
 
 import (
+	"slices"
 	"time"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
@@ -57,7 +58,7 @@ func Assess(o Observation) Verdict {
 		return Verdict{Needs: Needs{Files: true}} // the files may show that it succeeded, or why it did not
 	case !verdict.Phase.IsTerminal():
 		verdict.Phase = s.neverBack(verdict.Phase)
-		verdict.Remove = append(s.remove, s.holes()...)
+		verdict.Remove = slices.Concat(s.remove, s.holes())
 	}
 	verdict.News, verdict.Memory = s.news, s.next
 	return *verdict

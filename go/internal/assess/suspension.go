@@ -31,6 +31,8 @@ func (s *situation) resumedTooSoon() *Verdict {
 		return nil
 	}
 	verdict := inPhase(pluginscore.PhaseQueued, "Resuming: waiting for the pods from before the suspension to go")
-	verdict.Reopen = !slices.ContainsFunc(s.Pods, func(pod *corev1.Pod) bool { return s.Job.Owns(pod) && s.predatesResume(pod) && pod.DeletionTimestamp != nil })
+	verdict.Reopen = !slices.ContainsFunc(s.Pods, func(pod *corev1.Pod) bool {
+		return s.Job.Owns(pod) && s.predatesResume(pod) && pod.DeletionTimestamp != nil
+	})
 	return verdict
 }

@@ -89,7 +89,7 @@ func (p *taskPod) setEnv(values map[string]string) {
 		env = append(env, corev1.EnvVar{Name: name, Value: values[name]})
 	}
 	container := p.Container()
-	container.Env = append(env, slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return values[v.Name] != "" })...)
+	container.Env = slices.Concat(env, slices.DeleteFunc(container.Env, func(v corev1.EnvVar) bool { return values[v.Name] != "" }))
 }
 
 func (p *taskPod) replicas(count int32, restart kubeflowv1.RestartPolicy) *kubeflowv1.ReplicaSpec {

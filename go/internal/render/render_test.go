@@ -15,32 +15,32 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
-	. "github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 )
 
-var replaced = Custom("elasticConfig: {minReplicas: 2, maxReplicas: 4, maxRestarts: 3}")
+var replaced = fixtures.Custom("elasticConfig: {minReplicas: 2, maxReplicas: 4, maxRestarts: 3}")
 
 func TestGoldenObjects(t *testing.T) {
 	cases := map[string]*core.TaskTemplate{
-		"zero-workers-pod": Template(t, "pytorch-0-workers", Options("single-node=pod")),
-		"outside-store":    Template(t, "torchrun-container", Custom("elasticConfig: {maxReplicas: 2, rdzvBackend: etcd-v2}"), Options("rendezvous=etcd:2379")),
-		"horovod-elastic":  Template(t, "horovod", Options("min-workers=2", "spares=1", "queue=research")),
+		"zero-workers-pod": fixtures.Template(t, "pytorch-0-workers", fixtures.Options("single-node=pod")),
+		"outside-store":    fixtures.Template(t, "torchrun-container", fixtures.Custom("elasticConfig: {maxReplicas: 2, rdzvBackend: etcd-v2}"), fixtures.Options("rendezvous=etcd:2379")),
+		"horovod-elastic":  fixtures.Template(t, "horovod", fixtures.Options("min-workers=2", "spares=1", "queue=research")),
 	}
-	for _, name := range TemplateNames(t) {
-		cases[name] = Template(t, name)
+	for _, name := range fixtures.TemplateNames(t) {
+		cases[name] = fixtures.Template(t, name)
 	}
 	for name, template := range cases {
 		t.Run(name, func(t *testing.T) {
-			text, err := yaml.Marshal(Object(t, template))
+			text, err := yaml.Marshal(fixtures.Object(t, template))
 			require.NoError(t, err)
-			Golden(t, name+".yaml", text)
+			fixtures.Golden(t, name+".yaml", text)
 		})
 	}
 }
 
 func pytorchJob(t *testing.T, template *core.TaskTemplate, cfg config.Config) (job *kubeflowv1.PyTorchJob, master, worker corev1.PodTemplateSpec) {
 	t.Helper()
-	task := Task(t, template)
+	task := fixtures.Task(t, template)
 	draft, err := build.Prepare(t.Context(), task, cfg, true)
 	require.NoError(t, err)
 	job = draft.Object(task.Execution).(*kubeflowv1.PyTorchJob)
@@ -63,7 +63,7 @@ func withCluster(t *testing.T, change func(*k8sconfig.K8sPluginConfig)) {
 func TestStoreHasNothingOfTheTasks(t *testing.T) {
 	for _, name := range []string{"elastic-2-to-4-gpu", "elastic-secrets", "elastic-pod-template"} {
 		t.Run(name, func(t *testing.T) {
-			_, store, worker := pytorchJob(t, Template(t, name, replaced), config.Config{})
+			_, store, worker := pytorchJob(t, fixtures.Template(t, name, replaced), config.Config{})
 			text, err := yaml.Marshal(store)
 			require.NoError(t, err)
 			for _, word := range []string{"secret", "volume", "log-shipper", "FLYTE_", "requiredDuringScheduling", `nvidia.com/gpu: "8"`} {
@@ -77,7 +77,7 @@ func TestStoreHasNothingOfTheTasks(t *testing.T) {
 
 func TestStorePrefersStableNodesAndTakesItsSettings(t *testing.T) {
 	withCluster(t, func(c *k8sconfig.K8sPluginConfig) { c.InterruptibleNodeSelector = map[string]string{"pool": "spot"} })
-	_, store, worker := pytorchJob(t, Template(t, "elastic-2-to-4-gpu"), config.Config{RendezvousPod: config.RendezvousPod{
+	_, store, worker := pytorchJob(t, fixtures.Template(t, "elastic-2-to-4-gpu"), config.Config{RendezvousPod: config.RendezvousPod{
 		NodeSelector: map[string]string{"role": "system"},
 		Tolerations:  []corev1.Toleration{{Key: "system"}},
 		Resources: corev1.ResourceRequirements{
@@ -103,7 +103,7 @@ func TestStoreStartsPythonAsTheTaskDoes(t *testing.T) {
 		{"bash -c", "torchrun", "python3", ""},
 	} {
 		t.Run(c.command+" "+c.args, func(t *testing.T) {
-			_, store, _ := pytorchJob(t, Template(t, "torchrun-container", replaced, Command(strings.Fields(c.command), strings.Fields(c.args))), config.Config{})
+			_, store, _ := pytorchJob(t, fixtures.Template(t, "torchrun-container", replaced, fixtures.Command(strings.Fields(c.command), strings.Fields(c.args))), config.Config{})
 			container := store.Spec.Containers[0]
 			require.Equal(t, c.wantCommand, strings.Join(container.Command, " "))
 			require.Equal(t, c.wantArgs, strings.Join(container.Args[:len(container.Args)-3], " "))
@@ -112,7 +112,7 @@ func TestStoreStartsPythonAsTheTaskDoes(t *testing.T) {
 }
 
 func TestLabelsReachTheJobAndItsPods(t *testing.T) {
-	job, store, worker := pytorchJob(t, Template(t, "elastic-pod-template", replaced, func(_ testing.TB, template *core.TaskTemplate) {
+	job, store, worker := pytorchJob(t, fixtures.Template(t, "elastic-pod-template", replaced, func(_ testing.TB, template *core.TaskTemplate) {
 		template.GetK8SPod().Metadata.Labels["kueue.x-k8s.io/queue-name"] = "research"
 		template.Metadata.Metadata = &core.K8SObjectMetadata{Labels: map[string]string{"team": "speech"}}
 	}), config.Config{})
@@ -125,7 +125,7 @@ func TestLabelsReachTheJobAndItsPods(t *testing.T) {
 func TestDerivedNamesAreValid(t *testing.T) {
 	for _, generated := range []string{strings.Repeat("a", 50), "1st-n0-0", "run.v2-n0-0", "Run_One-N0-0"} {
 		t.Run(generated, func(t *testing.T) {
-			task := Task(t, Template(t, "elastic-2-to-4-gpu"))
+			task := fixtures.Task(t, fixtures.Template(t, "elastic-2-to-4-gpu"))
 			task.Execution.Name = generated
 			name := build.Name(task.Execution)
 			require.Empty(t, validation.IsDNS1035Label(name+"-worker-16383"))
@@ -135,8 +135,8 @@ func TestDerivedNamesAreValid(t *testing.T) {
 }
 
 func TestHorovodLauncherHoldsNoGPU(t *testing.T) {
-	gpus := Custom(`{workerReplicas: {replicas: 3, resources: {limits: [{name: GPU, value: "2"}]}}, launcherReplicas: {resources: {limits: [{name: GPU, value: "2"}]}}}`)
-	job := Object(t, Template(t, "horovod", gpus, Options("min-workers=2"))).(*kubeflowv1.MPIJob)
+	gpus := fixtures.Custom(`{workerReplicas: {replicas: 3, resources: {limits: [{name: GPU, value: "2"}]}}, launcherReplicas: {resources: {limits: [{name: GPU, value: "2"}]}}}`)
+	job := fixtures.Object(t, fixtures.Template(t, "horovod", gpus, fixtures.Options("min-workers=2"))).(*kubeflowv1.MPIJob)
 	limits := func(role kubeflowv1.ReplicaType) corev1.ResourceList {
 		return job.Spec.MPIReplicaSpecs[role].Template.Spec.Containers[0].Resources.Limits
 	}
@@ -147,7 +147,7 @@ func TestHorovodLauncherHoldsNoGPU(t *testing.T) {
 }
 
 func TestMPIJobPutsThePrimaryContainerFirst(t *testing.T) {
-	job := Object(t, Template(t, "elastic-pod-template", Custom("numWorkers: 2"), func(_ testing.TB, t *core.TaskTemplate) { t.Type = "mpi" })).(*kubeflowv1.MPIJob)
+	job := fixtures.Object(t, fixtures.Template(t, "elastic-pod-template", fixtures.Custom("numWorkers: 2"), func(_ testing.TB, t *core.TaskTemplate) { t.Type = "mpi" })).(*kubeflowv1.MPIJob)
 	require.Equal(t, "mpi", job.Spec.MainContainer)
 	for _, spec := range job.Spec.MPIReplicaSpecs {
 		require.Equal(t, "mpi", spec.Template.Spec.Containers[0].Name)

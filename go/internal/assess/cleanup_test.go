@@ -1,0 +1,43 @@
+package assess_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+)
+
+func TestCleanupFreesMachinesAndKeepsLogs(t *testing.T) {
+	for policy, want := range map[string]struct{ deleted, stopped string }{
+		"CLEANPOD_POLICY_NONE":    {"master-0 worker-2 worker-3", "worker-1"},
+		"CLEANPOD_POLICY_RUNNING": {"master-0 worker-1 worker-2 worker-3", ""},
+		"CLEANPOD_POLICY_ALL":     {"master-0 worker-0 worker-1 worker-2 worker-3", ""},
+	} {
+		t.Run(policy, func(t *testing.T) {
+			w := newWorld(t, "elastic-container", fixtures.Custom("{elasticConfig: {minReplicas: 2, maxReplicas: 4, maxRestarts: 1}, runPolicy: {cleanPodPolicy: "+policy+"}}")).training()
+			w.files.Outputs = true
+			w.finish(10, "worker-0")
+			w.pods["worker-1"].Exited(0, 10).Status.Phase = corev1.PodRunning // a sidecar keeps it up
+			w.raise("worker-2", 10, fixtures.RunIsOver)
+			w.create("worker-3", 1)
+			w.condition(assess.OutcomeCondition, 11, w.is(11, success).Encode())
+
+			o := w.observation(12)
+			cleanup := assess.PlanCleanup(o.Job, o.Pods, o.Now)
+			require.Equal(t, want.deleted, shortNames(cleanup.Delete))
+			require.Equal(t, want.stopped, shortNames(cleanup.Stop))
+		})
+	}
+}
+
+func shortNames(pods []*corev1.Pod) string {
+	var names []string
+	for _, pod := range pods {
+		names = append(names, strings.TrimPrefix(pod.Name, "execution-n0-0-"))
+	}
+	return strings.Join(names, " ")
+}
