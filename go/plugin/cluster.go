@@ -50,16 +50,16 @@ func connect(ctx context.Context, kube pluginscore.KubeClient) (*cluster, error)
 	return &cluster{cache: kube.GetCache(), live: live, clientset: clientset}, nil
 }
 
-// identity returns an empty object of the shape's kind.
+// identity returns an empty object of the shape's kind. It has no TypeMeta, after which a manager would name its
+// queue's metrics, and so panic beside another plugin that did the same.
 func identity(shape plan.Shape) client.Object {
-	kind := metav1.TypeMeta{APIVersion: kubeflowv1.SchemeGroupVersion.String(), Kind: string(shape)}
 	switch shape {
 	case plan.ShapePyTorchJob:
-		return &kubeflowv1.PyTorchJob{TypeMeta: kind}
+		return &kubeflowv1.PyTorchJob{}
 	case plan.ShapeMPIJob:
-		return &kubeflowv1.MPIJob{TypeMeta: kind}
+		return &kubeflowv1.MPIJob{}
 	default:
-		return &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(shape)}}
+		return &corev1.Pod{}
 	}
 }
 

@@ -1,0 +1,39 @@
+# The least that the plugins need, beyond what propeller needs for itself. The flyte-core chart's role already
+# covers it. Drop mpijobs if elastic-mpi is not enabled.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: flyte-elastic
+rules:
+  # Run single-node tasks, follow a job's pods, and remove lost and leftover ones.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, patch, delete]
+  # Read the traceback of a container that crashed without an error file.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # Learn why the operator cannot create a pod.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, mpijobs]
+    verbs: [get, list, watch, create, patch, delete]
+  # End a job without deleting it, which would delete its logs.
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs/status, mpijobs/status]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: flyte-elastic
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: flyte-elastic
+subjects:
+  - kind: ServiceAccount
+    name: flytepropeller
+    namespace: flyte

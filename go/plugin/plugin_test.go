@@ -1,0 +1,379 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"pgregory.net/rapid"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
+)
+
+const elastic = "elastic-2-to-4-gpu"
+
+var errDown = apierrors.NewServiceUnavailable("try again")
+
+func TestEveryTemplateRunsToSuccess(t *testing.T) {
+	for _, name := range fixtures.TemplateNames(t) {
+		t.Run(name, func(t *testing.T) {
+			a := launch(t, name).training().finish()
+			a.succeeds()
+			require.Len(t, a.last().GetLogs(), len(a.pods))
+			for _, pod := range a.list(plan.ShapePod) {
+				require.Equal(t, corev1.PodSucceeded, pod.(*corev1.Pod).Status.Phase)
+			}
+		})
+	}
+}
+
+func TestTheTimelineHasOneEventForEachChange(t *testing.T) {
+	a := launch(t, elastic).training()
+	a.evict("worker-0")
+	a.settle().settle()
+	a.pods["worker-0"] = fixtures.NewPod(a.object(firstAttempt), "worker-0", 20).Running(21)
+	a.put(a.pods["worker-0"].Pod)
+	a.at(22)
+	require.Len(t, a.settle().last().GetLogs(), 5)
+	a.finish().succeeds()
+
+	require.Equal(t, []string{
+		"QUEUED | Submitted as PyTorchJob execution-n0-0",
+		"QUEUED | Waiting for the training operator to create the pods",
+		"RUNNING | 4 of 4 workers running",
+		"RUNNING | Pod execution-n0-0-worker-0 on node node-a was evicted | 3 of 4 workers running",
+		"RUNNING | worker-0 joined as a replacement | 4 of 4 workers running",
+		"SUCCEEDED",
+	}, a.timeline())
+	var names []string
+	for _, link := range a.last().GetLogs() {
+		names = append(names, strings.TrimPrefix(link.GetName(), "Kubernetes Logs "))
+	}
+	require.Equal(t, []string{"(rendezvous store)", "(worker-0)", "(worker-1)", "(worker-2)", "(worker-3)"}, names)
+	require.Equal(t, map[string]float64{
+		"tasks_total PyTorchJob": 1, "verdicts_total Success": 1, "worker_losses_total evicted": 1, "time_to_quorum_seconds": 5, "time_to_recover_seconds": 12,
+	}, a.metrics())
+}
+
+// metrics returns the plugin's counters, and its histograms' sums.
+func (p *propeller) metrics() map[string]float64 {
+	families, err := prometheus.DefaultGatherer.Gather()
+	require.NoError(p.t, err)
+	values := map[string]float64{}
+	for _, family := range families {
+		_, name, ours := strings.Cut(family.GetName(), ":elastic:")
+		if !ours || !strings.HasPrefix(family.GetName(), p.scope.CurrentScope()) || strings.Contains(name, ":") {
+			continue
+		}
+		for _, metric := range family.GetMetric() {
+			key := name
+			for _, label := range metric.GetLabel() {
+				key += " " + label.GetValue()
+			}
+			values[key] = metric.GetCounter().GetValue() + metric.GetHistogram().GetSampleSum()
+		}
+	}
+	return values
+}
+
+func TestAQuietRoundMakesNoRequest(t *testing.T) {
+	for _, name := range []string{elastic, "elastic-1-str", "pytorch-2-workers", "mpi"} {
+		t.Run(name, func(t *testing.T) {
+			a := launch(t, name).training()
+			requests, reads, events := a.requests, a.blobs.reads.Load(), len(a.events)
+			require.NotZero(t, requests)
+			for second := 10; second < 100_000; second *= 2 {
+				a.at(second)
+				a.round()
+			}
+			require.Equal(t, requests, a.requests)
+			require.Equal(t, reads, a.blobs.reads.Load())
+			require.Len(t, a.events, events)
+		})
+	}
+}
+
+func TestAPodsChangeWakesItsWorkflow(t *testing.T) {
+	a := launch(t, elastic).training()
+	for _, change := range []func(){
+		func() { a.put(a.pods["worker-1"].Silent(10).Pod) },
+		func() { a.remove(a.pods["worker-2"].Pod) },
+	} {
+		a.woken = nil
+		a.sync()
+		require.Empty(t, a.woken)
+		change()
+		a.sync()
+		require.Equal(t, []string{"flyte/execution"}, a.woken)
+	}
+}
+
+func TestABadTaskFailsForGoodAndCreatesNothing(t *testing.T) {
+	a := launch(t, elastic, fixtures.Custom("elasticConfig: {minReplicas: 3, maxReplicas: 2, maxRestarts: -1}"))
+	require.Equal(t, []string{"FAILED | InvalidSpec | USER"}, a.timeline())
+	require.Regexp(t, "(?s)2 problems.*maxRestarts", a.failure().GetMessage())
+	require.Equal(t, v1alpha1.WorkflowPhaseFailed, a.workflow.Status.Phase)
+	require.Empty(t, a.list(allShapes...))
+}
+
+func TestWithoutTheOperator(t *testing.T) {
+	run := func(c *fakeCluster, name string) *propeller {
+		return newPropeller(c).submit(workflows.Execution{Task: fixtures.Template(t, name)}).settle()
+	}
+	for _, name := range []string{"elastic-1-str", "pytorch-0-workers"} {
+		require.Equal(t, []string{firstAttempt}, run(newFakeCluster(t), name).names(plan.ShapePod))
+	}
+	require.Equal(t, []string{"FAILED | OperatorMissing | SYSTEM"}, run(newFakeCluster(t), elastic).timeline())
+
+	other := newFakeCluster(t)
+	other.kinds.Add(schema.GroupVersionKind{Group: "kubeflow.org", Version: "v2beta1", Kind: "MPIJob"}, meta.RESTScopeNamespace)
+	require.Contains(t, run(other, "mpi").failure().GetMessage(), "mpi-operator's kubeflow.org/v2beta1")
+}
+
+func TestAnEvictionIsASystemRetry(t *testing.T) {
+	for name, victim := range map[string]string{"elastic-2-defaults": "worker-1", "elastic-1-str": "pod", "mpi": "worker-0"} {
+		t.Run(name, func(t *testing.T) {
+			a := launch(t, name).training()
+			a.evict(victim)
+			require.Regexp(t, "^Pod .* on node node-a was evicted", a.settle().failure().GetMessage())
+			require.EqualValues(t, 1, a.node().SystemFailures)
+			require.NotNil(t, a.object("execution-n0-1"))
+			for _, pod := range a.names(plan.ShapePod) {
+				require.NotContains(t, pod, firstAttempt)
+			}
+		})
+	}
+}
+
+func TestASparesErrorFileDoesNotBeatTheOutputs(t *testing.T) {
+	a := launch(t, elastic).training()
+	a.raise("worker-3", fixtures.RunIsOver)
+	a.finish().succeeds()
+	require.Equal(t, []string{firstAttempt + "-worker-0", firstAttempt + "-worker-1", firstAttempt + "-worker-2"}, a.names(plan.ShapePod))
+	status, _ := jobParts(a.object(firstAttempt))
+	require.Equal(t, kubeflowv1.JobSucceeded, status.Conditions[len(status.Conditions)-1].Type)
+}
+
+func TestADynamicTasksFuturesAreProof(t *testing.T) {
+	a := launch(t, "elastic-1-str").training()
+	a.write("futures.pb", &core.DynamicJobSpec{})
+	a.put(a.pods["pod"].Exited(0, 10).Pod)
+	a.sync()
+	a.round()
+	require.Equal(t, core.TaskExecution_SUCCEEDED, a.last().GetPhase())
+}
+
+func TestAFailedPodKeepsItsLog(t *testing.T) {
+	a := launch(t, elastic).training()
+	a.raise("worker-2", fixtures.Bug)
+	require.Equal(t, firstAttempt+"-worker-2", a.settle().failure().GetWorker())
+	require.Equal(t, v1alpha1.WorkflowPhaseFailed, a.workflow.Status.Phase)
+	require.Equal(t, []string{firstAttempt + "-worker-2"}, a.names(plan.ShapePod))
+	require.InDelta(t, 1, a.metrics()["verdicts_total WorkerFailed"], 0)
+}
+
+func TestAMalformedErrorFileIsStillAnError(t *testing.T) {
+	a := launch(t, "elastic-1-str").training().finish()
+	require.NoError(t, a.store.WriteRaw(t.Context(), a.outputs+"/error.pb", 2, storage.Options{}, strings.NewReader("\xff\xff")))
+	require.Contains(t, a.settle().failure().GetMessage(), "error.pb is too large or malformed")
+}
+
+func TestACheckpointIsLookedForOnALoss(t *testing.T) {
+	a := launch(t, elastic).training()
+	require.NoError(t, a.store.WriteRaw(t.Context(), a.task.OutputWriter().GetCheckpointPrefix()+"/data", 1, storage.Options{}, strings.NewReader("x")))
+	a.evict("worker-1")
+	require.Contains(t, a.settle().failure().GetMessage(), "resumes from its Flyte checkpoint")
+}
+
+func TestAnOutageDelaysTheVerdict(t *testing.T) {
+	for service, outage := range map[string]func(*propeller) *error{
+		apiServer: func(p *propeller) *error { return &p.fail },
+		blobStore: func(p *propeller) *error { return &p.blobs.fail },
+	} {
+		t.Run("of "+service+", at the end", func(t *testing.T) {
+			a := launch(t, elastic).training().finish()
+			*outage(a.propeller) = errDown
+			a.at(86400)
+			require.Contains(t, describe(a.settle().last()), "RUNNING | Waiting for "+service)
+			*outage(a.propeller) = nil
+			a.succeeds()
+		})
+	}
+	t.Run("at the launch", func(t *testing.T) {
+		p := newPropeller(newFakeCluster(t).installOperator()).submit(workflows.Execution{Task: fixtures.Template(t, elastic)})
+		p.fail = errDown
+		require.Equal(t, core.TaskExecution_WAITING_FOR_RESOURCES, p.settle().last().GetPhase())
+		p.fail = nil
+		require.Equal(t, core.TaskExecution_QUEUED, p.settle().last().GetPhase())
+		require.Equal(t, []string{firstAttempt}, p.names(allShapes...))
+	})
+}
+
+func TestRefusalsAtTheLaunch(t *testing.T) {
+	pods := schema.GroupResource{Resource: "pods"}
+	for want, refusal := range map[string]error{
+		"WAITING_FOR_RESOURCES | Exceeded resourcequota": apierrors.NewForbidden(pods, "x", errors.New("exceeded quota: team, requested: pods=1, used: pods=5, limited: pods=5")),
+		"FAILED | PodRefused | USER":                     apierrors.NewForbidden(pods, "x", errors.New("violates PodSecurity")),
+		"FAILED | InvalidSpec | USER":                    apierrors.NewBadRequest("no such field"),
+	} {
+		t.Run(want, func(t *testing.T) {
+			p := newPropeller(newFakeCluster(t)).submit(workflows.Execution{Task: fixtures.Template(t, "elastic-1-str")})
+			p.fail = refusal
+			require.Contains(t, describe(p.firstEvent().last()), want)
+		})
+	}
+}
+
+func TestNoVerdictFromAStaleCache(t *testing.T) {
+	a := launch(t, "elastic-2-defaults")
+	job := a.object(firstAttempt)
+	a.put(fixtures.NewPod(job, "worker-0", 1).Waiting("ErrImagePull").Pod, fixtures.NewPod(job, "worker-1", 1).Waiting("ErrImagePull").Pod)
+	a.settle()
+	a.pods = a.start(job)
+	a.at(3600)
+	a.round()
+	require.Equal(t, core.TaskExecution_INITIALIZING, a.last().GetPhase())
+	require.Equal(t, core.TaskExecution_RUNNING, a.settle().last().GetPhase())
+}
+
+func TestADeletedObjectIsASystemRetry(t *testing.T) {
+	for name, code := range map[string]string{elastic: "JobDeleted", "elastic-1-str": "Preempted"} {
+		for _, restart := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " ", restart), func(t *testing.T) {
+				a := launch(t, name).training()
+				a.remove(a.object(firstAttempt))
+				if restart {
+					require.NoError(t, a.restart())
+				}
+				require.Equal(t, code, a.settle().failure().GetCode())
+				require.EqualValues(t, 1, a.node().SystemFailures)
+			})
+		}
+	}
+}
+
+func TestAJobThatEndedBecauseItWasResumedIsReopened(t *testing.T) {
+	a := launch(t, "elastic-2-defaults").training()
+	job := a.object(firstAttempt).(*kubeflowv1.PyTorchJob)
+	fixtures.SetCondition(job, kubeflowv1.JobSuspended, corev1.ConditionFalse, 20, "")
+	fixtures.SetCondition(job, kubeflowv1.JobFailed, corev1.ConditionTrue, 20, "2 Worker replica(s) failed")
+	job.Status.CompletionTime = new(fixtures.At(20))
+	a.put(job)
+	for _, pod := range a.pods {
+		a.remove(pod.Pod)
+	}
+	a.at(21)
+	require.Equal(t, core.TaskExecution_RUNNING, a.settle().last().GetPhase())
+	status, _ := jobParts(a.object(firstAttempt))
+	require.Nil(t, status.CompletionTime)
+	require.Len(t, status.Conditions, 1)
+}
+
+func TestAbortAndFinalizeAreIdempotent(t *testing.T) {
+	for _, name := range []string{elastic, "elastic-1-str", "mpi"} {
+		t.Run(name, func(t *testing.T) {
+			a := launch(t, name).training()
+			for range 2 {
+				require.NoError(t, a.plugin.Abort(t.Context(), a.task))
+				require.NoError(t, a.plugin.Finalize(t.Context(), a.task))
+				require.NotContains(t, a.names(allShapes...), firstAttempt)
+			}
+			for _, pod := range a.pods {
+				a.remove(pod.Pod) // as the garbage collector does
+			}
+			a.sync()
+			require.Empty(t, a.plugin.(*plugin).watch.families)
+		})
+	}
+}
+
+func TestAbortKeepsAFinishedPodsLog(t *testing.T) {
+	a := launch(t, "pytorch-2-workers").training()
+	a.put(a.pods["worker-0"].Exited(0, 10).Pod)
+	require.NoError(t, a.executor.HandleAbortedWorkflow(t.Context(), a.workflow, 0))
+	require.Equal(t, []string{firstAttempt, firstAttempt + "-worker-0"}, a.names(allShapes...))
+}
+
+func TestMapSubtasksRunWithoutState(t *testing.T) {
+	for _, name := range []string{"elastic-1-str", "torchrun-container"} {
+		t.Run(name, func(t *testing.T) {
+			template := fixtures.Template(t, name)
+			template.Interface = &core.TypedInterface{Outputs: &core.VariableMap{}, Inputs: &core.VariableMap{Variables: map[string]*core.Variable{
+				"epochs": {Type: &core.LiteralType{Type: &core.LiteralType_CollectionType{CollectionType: &core.LiteralType{Type: &core.LiteralType_Simple{Simple: core.SimpleType_INTEGER}}}}},
+			}}}
+			p := newPropeller(newFakeCluster(t).installOperator()).submit(workflows.Execution{Task: template, Map: true, Inputs: map[string]any{"epochs": []any{1, 2}}})
+			rounds := func() {
+				for range 8 {
+					p.sync()
+					p.round()
+				}
+			}
+			rounds()
+			objects := p.list(allShapes...)
+			require.Len(t, objects, 2)
+			pods := slices.Concat(slices.Collect(maps.Values(p.start(objects[0]))), slices.Collect(maps.Values(p.start(objects[1]))))
+			rounds()
+			require.NoError(t, p.restart())
+			for _, pod := range pods {
+				p.put(pod.Exited(0, 10).Pod)
+			}
+			rounds()
+			require.Equal(t, v1alpha1.WorkflowPhaseSuccess, p.workflow.Status.Phase, p.workflow.Status.Message)
+		})
+	}
+}
+
+// FlyteAdmin drops an event whose version it has seen, and refuses a phase that goes back.
+func TestVersionsNeverFallBack(t *testing.T) {
+	for seed := range 30 {
+		a := launch(t, elastic)
+		job := a.object(firstAttempt)
+		a.put(fixtures.NewPod(job, "master-0", 1).Running(2).Pod)
+		for i, step := range rapid.SliceOfN(rapid.IntRange(0, 39), 25, 25).Example(seed) {
+			now := 10 * (i + 1)
+			a.at(now)
+			a.fail, a.blobs.fail = nil, nil
+			name := fmt.Sprint("worker-", step%4)
+			if _, exists := a.pods[name]; !exists {
+				a.pods[name] = fixtures.NewPod(job, name, now)
+			}
+			switch pod := a.pods[name]; {
+			case step < 25:
+				a.put(pod.Running(now).Pod)
+			case step < 30 && pod.Spec.NodeName == "":
+				a.put(pod.Unschedulable(fmt.Sprint("reason ", i)).Pod)
+			case step < 35:
+				a.remove(pod.Pod)
+				delete(a.pods, name)
+			case step < 37:
+				require.NoError(t, a.restart())
+			default:
+				a.fail = errDown
+			}
+			a.sync()
+			a.round()
+		}
+		order := []core.TaskExecution_Phase{core.TaskExecution_QUEUED, core.TaskExecution_INITIALIZING, core.TaskExecution_RUNNING}
+		require.Greater(t, len(a.events), 3)
+		for i, after := range a.events[1:] {
+			before := a.events[i]
+			require.Greater(t, after.GetPhaseVersion(), before.GetPhaseVersion(), "seed %d: %q", seed, a.timeline())
+			require.GreaterOrEqual(t, slices.Index(order, after.GetPhase()), slices.Index(order, before.GetPhase()), "seed %d: %q", seed, a.timeline())
+		}
+	}
+}
