@@ -1,0 +1,55 @@
+# Every setting of the plugins, as part of propeller's configuration. Only the tasks section is required.
+
+tasks:
+  task-plugins:
+    # Add to the plugins that you have. Keep the stock ones, so that a plugin override can choose either.
+    enabled-plugins: [container, sidecar, pytorch, mpi, elastic, elastic-mpi]
+    default-for-task-types:
+      container: container
+      sidecar: sidecar
+      pytorch: elastic
+      # Or mpi: the two plugins are adopted separately. With both enabled, one must be named here.
+      mpi: elastic-mpi
+
+plugins:
+  # An unknown key or a bad value in this section stops propeller at start-up.
+  elastic:
+    # Cluster-wide values for the per-task options of docs/options.md. A task's own annotation wins. A value that
+    # does not fit a task is skipped for it, with a warning in its timeline, so set only those that you need.
+    defaults:
+      # auto, pod or job.
+      single-node: auto
+      # auto, replica, application or hot-spare.
+      retry-policy: auto
+      # Workers beyond max_replicas, waiting to take over.
+      spares: 0
+      # auto, dedicated, worker-0 or HOST:PORT.
+      rendezvous: auto
+      # An image with python3 and torch, for the dedicated store. Without it, the task's own.
+      # rendezvous-image: registry.example.com/torch-cpu:2.8
+      # For torchrun; merged key by key over read_timeout=900,join_timeout=900.
+      # rendezvous-conf: read_timeout=1800
+      # In the worker-0 layout, whether the other workers wait for worker-0.
+      # start-gate: true
+      # How long a job may hold machines below its quorum; 0 is for ever.
+      # quorum-timeout: 20m
+      # Replacements and restarts per attempt. Without it, the larger of 20 and twice the workers.
+      # max-replacements: 20
+      # For a gang scheduler.
+      # queue: research
+      # priority-class: training
+      # The smallest world of a Horovod task, in pods. It makes the task elastic.
+      # min-workers: 2
+
+    # The pod of the dedicated rendezvous store.
+    rendezvous-pod:
+      # These are the built-in values. Each can be changed alone.
+      resources:
+        requests: { cpu: 100m, memory: 512Mi }
+        limits: { cpu: 1, memory: 2Gi }
+      # Added to plugins.k8s.default-node-selector. A list of one-key maps keeps the keys' letter case.
+      node-selector:
+        - kubernetes.io/os: linux
+      # Added to the workers' tolerations.
+      tolerations:
+        - { key: example.com/system, operator: Exists, effect: NoSchedule }

@@ -1,0 +1,162 @@
+package cli_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"sigs.k8s.io/yaml"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+)
+
+var gpuTask = fixtures.Path("testdata", "templates", "elastic-2-to-4-gpu.json")
+
+func text[T string | []byte](value T, err error) string {
+	if err != nil {
+		panic(err)
+	}
+	return string(value)
+}
+
+// savedForms returns a JSON document as other tools and editors would save it.
+func savedForms(clean string) map[string]string {
+	asYAML := text(yaml.JSONToYAML([]byte(clean)))
+	return map[string]string{
+		"JSON with a BOM and CRLF": "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
+		"JSON with comments":       "// mine\n" + strings.Replace(clean, "{", "{ /* [ */", 1),
+		"UTF-16":                   text(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)),
+		"YAML":                     asYAML,
+		"YAML with all of those":   "\ufeff# mine\r\n---\r\n" + strings.ReplaceAll(asYAML, "\n", "\r\n") + "---\r\n",
+	}
+}
+
+func TestEveryFormOfATaskRendersAlike(t *testing.T) {
+	template := fixtures.Template(t, "elastic-2-to-4-gpu")
+	spec, task := &admin.TaskSpec{Template: template}, &admin.Task{Id: template.GetId(), Closure: &admin.TaskClosure{CompiledTask: &core.CompiledTask{Template: template}}}
+	forms := savedForms(string(fixtures.Read(t, "testdata", "templates", "elastic-2-to-4-gpu.json")))
+	for name, message := range map[string]proto.Message{"template": template, "TaskSpec": spec, "task": task} {
+		forms[name+" in binary"] = text(proto.Marshal(message))
+		forms[name+" in camelCase"] = text(protojson.Marshal(message))
+		forms[name+" in snake_case"] = text(protojson.MarshalOptions{UseProtoNames: true, UseEnumNumbers: true}.Marshal(message))
+	}
+	forms["a list of one task"] = "[" + forms["task in camelCase"] + "]"
+
+	want := run(t, "", "render", gpuTask)
+	require.Contains(t, want.stdout, "kind: PyTorchJob")
+	require.Empty(t, want.stderr)
+	for name, content := range forms {
+		t.Run(name, func(t *testing.T) { require.Equal(t, want, run(t, content, "render", "-")) })
+	}
+}
+
+func TestABadFileIsNamedWithItsCause(t *testing.T) {
+	bomb := "a0: &a0 " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a0,", 100) + "]"
+	for cause, content := range map[string]string{
+		"it is empty":              " \n# nothing\n",
+		"not valid JSON":           `{"type": "pytorch", "custom": {`,
+		"not valid YAML":           "type: pytorch\n\tcustom: 1",
+		"a key is repeated":        `{"type": "pytorch", "type": "mpi"}`,
+		"not text":                 "\x00\x01\xff",
+		"not a task template":      "name: shopping list",
+		"holds 2 tasks":            "type: pytorch\n---\ntype: mpi",
+		"taskTypeVersion":          "{type: pytorch, taskTypeVersion: one}",
+		"limit of 16 MiB":          strings.Repeat(" ", 16<<20+1),
+		"larger than the limit":    bomb,
+		"more than 100 levels":     strings.Repeat("[", 1<<20),
+		"custom.elasticConfig.min": "{type: pytorch, taskTypeVersion: 1, container: {image: a}, custom: {elasticConfig: {minReplicas: 3, maxReplicas: 2}}}",
+		"python-task":              string(fixtures.Read(t, "testdata", "templates", "elastic-1-int.json")),
+	} {
+		t.Run(cause, func(t *testing.T) {
+			file := saved(t, content)
+			got := run(t, "", "render", file)
+			require.Equal(t, 1, got.code, got.stderr)
+			require.Empty(t, got.stdout)
+			require.Contains(t, got.stderr, file+": ")
+			require.Contains(t, got.stderr, cause)
+		})
+	}
+}
+
+func rendered(t *testing.T, got result) (job kubeflowv1.PyTorchJob) {
+	require.Zero(t, got.code, got.stderr)
+	require.NoError(t, json.Unmarshal([]byte(got.stdout), &job))
+	return job
+}
+
+func TestSetCountsAsTheTasksOwnOption(t *testing.T) {
+	job := rendered(t, run(t, "", "render", "-o", "JSON", "--set", " Spares = 2 ", "--set", "rendezvous= Dedicated", gpuTask))
+	require.EqualValues(t, 6, *job.Spec.PyTorchReplicaSpecs["Worker"].Replicas)
+
+	got := run(t, "", "render", "--set", "retry-policy=hot-spare", gpuTask)
+	require.Equal(t, 1, got.code)
+	require.Contains(t, got.stderr, "InvalidSpec")
+}
+
+func TestWarningsGoToStandardError(t *testing.T) {
+	got := run(t, "", "render", "-o", "json", fixtures.Path("testdata", "templates", "elastic-1-to-4.json"))
+	rendered(t, got)
+	require.Regexp(t, "^Warning: .*max_restarts", got.stderr)
+}
+
+func TestTheExamplesRender(t *testing.T) {
+	for _, name := range []string{"torchrun_task.yaml", "horovod_run_task.yaml"} {
+		got := run(t, "", "render", fixtures.Path("examples", name))
+		require.Equal(t, result{stdout: got.stdout}, got)
+	}
+}
+
+func TestConfig(t *testing.T) {
+	clean := `{"plugins": {
+		"k8s": {"default-labels": {"cluster": "west"}},
+		"elastic": {"defaults": {"spares": 1, "min-workers": 2}, "rendezvous-pod": {"node-selector": [{"example.com/Pool": "Stable"}], "resources": {"limits": {"memory": "3Gi"}}}}
+	}}`
+	render := func(config string) result {
+		return runApart(t, "render", "-o", "json", "--config", saved(t, config), gpuTask)
+	}
+	want := render(clean)
+	job := rendered(t, want)
+	store := job.Spec.PyTorchReplicaSpecs["Master"].Template.Spec
+	require.EqualValues(t, 5, *job.Spec.PyTorchReplicaSpecs["Worker"].Replicas)
+	require.Equal(t, "west", job.Labels["cluster"])
+	require.Equal(t, map[string]string{"example.com/Pool": "Stable"}, store.NodeSelector)
+	require.Equal(t, "3Gi", store.Containers[0].Resources.Limits.Memory().String())
+	require.Contains(t, want.stderr, "min-workers]=2 is skipped")
+	for name, form := range savedForms(clean) {
+		t.Run(name, func(t *testing.T) { require.Equal(t, want, render(form)) })
+	}
+
+	for section, cause := range map[string]string{
+		"{defalts: {spares: 1}}":                         "plugins.elastic.defalts: unknown key",
+		"{defaults: {sparse: 1}}":                        "did you mean spares?",
+		"{defaults: {spares: many}}":                     "plugins.elastic.defaults[spares]",
+		"{defaults: {spares: [1]}}":                      "spares: want a single value",
+		"{defaults: 3}":                                  "plugins.elastic.defaults: want a map",
+		"{rendezvous-pod: {affinity: {a: b}}}":           "plugins.elastic.rendezvous-pod.affinity: unknown key",
+		"{rendezvous-pod: {resources: {limit: {a: 1}}}}": `unknown field "limit"`,
+	} {
+		t.Run(section, func(t *testing.T) {
+			got := render("plugins: {elastic: " + section + "}")
+			require.Equal(t, 2, got.code, got.stderr)
+			require.Contains(t, got.stderr, cause)
+		})
+	}
+}
+
+func TestTheShippedConfigurationLoads(t *testing.T) {
+	var values struct {
+		Configmap struct{ K8s json.RawMessage }
+	}
+	require.NoError(t, yaml.Unmarshal(fixtures.Read(t, "config", "flyte-core-values.yaml"), &values))
+	for _, file := range []string{fixtures.Path("config", "example.yaml"), saved(t, string(values.Configmap.K8s))} {
+		got := runApart(t, "render", "--config", file, gpuTask)
+		require.Equal(t, result{stdout: got.stdout}, got)
+	}
+}
