@@ -1,0 +1,154 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// The names of the programs that a scenario may kill.
+const (
+	Propeller = "flytepropeller"
+	Operator  = "training-operator"
+)
+
+// Plugins chooses which plugins propeller uses by default. All four stay enabled.
+type Plugins string
+
+// The choices of default plugins.
+const (
+	Elastic Plugins = "pytorch: elastic, mpi: elastic-mpi"
+	Stock   Plugins = "pytorch: pytorch, mpi: mpi"
+)
+
+func (c *Cluster) startFlyte(ctx context.Context) (err error) {
+	if c.Admin, err = startAdmin(ctx); err != nil {
+		return err
+	}
+	if _, err := c.Kubectl(ctx, "apply", "-f", "propeller-rbac.yaml", "-f", c.Checkout("config", "rbac.yaml")); err != nil {
+		return err
+	}
+	token, err := c.Kubectl(ctx, "create", "token", "flytepropeller", "--namespace=flyte", "--duration=24h")
+	if err != nil {
+		return err
+	}
+	if err := c.writeKubeconfig("propeller", token); err != nil {
+		return err
+	}
+	return c.StartPropeller(ctx, Elastic, "")
+}
+
+// StartPropeller starts or restarts propeller under its own service account, with extra configuration in YAML.
+func (c *Cluster) StartPropeller(ctx context.Context, defaults Plugins, extra string) error {
+	plugins := fmt.Sprintf("tasks: {task-plugins: {enabled-plugins: [container, pytorch, mpi, elastic, elastic-mpi], "+
+		"default-for-task-types: {container: container, %s}}}", defaults)
+	if err := errors.Join(
+		os.WriteFile(c.home.state("propeller.plugins.yaml"), []byte(plugins), 0o644),
+		os.WriteFile(c.home.state("propeller.extra.yaml"), []byte(extra+"\n"), 0o644),
+		c.RestartPropeller(),
+	); err != nil {
+		return err
+	}
+	return c.await(ctx, "propeller", func(ctx context.Context) error {
+		metrics, err := c.PropellerPage(ctx, "metrics")
+		if err == nil && !strings.Contains(metrics, "elastic_mpi:time_to_quorum") {
+			return errors.New("its plugins are not loaded")
+		}
+		return errors.Join(err, c.kubectlSucceeds("get", "flyteworkflows")(ctx))
+	})
+}
+
+// RestartPropeller starts propeller again as it was, and does not wait for it.
+func (c *Cluster) RestartPropeller() error {
+	return c.start(Propeller, "--config="+c.home.state("propeller.*yaml"))
+}
+
+// PropellerPage returns a page of propeller's metrics and profiling server.
+func (c *Cluster) PropellerPage(ctx context.Context, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:10254/"+path, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	page, err := io.ReadAll(response.Body)
+	return string(page), errors.Join(err, response.Body.Close())
+}
+
+// OperatorInstalled reports whether the cluster has the operator's CRDs. It starts without them.
+func (c *Cluster) OperatorInstalled() bool { return c.operatorInstalled }
+
+// StartOperator installs the training operator if need be, and starts or restarts it with extra flags.
+func (c *Cluster) StartOperator(ctx context.Context, flags ...string) error {
+	if !c.operatorInstalled {
+		crd := func(name string) string { return filepath.Join(c.home.cache, "crds", "kubeflow.org_"+name+".yaml") }
+		if _, err := c.Kubectl(ctx, "apply", "--server-side", "-f", "operator.yaml", "-f", crd("pytorchjobs"), "-f", crd("mpijobs")); err != nil {
+			return err
+		}
+		if err := c.await(ctx, "the CRDs", c.kubectlSucceeds("wait", "crd", "--all", "--for=condition=Established")); err != nil {
+			return err
+		}
+		c.operatorInstalled = true
+	}
+	if err := c.start(Operator, append([]string{
+		"--enable-scheme=pytorchjob", "--enable-scheme=mpijob", "--metrics-bind-address=0", "--health-probe-bind-address=0",
+		"--pytorch-init-container-image=" + BareImage, "--mpi-kubectl-delivery-image=" + deliveryImage,
+	}, flags...)...); err != nil {
+		return err
+	}
+	if err := c.await(ctx, "the operator's certificate", c.mountWebhookCertificate); err != nil {
+		return err
+	}
+	return c.await(ctx, "the operator's webhook", c.kubectlSucceeds("create", "--dry-run=server", "-f", "probe-job.yaml"))
+}
+
+// mountWebhookCertificate does what a Secret volume would, were the operator in a pod.
+func (c *Cluster) mountWebhookCertificate(ctx context.Context) error {
+	var secret corev1.Secret
+	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: "kubeflow", Name: "training-operator-webhook-cert"}, &secret); err != nil {
+		return err
+	}
+	if len(secret.Data[corev1.TLSCertKey]) == 0 {
+		return errors.New("the operator has not made one")
+	}
+	const folder = "/tmp/k8s-webhook-server/serving-certs"
+	return errors.Join(
+		os.MkdirAll(folder, 0o700),
+		os.WriteFile(filepath.Join(folder, corev1.TLSPrivateKeyKey), secret.Data[corev1.TLSPrivateKeyKey], 0o600),
+		os.WriteFile(filepath.Join(folder, corev1.TLSCertKey), secret.Data[corev1.TLSCertKey], 0o600),
+	)
+}
+
+// Machine is a resource that stands for a whole machine, so that one node can run short of them.
+const Machine corev1.ResourceName = "example.com/machine"
+
+// SetMachines sets how many machines the node has. Pods that already hold one keep it.
+func (c *Cluster) SetMachines(ctx context.Context, count int) error {
+	machines := corev1.ResourceList{Machine: *resource.NewQuantity(int64(count), resource.DecimalSI)}
+	node := &corev1.Node{}
+	node.Name = Node
+	// The kubelet copies it to what is allocatable, so the scheduler never runs ahead of it.
+	patch := mustJSON(map[string]any{"status": map[string]any{"capacity": machines}})
+	if err := c.Client.Status().Patch(ctx, node, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return err
+	}
+	return c.await(ctx, "the node's capacity", func(ctx context.Context) error {
+		err := c.Client.Get(ctx, client.ObjectKeyFromObject(node), node)
+		if have, set := node.Status.Allocatable[Machine]; err == nil && (!set || have.Value() != int64(count)) {
+			return errors.New("the kubelet has not taken it up")
+		}
+		return err
+	})
+}

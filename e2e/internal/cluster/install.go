@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// environments pins the conda-forge packages. Horovod needs an older Python than flytekit, and brings MPICH.
+var environments = []struct {
+	name, packages string
+	forMPI         bool
+}{
+	{name: "kubernetes", packages: "kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 coredns=1.8.4 cni-plugins=1.3.0 runc=1.4.1"},
+	{name: "torch", packages: "python=3.11 pytorch-cpu=2.13.0 flytekit=1.16.2 python-kubernetes=35.0.0"},
+	{name: "openmpi", packages: "openmpi=4.1", forMPI: true},
+	{name: "horovod", packages: "python=3.9 horovod=0.28.1 pytorch=2.1.0=cpu*", forMPI: true},
+}
+
+const operatorModule = "github.com/kubeflow/training-operator"
+
+func install(ctx context.Context, home folders, conda string, options Options) error {
+	for _, env := range environments {
+		if env.forMPI && !options.MPI {
+			continue
+		}
+		if err := installEnvironment(ctx, home, conda, env.name, env.packages); err != nil {
+			return err
+		}
+	}
+	if err := installDebian(ctx, home); err != nil {
+		return err
+	}
+	return buildPrograms(ctx, home, options)
+}
+
+// installEnvironment starts afresh unless an install of the same packages ran to its end.
+func installEnvironment(ctx context.Context, home folders, conda, name, packages string) error {
+	prefix := home.env(name)
+	stamp := filepath.Join(prefix, ".installed")
+	if installed, _ := os.ReadFile(stamp); string(installed) == packages {
+		return nil
+	}
+	log.Printf("Installing %s from conda-forge into %s", name, prefix)
+	if err := errors.Join(os.RemoveAll(prefix), os.Setenv("CONDA_PKGS_DIRS", filepath.Join(home.cache, "packages"))); err != nil {
+		return err
+	}
+	args := append([]string{"create", "--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, strings.Fields(packages)...)
+	if _, err := output(ctx, "", conda, args...); err != nil {
+		return err
+	}
+	return os.WriteFile(stamp, []byte(packages), 0o644)
+}
+
+// installDebian unpacks the packages instead of installing them, which would start a system service.
+func installDebian(ctx context.Context, home folders) error {
+	root := filepath.Join(home.cache, "debian")
+	if _, err := os.Stat(root); err == nil || firstOnPath("apt-get") == "" {
+		return nil
+	}
+	log.Printf("Unpacking Debian's containerd and busybox into %s", root)
+	work := root + ".partial"
+	if err := errors.Join(os.RemoveAll(work), os.MkdirAll(filepath.Join(work, "lists", "partial"), 0o755)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(work) //nolint:errcheck // the next run removes what is left
+	for _, action := range [][]string{{"update"}, {"download", "containerd", "busybox-static"}} {
+		private := []string{"-o", "Dir::State::Lists=" + filepath.Join(work, "lists"), "-o", "Dir::Cache=" + work, "-o", "APT::Sandbox::User=root"}
+		if _, err := output(ctx, work, "apt-get", append(private, action...)...); err != nil {
+			return err
+		}
+	}
+	archives, _ := filepath.Glob(filepath.Join(work, "*.deb"))
+	for _, archive := range archives {
+		if _, err := output(ctx, work, "dpkg-deb", "--extract", archive, "root"); err != nil {
+			return err
+		}
+	}
+	return os.Rename(filepath.Join(work, "root"), root)
+}
+
+func buildPrograms(ctx context.Context, home folders, options Options) error {
+	log.Print("Building propeller and the training operator (some minutes, the first time)")
+	args := []string{"build", "-o", home.bin("") + "/"}
+	if options.Race {
+		args = append(args, "-race")
+	}
+	if _, err := output(ctx, home.checkout, "go", append(args, "./cmd/...")...); err != nil {
+		return err
+	}
+	module := filepath.Join(home.checkout, "boilerplate", "operator")
+	if _, err := output(ctx, module, "go", "build", "-o", home.bin("training-operator"), operatorModule+"/cmd/training-operator.v1"); err != nil {
+		return err
+	}
+	source, err := output(ctx, module, "go", "list", "-m", "-f", "{{.Dir}}", operatorModule)
+	if err != nil {
+		return err
+	}
+	link := filepath.Join(home.cache, "crds")
+	return errors.Join(os.RemoveAll(link), os.Symlink(filepath.Join(source, "manifests", "base", "crds"), link))
+}
+
+// searchPath puts the installed programs before the host's.
+func (f folders) searchPath() string {
+	return strings.Join([]string{
+		f.bin(""), filepath.Join(f.env("kubernetes"), "bin"),
+		filepath.Join(f.cache, "debian", "usr", "bin"), filepath.Join(f.cache, "debian", "bin"), os.Getenv("PATH"),
+	}, ":")
+}

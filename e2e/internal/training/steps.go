@@ -1,0 +1,59 @@
+package training
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"time"
+)
+
+// Step is one training step, as rank 0 recorded it.
+type Step struct {
+	Time        float64
+	Step, World int
+	Loss        float64
+	Pod         string
+	// ProcessAge is the age in seconds of the process that took the step.
+	ProcessAge float64
+}
+
+// At returns when the step ended.
+func (s Step) At() time.Time { return time.UnixMilli(int64(s.Time * 1000)) }
+
+// Steps returns the steps taken so far. Those after a checkpoint appear again after a restart.
+func (r *Run) Steps() []Step { return r.read("progress") }
+
+// Interruptions returns the times at which a rank found that it had lost a peer.
+func (r *Run) Interruptions() []Step { return r.read("interruptions") }
+
+func (r *Run) read(file string) []Step {
+	content, _ := os.ReadFile(r.File(file)) // there is none before its first line
+	var steps []Step
+	for line := range bytes.Lines(content) {
+		var step Step
+		if json.Unmarshal(line, &step) == nil {
+			steps = append(steps, step)
+		}
+	}
+	return steps
+}
+
+// LastStep returns the latest step, or the zero Step.
+func (r *Run) LastStep() Step {
+	if steps := r.Steps(); len(steps) > 0 {
+		return steps[len(steps)-1]
+	}
+	return Step{}
+}
+
+// Resumption returns the first step that ends a pause which the given time falls in or comes just before.
+// Training pauses whenever its processes are restarted.
+func Resumption(steps []Step, after time.Time) (Step, bool) {
+	const pause = 3 * time.Second
+	for i := 1; i < len(steps); i++ {
+		if steps[i].At().After(after) && steps[i].At().Sub(steps[i-1].At()) > pause {
+			return steps[i], true
+		}
+	}
+	return Step{}, false
+}

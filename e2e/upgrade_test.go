@@ -1,0 +1,245 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"os"
+	"os/exec"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
+	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
+	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
+)
+
+// startTraining returns once the task's code runs.
+func startTraining(t *testing.T, task training.Task) *scenario {
+	t.Helper()
+	task.Steps = longRun
+	s := start(t, task)
+	s.await("the task to run", func() bool {
+		_, err := os.Stat(s.File(s.pod("worker-1")))
+		return err == nil || s.LastStep().Step > 0
+	})
+	return s
+}
+
+func (s *scenario) lastPlugin() string {
+	events := s.Events()
+	return events[len(events)-1].GetMetadata().GetPluginIdentifier()
+}
+
+func TestTakingOverFromStock(t *testing.T) {
+	notInSmokeTest(t)
+	withOperator(t)
+	for name, task := range map[string]training.Task{
+		"elastic":             {Launcher: training.Flytekit, Min: 2, Max: 2},
+		"1:1":                 {Launcher: training.Flytekit, Min: 1, Max: 1},
+		"master plus workers": {Launcher: training.Flytekit, Workers: 1},
+		"mpi":                 staticMPI(""),
+		"mpi with a bug":      staticMPI("bug@worker-1"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			require.NoError(t, local.StartPropeller(t.Context(), cluster.Stock, ""))
+			s := startTraining(t, task)
+			require.NotContains(t, s.lastPlugin(), "elastic")
+			require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+			s.capture("stock-" + name)
+			if s.release(); task.Fault == "" {
+				s.succeeds(0)
+			} else {
+				s.fails("USER:RuntimeError", user, "ValueError: the batch has no labels")
+			}
+			require.Contains(t, s.lastPlugin(), "elastic")
+		})
+	}
+}
+
+// These are the facts behind the rollback table in docs/install.md.
+func TestRollingBackToStock(t *testing.T) {
+	notInSmokeTest(t)
+	rolledBack := func(t *testing.T, task training.Task) *scenario {
+		s := startTraining(t, task)
+		restartPropeller(t, cluster.Stock, "")
+		return s
+	}
+	for name, task := range map[string]training.Task{
+		"worker-0 layout":     {Launcher: training.Flytekit, Min: 2, Max: 2},
+		"master plus workers": {Launcher: training.Flytekit, Workers: 1},
+		"mpi":                 staticMPI(""),
+	} {
+		t.Run(name+" finishes", func(t *testing.T) {
+			s := rolledBack(t, task).release()
+			require.Equal(t, training.Result{Ended: true, Succeeded: true, Attempts: 1}, s.ends())
+		})
+	}
+
+	t.Run("a Pod is run again, and left running", func(t *testing.T) {
+		s := rolledBack(t, training.Task{Launcher: training.Flytekit, Min: 1, Max: 1})
+		s.awaitReason("ResourceDeletedExternally (SYSTEM)")
+		s.awaitPod(s.Job(1) + "-worker-0")
+		require.Equal(t, corev1.PodRunning, s.awaitPod(s.Job(0)).Status.Phase)
+	})
+
+	t.Run("the dedicated layout stays Running until the plugin is back", func(t *testing.T) {
+		s := rolledBack(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3}).release()
+		s.freed(s.pod("worker"))
+		s.hold(time.Now().Add(15 * time.Second))
+		require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+		s.succeeds(0)
+	})
+}
+
+func TestPluginOverrideTriesItOnOneExecution(t *testing.T) {
+	notInSmokeTest(t)
+	withOperator(t)
+	restartPropeller(t, cluster.Stock, "")
+	s := prepare(t, nil)
+	require.NoError(t, s.Submit(t.Context(), training.Task{Min: 1, Max: 1, Command: []string{"true"}}, workflows.Execution{Plugin: "elastic"}))
+	s.succeeds(0)
+	require.Equal(t, "elastic", s.lastPlugin())
+}
+
+// Propeller is killed each time that it has sent an event, which is just before it saves what it did.
+func TestKillingPropellerCreatesNoSecondObject(t *testing.T) {
+	notInSmokeTest(t)
+	withOperator(t)
+	for name, task := range map[string]training.Task{
+		"pod": {Launcher: training.Torchrun, Min: 1, Max: 1},
+		"job": {Launcher: training.Torchrun, Min: 2, Max: 2, Options: map[string]string{"rendezvous": "dedicated"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := prepare(t, nil)
+			created := s.watchCreations()
+			killed, seen := make(chan struct{}, 100), map[string]bool{}
+			local.Admin.OnEvent(func(event cluster.Event) {
+				if key := training.Describe(event); !seen[key] {
+					seen[key] = true
+					local.Kill(cluster.Propeller)
+					killed <- struct{}{}
+				}
+			})
+			defer local.Admin.OnEvent(nil)
+			s.submit(task)
+			kills := 0
+			s.await("the workflow's end", func() bool {
+				select {
+				case <-killed:
+					kills++
+					require.NoError(t, local.RestartPropeller())
+				default:
+				}
+				return s.Result(t.Context()).Ended
+			})
+			s.succeeds(0)
+			require.GreaterOrEqual(t, kills, 4)
+			want := []string{s.Job(0)}
+			if task.Max > 1 {
+				want = append(want, s.pod("master-0"), s.pod("worker-0"), s.pod("worker-1"))
+			}
+			require.ElementsMatch(t, want, slices.Collect(maps.Values(created())))
+		})
+	}
+}
+
+func TestMapTask(t *testing.T) {
+	notInSmokeTest(t)
+	withOperator(t)
+	for name, nodes := range map[string]int{"pods": 1, "jobs": 2} {
+		t.Run(name, func(t *testing.T) {
+			s := prepare(t, nil)
+			task := training.Task{
+				Min: nodes, Max: nodes, MaxRestarts: 1,
+				Command: []string{"sh", "-c", `E2E_RUN=$E2E_RUN/{{.inputs.part}}; mkdir -p $E2E_RUN; exec torchrun -m scenario`},
+				Edit: func(template *core.TaskTemplate) {
+					template.Interface.Inputs = &core.VariableMap{Variables: map[string]*core.Variable{"part": {Type: &core.LiteralType{
+						Type: &core.LiteralType_CollectionType{CollectionType: &core.LiteralType{Type: &core.LiteralType_Simple{Simple: core.SimpleType_STRING}}},
+					}}}}
+				},
+			}
+			require.NoError(t, s.Submit(t.Context(), task, workflows.Execution{Map: true, Inputs: map[string]any{"part": []any{"a", "b"}}}))
+			s.succeeds(0)
+			require.FileExists(t, s.File("a/progress"))
+			require.FileExists(t, s.File("b/progress"))
+		})
+	}
+}
+
+func TestStartUpNamesWhatIsWrong(t *testing.T) {
+	notInSmokeTest(t)
+	restartPropeller(t, cluster.Elastic, "")
+	for config, want := range map[string]string{
+		"plugins: {elastic: {defalts: {spares: 1}}}":     "plugins.elastic.defalts: unknown key",
+		"plugins: {elastic: {defaults: {spares: many}}}": "plugins.elastic.defaults[spares]",
+	} {
+		require.ErrorContains(t, local.StartPropeller(t.Context(), cluster.Elastic, config), want)
+	}
+
+	_, err := local.Kubectl(t.Context(), "patch", "clusterrole", "flyte-elastic", "--type=json", `--patch=[{"op":"remove","path":"/rules/4"}]`)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		_, err := local.Kubectl(context.Background(), "apply", "-f", local.Checkout("config", "rbac.yaml"))
+		require.NoError(t, err)
+	})
+	require.ErrorContains(t, local.StartPropeller(t.Context(), cluster.Elastic, ""), "may not update pytorchjobs/status")
+}
+
+func TestExplainAndMetrics(t *testing.T) {
+	notInSmokeTest(t)
+	setMachines(t, 1)
+	s := start(t, training.Task{Min: 2, Max: 2, Command: []string{"sleep", "600"}, NeedsMachine: true, Options: map[string]string{"start-gate": "false"}})
+	explain := func(args ...string) (verdict struct {
+		Phase, Code, Message string
+		Pods                 []struct{ State string }
+	},
+	) {
+		text, err := exec.CommandContext(t.Context(), "flyte-elastic", append([]string{"explain", "-o", "json"}, args...)...).Output()
+		require.NoError(t, err)
+		require.NoError(t, json.Unmarshal(text, &verdict))
+		return verdict
+	}
+	s.awaitReason("1 of 2 workers running; worker-1: 0/1 nodes")
+	live := explain("-n", s.Name, s.Job(0))
+	require.Equal(t, "PhaseInitializing", live.Phase)
+	require.Contains(t, live.Message, "Insufficient example.com/machine")
+	require.Len(t, live.Pods, 2)
+
+	dump, err := local.Kubectl(t.Context(), "get", "pytorchjob,pods", "-n", s.Name, "-o", "yaml")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(s.File("dump.yaml"), []byte(dump), 0o644))
+	require.Equal(t, live, explain("-f", s.File("dump.yaml")))
+
+	s.evict(s.pod("worker-0"))
+	s.fails("Preempted", system)
+	require.Equal(t, "Preempted", explain("-n", s.Name, s.Job(0)).Code)
+	metrics, err := local.PropellerPage(t.Context(), "metrics")
+	require.NoError(t, err)
+	for _, series := range []string{`tasks_total{shape="PyTorchJob"}`, `verdicts_total{code="Preempted"}`, `worker_losses_total{cause="evicted"}`} {
+		require.Contains(t, metrics, "\nflyte:propeller:all:node:elastic:"+series)
+	}
+}
+
+// watchCreations returns a function that names every job and pod that the namespace has had, by UID.
+func (s *scenario) watchCreations() func() map[string]string {
+	history := s.record(&corev1.PodList{}, &kubeflowv1.PyTorchJobList{})
+	return func() map[string]string {
+		created := map[string]string{}
+		for _, change := range history() {
+			if object, ok := change.Object.(client.Object); ok {
+				created[string(object.GetUID())] = object.GetName()
+			}
+		}
+		return created
+	}
+}
