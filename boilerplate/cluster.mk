@@ -1,0 +1,29 @@
+# Targets that start the local cluster. They need Linux, root, and micromamba, mamba or conda.
+
+E2E = go test -tags e2e -count 1 -parallel 4 -v ./e2e
+
+.PHONY: demo
+demo: ## Train on a local cluster, through an eviction
+	@go run ./e2e/demo
+
+.PHONY: smoke
+smoke: ## Run a few end-to-end scenarios
+	$(E2E) -timeout 30m -short
+
+.PHONY: e2e
+e2e: ## Run all end-to-end scenarios, or those that match RUN
+	$(E2E) -timeout 3h -run '$(RUN)' $(E2EFLAGS)
+
+.PHONY: bench
+bench: ## Compare the control loop with the stock plugin's; needs only Go
+	@mkdir -p bin
+	go test ./go/plugin -run '^$$' -bench . -benchmem -count 6 >bin/bench.txt || { cat bin/bench.txt; exit 1; }
+	go tool -modfile boilerplate/tools/go.mod benchstat -col '/plugin@(stock elastic)' bin/bench.txt
+
+.PHONY: bench-faults
+bench-faults: ## Compare training under faults with the stock plugin, and redraw the plot
+	go run ./e2e/bench -plot docs/faults.png $(BENCHFLAGS)
+
+.PHONY: bench-load
+bench-load: ## Run 200 tasks at once, with the race detector in propeller
+	$(E2E) -timeout 1h -run TestManyTasksAtOnce -race-propeller

@@ -1,0 +1,77 @@
+// Package manual keeps the tables in docs/ equal to the code.
+package manual
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+// table returns the rows of the table whose first heading is given.
+func table(t *testing.T, page, heading string) (rows [][]string) {
+	_, rest, found := strings.Cut(string(fixtures.Read(t, "docs", page)), "\n| "+heading+" |")
+	require.True(t, found)
+	body, _, _ := strings.Cut(rest, "\n\n")
+	for _, line := range strings.Split(strings.TrimSpace(body), "\n")[2:] {
+		rows = append(rows, strings.Split(strings.Trim(line, "| "), " | "))
+	}
+	return rows
+}
+
+var literal = regexp.MustCompile("`([^`]+)`")
+
+func TestTheOptionTable(t *testing.T) {
+	var names []string
+	for _, row := range table(t, "options.md", "Option") {
+		name := strings.Trim(row[0], "`")
+		names = append(names, name)
+		for _, value := range literal.FindAllStringSubmatch(row[1]+row[2], -1) {
+			require.NoError(t, plan.CheckDefaults(map[string]string{name: strings.Replace(value[1], "HOST:PORT", "etcd:2379", 1)}))
+		}
+		if err := plan.CheckDefaults(map[string]string{name: "? ?"}); strings.Contains(err.Error(), "must be one of") {
+			_, choices, _ := strings.Cut(strings.ReplaceAll(err.Error(), "or ", ""), "must be one of ")
+			require.Equal(t, choices, strings.ReplaceAll(row[2], "`", ""))
+		}
+		// Setting the documented default changes nothing.
+		if value := literal.FindStringSubmatch(row[1]); value != nil {
+			require.Equal(t, fixtures.Object(t, fixtures.Template(t, "elastic-2-defaults")).GetAnnotations(),
+				fixtures.Object(t, fixtures.Template(t, "elastic-2-defaults", fixtures.Options(name+"="+value[1]))).GetAnnotations())
+		}
+		require.Regexp(t, "(?m)^ +(# )?"+name+": ", string(fixtures.Read(t, "config", "example.yaml")))
+	}
+	require.ElementsMatch(t, plan.OptionNames(), names)
+}
+
+func TestTheErrorTable(t *testing.T) {
+	var want, got [][]string
+	for _, m := range assess.Meanings {
+		want = append(want, []string{fmt.Sprintf("`%s`", m.Code), m.Kind.String(), map[bool]string{true: "yes", false: "no"}[m.Retryable], m.Advice})
+	}
+	for _, row := range table(t, "errors.md", "Code") {
+		got = append(got, slices.Delete(row, 3, 4))
+	}
+	require.Equal(t, want, got)
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	pages, err := filepath.Glob(fixtures.Path("docs", "*.md"))
+	require.NoError(t, err)
+	for _, page := range append(pages, fixtures.Path("README.md")) {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(string(text), -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
+			require.NoError(t, err, page)
+		}
+	}
+}
