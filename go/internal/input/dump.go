@@ -11,6 +11,7 @@ import (
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Dump is the output of "kubectl get".
@@ -74,7 +75,8 @@ func (d *Dump) add(value any) error {
 		err = json.Unmarshal(text, target)
 	}
 	if err != nil {
-		return fmt.Errorf("%s %s: %w", kind, target.GetName(), err)
+		name, _, _ := unstructured.NestedString(object, "metadata", "name")
+		return fmt.Errorf("%s %s: %w", kind, name, err)
 	}
 	d.noteTimes("", object)
 	d.keep(target)
