@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,7 +42,8 @@ func (s *scenario) record(lists ...client.ObjectList) func() []change {
 		changes []change
 	)
 	for _, list := range lists {
-		watcher, err := local.Client.Watch(context.Background(), list, client.InNamespace(s.Name))
+		// Without a version, the watch needs progress notifications that this etcd does not send.
+		watcher, err := local.Client.Watch(context.Background(), list, &client.ListOptions{Namespace: s.Name, Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 		require.NoError(s.t, err)
 		s.t.Cleanup(watcher.Stop)
 		go func() {
@@ -70,6 +72,7 @@ func (s *scenario) capture(name string) {
 			return
 		}
 		moment := s.replay(history())
+		require.NotNil(s.t, moment.Job(), "the watch saw no object")
 		s.addResults(moment)
 		text, err := moment.Marshal()
 		require.NoError(s.t, err)

@@ -81,7 +81,10 @@ func (m *Moment) Marshal() ([]byte, error) {
 	return append(text, '\n'), err
 }
 
-var bulky = []string{"managedFields", "env", "volumes", "volumeMounts", "tolerations", "allocatedResources", "user", "podIPs", "hostIPs", "imageID"}
+var bulky = []string{
+	"managedFields", "env", "volumes", "volumeMounts", "tolerations", "allocatedResources", "user", "imageID",
+	"podIP", "podIPs", "hostIP", "hostIPs", "lastProbeTime", "observedGeneration",
+}
 
 func prune(node any) {
 	switch node := node.(type) {

@@ -74,7 +74,7 @@ func Variables(types map[string]core.SimpleType) *core.VariableMap {
 
 // Template returns the task for the run of the given name.
 func (t Task) Template(run string) (*core.TaskTemplate, error) {
-	pod, err := utils.MarshalObjToStruct(t.pod(run))
+	pod, err := utils.MarshalObjToStruct(*t.pod(run)) // a pointer would be taken for a protobuf message
 	if err != nil {
 		return nil, err
 	}
