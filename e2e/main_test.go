@@ -37,7 +37,8 @@ func TestMain(m *testing.M) {
 	flag.Parse()
 	os.Exit(cluster.Main(cluster.Options{MPI: !testing.Short(), Race: *raceDetector}, func(ctx context.Context, c *cluster.Cluster) int {
 		local = c
-		context.AfterFunc(ctx, func() { os.Exit(1) })
+		stopWatching := context.AfterFunc(ctx, func() { os.Exit(1) })
+		defer stopWatching()
 		return m.Run()
 	}))
 }
