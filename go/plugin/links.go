@@ -1,11 +1,12 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
-	"hash/fnv"
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/logs"
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
@@ -20,14 +21,13 @@ const linkBudget = 2 << 20
 
 // linksDigest changes when a pod or a container does, and so a link may have.
 func linksDigest(o *assess.Observation) uint64 {
-	digest := fnv.New64a()
-	buffer := make([]byte, 0, 256)
+	var digest uint64
 	for _, pod := range o.Pods {
 		if o.Job.Owns(pod) {
-			_, _ = digest.Write(append(append(buffer, pod.UID...), containerID(pod, o.Job.Terms.Container)...))
+			digest += xxhash.Sum64String(cmp.Or(containerID(pod, o.Job.Terms.Container), string(pod.UID)))
 		}
 	}
-	return digest.Sum64()
+	return digest
 }
 
 func containerID(pod *corev1.Pod, container string) string {
