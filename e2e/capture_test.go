@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"flag"
 	"maps"
@@ -133,16 +134,14 @@ func (s *scenario) addResults(moment *captured.Moment) {
 	moment.Logs = map[string]string{}
 	for _, pod := range moment.Pods {
 		for _, status := range pod.Status.ContainerStatuses {
-			exit, previous := status.State.Terminated, false
-			if exit == nil {
-				exit, previous = status.LastTerminationState.Terminated, true
-			}
-			if exit == nil || exit.ExitCode == 0 {
+			if exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); exit == nil || exit.ExitCode == 0 {
 				continue
 			}
-			options := &corev1.PodLogOptions{Container: status.Name, Previous: previous, TailLines: new(int64(400))}
-			if log, err := local.Clientset.CoreV1().Pods(s.Name).GetLogs(pod.Name, options).DoRaw(context.Background()); err == nil {
-				moment.Logs[pod.Name] = string(log)
+			for _, previous := range []bool{true, false} { // it may have been restarted since
+				options := &corev1.PodLogOptions{Container: status.Name, Previous: previous, TailLines: new(int64(400))}
+				if log, err := local.Clientset.CoreV1().Pods(s.Name).GetLogs(pod.Name, options).DoRaw(context.Background()); err == nil {
+					moment.Logs[pod.Name] += string(log)
+				}
 			}
 		}
 	}

@@ -193,7 +193,9 @@ func (s *scenario) succeeds(systemRetries int) {
 	result := s.ends()
 	require.Equal(s.t, training.Result{Ended: true, Succeeded: true, Attempts: 1 + systemRetries, SystemFailures: systemRetries, Message: result.Message}, result)
 	s.freed("")
-	events := slices.DeleteFunc(s.Events(), func(e cluster.Event) bool { return !strings.HasPrefix(e.GetMetadata().GetPluginIdentifier(), "elastic") })
+	events := slices.DeleteFunc(s.Events(), func(e cluster.Event) bool {
+		return !strings.HasPrefix(e.GetMetadata().GetPluginIdentifier(), "elastic")
+	})
 	for i := 1; i < len(events); i++ {
 		if before, after := events[i-1], events[i]; before.GetRetryAttempt() == after.GetRetryAttempt() && after.GetPhase() == before.GetPhase() {
 			require.GreaterOrEqual(s.t, after.GetPhaseVersion(), before.GetPhaseVersion())

@@ -99,15 +99,7 @@ func readLogs(ctx context.Context, clientset kubernetes.Interface, namespace str
 	texts := make([]string, len(requests))
 	var readers sync.WaitGroup
 	for i, request := range requests {
-		readers.Go(func() {
-			text, err := clientset.CoreV1().Pods(namespace).GetLogs(request.Pod, &corev1.PodLogOptions{
-				Container: request.Container, Previous: request.Previous, SinceTime: &metav1.Time{Time: request.Since},
-				TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes)),
-			}).DoRaw(ctx)
-			if err == nil && !strings.HasPrefix(string(text), "unable to retrieve container logs") {
-				texts[i] = string(text)
-			}
-		})
+		readers.Go(func() { texts[i] = crashLog(ctx, clientset, namespace, request) })
 	}
 	readers.Wait()
 	logs := map[string]string{}
@@ -115,4 +107,24 @@ func readLogs(ctx context.Context, clientset kubernetes.Interface, namespace str
 		logs[request.Pod] = texts[i]
 	}
 	return logs
+}
+
+// crashLog returns the end of a crashed container's log, or "". The kubelet may restart the container at any moment,
+// which makes that log the previous one, so it reads the current one first and then puts the previous one before it.
+func crashLog(ctx context.Context, clientset kubernetes.Interface, namespace string, request assess.LogRequest) string {
+	read := func(previous bool) string {
+		text, err := clientset.CoreV1().Pods(namespace).GetLogs(request.Pod, &corev1.PodLogOptions{
+			Container: request.Container, Previous: previous, SinceTime: &metav1.Time{Time: request.Since},
+			TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes)),
+		}).DoRaw(ctx)
+		if err != nil || strings.HasPrefix(string(text), "unable to retrieve container logs") {
+			return ""
+		}
+		return string(text)
+	}
+	var current string
+	if !request.Previous {
+		current = read(false)
+	}
+	return read(true) + current
 }
