@@ -14,7 +14,7 @@ verify: $(LINT)/golangci-lint ## Run all static checks
 	cat mocks/*.go | cksum | { read -r before; go generate ./mocks && test "$$before" = "$$(cat mocks/*.go | cksum)"; } || \
 		{ echo 'mocks/ was out of date, and has been regenerated'; exit 1; }
 	go vet -tags e2e ./...
-	$(LINT)/golangci-lint run --config boilerplate/golangci.yml
+	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(LINT)/golangci-lint run --config boilerplate/golangci.yml
 	$(LINT)/ruff check --config boilerplate/ruff.toml .
 	$(LINT)/ruff format --config boilerplate/ruff.toml --check .
 	$(LINT)/mypy --config-file boilerplate/mypy.ini examples go/internal/render
