@@ -34,6 +34,18 @@ func TestCleanupFreesMachinesAndKeepsLogs(t *testing.T) {
 	}
 }
 
+func TestThePodAtFaultKeepsItsLogEvenBeforeItExits(t *testing.T) {
+	w := fixedPair(t).training()
+	w.files.Errors = append(w.files.Errors, fixtures.ErrorFile(w.pods["worker-1"].Name, 10, fixtures.Bug))
+	w.raise("worker-0", 11, fixtures.PeerGone)
+	w.condition(assess.OutcomeCondition, 12, w.fails(12, permanent, "USER:RuntimeError", user, "worker-1").Encode())
+
+	o := w.observation(12)
+	cleanup := assess.PlanCleanup(o.Job, o.Pods, o.Now)
+	require.Empty(t, cleanup.Delete)
+	require.Equal(t, "worker-1", shortNames(cleanup.Stop))
+}
+
 func shortNames(pods []*corev1.Pod) string {
 	var names []string
 	for _, pod := range pods {
