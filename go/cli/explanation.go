@@ -37,7 +37,7 @@ func explain(ctx context.Context, source *source) (*explanation, error) {
 		if verdict.Needs.Files {
 			o.Evidence.Files, e.DependsOnResultFiles = &assess.Files{}, o.Job.Terms.Flytekit
 		}
-		o.Evidence.Checkpoint = new(false)
+		o.Evidence.Checkpoint = new(assess.NoCheckpoint)
 		if err := source.gather(ctx, o, verdict.Needs); err != nil {
 			return nil, err
 		}

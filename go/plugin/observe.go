@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -112,7 +113,7 @@ func (r *round) gather(ctx context.Context, needs assess.Needs) (err error) {
 		}
 	}
 	if needs.Checkpoint {
-		evidence.Checkpoint = new(results.mayHaveCheckpoint(ctx))
+		evidence.Checkpoint = new(findCheckpoint(ctx, cmp.Or(r.rawData, r.task.DataStore()), r.task.OutputWriter().GetCheckpointPrefix()))
 	}
 	return unavailable(apiServer, inspect.Gather(ctx, r.cluster.clientset, r.seen, needs))
 }

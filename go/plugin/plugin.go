@@ -7,6 +7,7 @@ import (
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
@@ -54,8 +55,10 @@ func entries(connect connector, clock clock.PassiveClock) []pluginscore.PluginEn
 
 type plugin struct {
 	flavor
-	config   config.Config
-	cluster  *cluster
+	config  config.Config
+	cluster *cluster
+	// rawData is nil where propeller's own store has to do.
+	rawData  *storage.DataStore
 	managers map[plan.Shape]manager
 	watch    *watch
 	metrics  *metrics
@@ -80,6 +83,7 @@ func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect
 	if p.managers, err = newManagers(ctx, setup, f.shapes, p.cluster.clientset); err != nil {
 		return nil, err
 	}
+	p.rawData = openRawData(ctx, *storage.GetConfig(), setup.MetricsScope())
 	p.watch = newWatch(f.shapes, setup.EnqueueOwner(), clock)
 	return p, p.watch.start(ctx, setup.KubeClient().GetCache())
 }

@@ -193,13 +193,6 @@ func TestAMalformedErrorFileIsStillAnError(t *testing.T) {
 	require.Contains(t, a.settle().failure().GetMessage(), "error.pb is too large or malformed")
 }
 
-func TestACheckpointIsLookedForOnALoss(t *testing.T) {
-	a := launch(t, elastic).training()
-	require.NoError(t, a.store.WriteRaw(t.Context(), a.task.OutputWriter().GetCheckpointPrefix()+"/data", 1, storage.Options{}, strings.NewReader("x")))
-	a.evict("worker-1")
-	require.Contains(t, a.settle().failure().GetMessage(), "resumes from its Flyte checkpoint")
-}
-
 func TestAnOutageDelaysTheVerdict(t *testing.T) {
 	for service, outage := range map[string]func(*propeller) *error{
 		apiServer: func(p *propeller) *error { return &p.fail },

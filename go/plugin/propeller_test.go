@@ -131,7 +131,7 @@ func (p *propeller) restart() error {
 	plans := launchplan.NewFailFastLaunchPlanExecutor()
 	handlers, err := factory.NewHandlerFactory(ctx, plans, plans, kube, nil, catalog.NOOPCatalog{}, nil, &cfg.EventConfig, cfg.LiteralOffloadingConfig, "", nil, p.scope)
 	require.NoError(p.t, err)
-	nodeExecutor, err := nodes.NewExecutor(ctx, cfg.NodeConfig, p.store, wake, p, plans, plans, "s3://bucket/raw", kube,
+	nodeExecutor, err := nodes.NewExecutor(ctx, cfg.NodeConfig, p.store, wake, p, plans, plans, "s3://raw/data", kube,
 		catalog.NOOPCatalog{}, nil, cfg.LiteralOffloadingConfig, &cfg.EventConfig, "", nil, handlers, p.scope)
 	require.NoError(p.t, err)
 	stats, err := workflowstore.NewExecutionStatsHolder()

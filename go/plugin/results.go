@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	goio "io"
-	"os"
-	"path"
 	"regexp"
 	"strings"
 
@@ -14,7 +12,6 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/io"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/ioutils"
 	stderrors "github.com/flyteorg/flyte/flytestdlib/errors"
-	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
@@ -23,7 +20,6 @@ import (
 )
 
 const (
-	listPage        = 1000
 	parallelReads   = 16
 	maxErrorFileLen = 8 << 20
 )
@@ -67,36 +63,21 @@ func (r results) file(name string) storage.DataReference {
 
 // errorFiles returns bare names, because some stores list their files under URLs that they cannot read back.
 func (r results) errorFiles(ctx context.Context) ([]string, error) {
-	var names []string
 	directory := r.paths.GetOutputPrefixPath()
-	err := r.list(ctx, directory, func(file string) bool {
-		parent, name := path.Split(file)
-		if errorFileName.MatchString(name) && path.Base(parent) == path.Base(directory.String()) {
+	_, _, key, err := directory.Split()
+	if err != nil {
+		return nil, fmt.Errorf("reading the location %s: %w", directory, err)
+	}
+	var names []string
+	for file, err := range list(ctx, r.store, directory) {
+		if err != nil {
+			return nil, err
+		}
+		if name := nameIn(key, file); errorFileName.MatchString(name) {
 			names = append(names, name)
 		}
-		return true
-	})
-	return names, err
-}
-
-// list visits the files under a prefix until visit returns false.
-func (r results) list(ctx context.Context, prefix storage.DataReference, visit func(string) bool) error {
-	for cursor := storage.NewCursorAtStart(); !storage.IsCursorEnd(cursor); {
-		files, next, err := r.store.List(ctx, prefix, listPage, cursor)
-		if err == os.ErrNotExist { //nolint:errorlint // the in-memory store's word for "none"; a wrapped one is a real fault
-			return nil
-		}
-		if err != nil {
-			return fmt.Errorf("listing %s: %w", prefix, err)
-		}
-		for _, file := range files {
-			if !visit(file.String()) {
-				return nil
-			}
-		}
-		cursor = next
 	}
-	return nil
+	return names, nil
 }
 
 // readError takes a file that is too large or malformed for an error all the same: waiting would not mend it.
@@ -118,19 +99,6 @@ func (r results) readError(ctx context.Context, name string) (*core.ContainerErr
 		return unreadable, nil
 	}
 	return document.GetError(), nil
-}
-
-// mayHaveCheckpoint says yes when it cannot tell: propeller need not have access to the task's raw data.
-func (r results) mayHaveCheckpoint(ctx context.Context) bool {
-	found := false
-	err := r.list(ctx, r.paths.GetCheckpointPrefix(), func(string) bool {
-		found = true
-		return false
-	})
-	if err != nil {
-		logger.Warnf(ctx, "Cannot tell whether the task has saved a checkpoint: %v", err)
-	}
-	return found || err != nil
 }
 
 // judgedOutputs reads the outputs of a task that has been found to succeed. Error files, such as a spare's, have

@@ -71,6 +71,6 @@ func judgeMoment(t *testing.T, moment *captured.Moment, name string) assess.Verd
 	}
 	return judge(t, o, assess.Evidence{
 		Files: &assess.Files{Outputs: moment.Outputs, Errors: moment.Errors}, Logs: moment.Logs,
-		Checkpoint: new(false), Refusal: new(inspect.LatestRefusal(job, moment.Events)),
+		Checkpoint: new(assess.NoCheckpoint), Refusal: new(inspect.LatestRefusal(job, moment.Events)),
 	})
 }

@@ -52,7 +52,11 @@ func (s *situation) guardCheckpoint(cause string) *Verdict {
 		return nil
 	case s.Evidence.Checkpoint == nil:
 		return &Verdict{Needs: Needs{Checkpoint: true}}
-	case !*s.Evidence.Checkpoint:
+	case *s.Evidence.Checkpoint == NoCheckpoint:
+		return nil
+	case *s.Evidence.Checkpoint == CheckpointUnknown:
+		s.tell("Cannot check for a Flyte checkpoint, since propeller cannot list the raw output bucket. " +
+			"Training goes on, and ctx.checkpoint will not restore what this attempt has saved")
 		return nil
 	default:
 		return Fail(Preempted, compose(cause+". The attempt ends so that the next one resumes from its Flyte checkpoint",

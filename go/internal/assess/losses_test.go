@@ -31,7 +31,6 @@ func TestTheTimelineTellsOfALossOnce(t *testing.T) {
 
 func TestASpareTakesOver(t *testing.T) {
 	w := newWorld(t, "elastic-container", fixtures.Options("retry-policy=hot-spare"), fixtures.Custom("elasticConfig: {maxReplicas: 2, maxRestarts: 1}")).training()
-	w.checkpoint = true
 	w.is(6, running, "2 of 2 workers running, and 1 spare")
 	w.evict("worker-0", 10)
 	require.Contains(t, w.is(11, running, "2 of 2").Lines, "A spare takes its place")
@@ -120,7 +119,7 @@ func TestAFlyteCheckpointIsNotDiscarded(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			guarded, told := replacing(t).training(), replacing(t, "retry-policy=replica").training()
 			for _, w := range []*world{guarded, told} {
-				w.checkpoint = true
+				w.checkpoint = assess.CheckpointSeen
 				disturb(w)
 			}
 			guarded.fails(11, retryable, assess.Preempted, system, name, "Flyte checkpoint")

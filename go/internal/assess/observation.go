@@ -39,12 +39,22 @@ type Limits struct {
 type Evidence struct {
 	Files *Files
 	// Logs holds the tail of each crashed container's log, by pod name. A log that cannot be had is left out.
-	Logs map[string]string
-	// Checkpoint is true if the attempt has saved a Flyte checkpoint, or may have.
-	Checkpoint *bool
+	Logs       map[string]string
+	Checkpoint *Checkpoint
 	// Refusal is the API server's latest reason for not creating a pod, or "".
 	Refusal *string
 }
+
+// Checkpoint is what a look into the attempt's folder for ctx.checkpoint has shown.
+type Checkpoint uint8
+
+// What the look can show.
+const (
+	NoCheckpoint Checkpoint = iota
+	CheckpointSeen
+	// CheckpointUnknown means that the folder could not be listed.
+	CheckpointUnknown
+)
 
 // Files are the results in the blob store.
 type Files struct {

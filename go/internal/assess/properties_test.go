@@ -60,7 +60,7 @@ func (w *world) disturb(t *rapid.T, now int) {
 		"silence": func() { pod.Silent(now) },
 		"block":   func() { pod.Waiting("ErrImagePull") },
 		"outputs": func() { w.files.Outputs = true },
-		"save":    func() { w.checkpoint = true },
+		"save":    func() { w.checkpoint = assess.CheckpointSeen },
 		"restart": func() { w.departures = nil },
 	}
 	if name != "pod" {

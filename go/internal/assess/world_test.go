@@ -42,7 +42,7 @@ type world struct {
 	departures []assess.Departure
 	files      assess.Files
 	logs       map[string]string
-	checkpoint bool
+	checkpoint assess.Checkpoint
 	refusal    string
 	declares   bool
 	limits     assess.Limits

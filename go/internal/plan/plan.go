@@ -228,7 +228,7 @@ func newTerms(c choices, primary string) terms.Terms {
 		CleanPods:            cleanPodPolicies[c.task.runPolicy.GetCleanPodPolicy()],
 	}
 	t.RestartInPlace = !t.Replace && !t.Store && (restarts(&c.task.Workers) || restarts(c.task.Leader))
-	t.GuardCheckpoint = t.Flytekit && !c.task.mpi && c.retryPolicy == auto && c.spareCount() == 0
+	t.GuardCheckpoint = t.Flytekit && !c.task.mpi && c.retryPolicy != policyReplica
 	if c.shape() == ShapePod {
 		t.MinWorkers, t.MaxWorkers, t.QuorumTimeoutSeconds = 1, 1, 0
 	}
