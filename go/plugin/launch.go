@@ -1,6 +1,7 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
@@ -70,11 +72,35 @@ func (r *round) create(ctx context.Context, draft *build.Draft) (*assess.Verdict
 		return r.waiting(info.Phase(), info.Reason()), nil
 	case info.Err().GetCode() == "BadTaskFormat" || info.Err().GetCode() == "EntityTooLarge":
 		return assess.Fail(assess.InvalidSpec, "The API server rejects the task: "+info.Err().GetMessage()), nil
-	case strings.Contains(info.Err().GetMessage(), "exceeded quota") && draft.Shape != plan.ShapePod:
-		return r.waiting(pluginscore.PhaseWaitingForResources, info.Err().GetMessage()), nil
+	case info.Err().GetCode() == "ResourceRequestsExceedLimits" && draft.Shape == plan.ShapePod:
+		return refusedForGood(info.Err().GetMessage()), nil // more than the whole quota
 	default:
-		return assess.Fail(assess.PodRefused, "The API server refuses the task: "+info.Err().GetMessage()), nil
+		return r.refused(info.Err().GetMessage()), nil
 	}
+}
+
+// refused waits, and so tries again, unless the task itself has to change.
+func (r *round) refused(answer string) *assess.Verdict {
+	switch diagnose.ReadRefusal(answer) {
+	case diagnose.AgainstRules:
+		return refusedForGood(answer)
+	case diagnose.NamespaceNotReady:
+		if r.refusedFor() > inspect.Limits().Operator {
+			return refusedForGood(answer)
+		}
+	}
+	return r.waiting(pluginscore.PhaseWaitingForResources, answer)
+}
+
+func refusedForGood(answer string) *assess.Verdict {
+	return assess.Fail(assess.PodRefused, "The API server refuses the task: "+answer)
+}
+
+// refusedFor returns the time since the first refusal that has a deadline.
+func (r *round) refusedFor() time.Duration {
+	now := r.clock.Now()
+	r.state.RefusedSince = cmp.Or(r.state.RefusedSince, now.Unix())
+	return now.Sub(time.Unix(r.state.RefusedSince, 0))
 }
 
 func (r *round) createFailed(err error) (*assess.Verdict, error) {
@@ -84,11 +110,7 @@ func (r *round) createFailed(err error) (*assess.Verdict, error) {
 	if !strings.Contains(err.Error(), "failed calling webhook") || !strings.Contains(err.Error(), "kubeflow.org") {
 		return nil, unavailable(apiServer, err)
 	}
-	now := r.clock.Now()
-	if r.state.RefusedSince == 0 {
-		r.state.RefusedSince = now.Unix()
-	}
-	if limit := inspect.Limits().Operator; now.Sub(time.Unix(r.state.RefusedSince, 0)) > limit {
+	if limit := inspect.Limits().Operator; r.refusedFor() > limit {
 		return assess.Fail(assess.OperatorUnresponsive, fmt.Sprintf("The training operator's webhook has not answered for %s\n\n%v", limit, err)), nil
 	}
 	return nil, unavailable("the training operator's webhook", err)

@@ -219,15 +219,34 @@ func TestAnOutageDelaysTheVerdict(t *testing.T) {
 
 func TestRefusalsAtTheLaunch(t *testing.T) {
 	pods := schema.GroupResource{Resource: "pods"}
-	for want, refusal := range map[string]error{
-		"WAITING_FOR_RESOURCES | Exceeded resourcequota": apierrors.NewForbidden(pods, "x", errors.New("exceeded quota: team, requested: pods=1, used: pods=5, limited: pods=5")),
-		"FAILED | PodRefused | USER":                     apierrors.NewForbidden(pods, "x", errors.New("violates PodSecurity")),
-		"FAILED | InvalidSpec | USER":                    apierrors.NewBadRequest("no such field"),
+	forbidden := func(answer string) error { return apierrors.NewForbidden(pods, "x", errors.New(answer)) }
+	const waits, refused = "WAITING_FOR_RESOURCES", "FAILED | PodRefused | USER"
+	for _, c := range []struct {
+		refusal       error
+		atOnce, later string
+	}{
+		{forbidden("exceeded quota: team, requested: pods=1, used: pods=5, limited: pods=5"), waits + " | Exceeded resourcequota", waits},
+		{forbidden("exceeded quota: team, requested: limits.cpu=9, used: limits.cpu=0, limited: limits.cpu=5"), refused, ""},
+		{forbidden("status unknown for quota: team"), waits, waits},
+		{forbidden("not yet ready to handle request"), waits, waits},
+		{forbidden(`User "system:serviceaccount:flyte:flytepropeller" cannot create resource "pods"`), waits, waits},
+		{forbidden(`error looking up service account flyte/trainer: serviceaccount "trainer" not found`), waits, refused},
+		{forbidden("violates PodSecurity"), refused, ""},
+		{apierrors.NewBadRequest("no such field"), "FAILED | InvalidSpec | USER", ""},
 	} {
-		t.Run(want, func(t *testing.T) {
+		t.Run(c.refusal.Error(), func(t *testing.T) {
 			p := newPropeller(newFakeCluster(t)).submit(workflows.Execution{Task: fixtures.Template(t, "elastic-1-str")})
-			p.fail = refusal
-			require.Contains(t, describe(p.firstEvent().last()), want)
+			p.fail = c.refusal
+			require.Contains(t, describe(p.firstEvent().last()), c.atOnce)
+			if c.later == "" {
+				return
+			}
+			p.at(3600)
+			p.round()
+			require.Contains(t, describe(p.last()), c.later)
+			if p.fail = nil; c.atOnce == c.later { // a full quota's back-off is the manager's, by the real clock
+				require.Equal(t, []string{firstAttempt}, p.settle().names(plan.ShapePod))
+			}
 		})
 	}
 }

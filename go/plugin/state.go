@@ -28,7 +28,7 @@ type state struct {
 	Memory assess.Memory
 	// Links is a digest of the pods whose log links were last sent.
 	Links uint64
-	// RefusedSince is when the operator's webhook began to fail the launch, in Unix seconds.
+	// RefusedSince is when the launch was first refused for a reason that may pass, in Unix seconds.
 	RefusedSince int64
 }
 
