@@ -18,7 +18,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"pgregory.net/rapid"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
@@ -347,45 +346,5 @@ func TestMapSubtasksRunWithoutState(t *testing.T) {
 			rounds()
 			require.Equal(t, v1alpha1.WorkflowPhaseSuccess, p.workflow.Status.Phase, p.workflow.Status.Message)
 		})
-	}
-}
-
-// FlyteAdmin drops an event whose version it has seen, and refuses a phase that goes back.
-func TestVersionsNeverFallBack(t *testing.T) {
-	for seed := range 30 {
-		a := launch(t, elastic)
-		job := a.object(firstAttempt)
-		a.put(fixtures.NewPod(job, "master-0", 1).Running(2).Pod)
-		for i, step := range rapid.SliceOfN(rapid.IntRange(0, 39), 25, 25).Example(seed) {
-			now := 10 * (i + 1)
-			a.at(now)
-			a.fail, a.blobs.fail = nil, nil
-			name := fmt.Sprint("worker-", step%4)
-			if _, exists := a.pods[name]; !exists {
-				a.pods[name] = fixtures.NewPod(job, name, now)
-			}
-			switch pod := a.pods[name]; {
-			case step < 25:
-				a.put(pod.Running(now).Pod)
-			case step < 30 && pod.Spec.NodeName == "":
-				a.put(pod.Unschedulable(fmt.Sprint("reason ", i)).Pod)
-			case step < 35:
-				a.remove(pod.Pod)
-				delete(a.pods, name)
-			case step < 37:
-				require.NoError(t, a.restart())
-			default:
-				a.fail = errDown
-			}
-			a.sync()
-			a.round()
-		}
-		order := []core.TaskExecution_Phase{core.TaskExecution_QUEUED, core.TaskExecution_INITIALIZING, core.TaskExecution_RUNNING}
-		require.Greater(t, len(a.events), 3)
-		for i, after := range a.events[1:] {
-			before := a.events[i]
-			require.Greater(t, after.GetPhaseVersion(), before.GetPhaseVersion(), "seed %d: %q", seed, a.timeline())
-			require.GreaterOrEqual(t, slices.Index(order, after.GetPhase()), slices.Index(order, before.GetPhase()), "seed %d: %q", seed, a.timeline())
-		}
 	}
 }

@@ -106,6 +106,7 @@ type propeller struct {
 	executor executors.Workflow
 	workflow *v1alpha1.FlyteWorkflow
 	events   []*event.TaskExecutionEvent
+	deck     string
 	woken    []string
 	plugin   pluginscore.Plugin
 	task     pluginscore.TaskExecutionContext
@@ -201,6 +202,9 @@ func (p *propeller) node() *v1alpha1.NodeStatus {
 
 // Sink receives propeller's events.
 func (p *propeller) Sink(_ context.Context, message protoiface.MessageV1) error {
+	if node, ok := message.(*event.NodeExecutionEvent); ok && node.GetId().GetNodeId() == workflows.NodeID {
+		p.deck = node.GetDeckUri()
+	}
 	if task, ok := message.(*event.TaskExecutionEvent); ok {
 		p.events = append(p.events, task)
 	}

@@ -41,7 +41,7 @@ func (r *round) delayed(err error) *assess.Verdict {
 }
 
 // report turns a verdict into Flyte's terms. Propeller sends an event, and saves the state, only when the phase or
-// the version changes, and FlyteAdmin drops a version that it has seen. So any change takes the next version.
+// the version changes. So any change within a phase takes the next version.
 func (r *round) report(ctx context.Context, verdict *assess.Verdict) (pluginscore.PhaseInfo, error) {
 	last, now := r.saved.K8sPluginState, r.clock.Now()
 	if verdict.Phase == pluginscore.PhaseWaitingForResources && r.state.launched() && r.stateless() {
@@ -62,10 +62,10 @@ func (r *round) report(ctx context.Context, verdict *assess.Verdict) (pluginscor
 		return phaseInfo(verdict, last.PhaseVersion, info), nil
 	}
 
-	r.state.K8sPluginState.PhaseVersion = r.nextVersion()
+	r.advanceVersion()
 	r.describe(ctx, verdict, info, now)
 	r.metrics.observe(verdict)
-	if verdict.Phase.IsSuccess() {
+	if verdict.Phase.IsTerminal() { // propeller drops the link to the Deck unless this reader finds it
 		if err := r.task.OutputWriter().Put(ctx, results{r.task.DataStore(), r.task.OutputWriter()}.outputs(ctx)); err != nil {
 			return pluginscore.PhaseInfoUndefined, fmt.Errorf("handing over the outputs of %s: %w", r.key, err)
 		}
@@ -73,13 +73,26 @@ func (r *round) report(ctx context.Context, verdict *assess.Verdict) (pluginscor
 	return phaseInfo(verdict, r.state.K8sPluginState.PhaseVersion, info), r.saveState()
 }
 
-func (r *round) nextVersion() uint32 {
-	last := r.saved.K8sPluginState
-	if last.Phase == pluginscore.PhaseUndefined || r.stateless() {
-		return 0
-	}
+// advanceVersion starts each phase at 0, which is when FlyteAdmin's metrics count it. Only the two waiting phases can
+// recur, and they go on where they left off, because an event with a version that has been sent is dropped.
+func (r *round) advanceVersion() {
+	last, next := r.saved.K8sPluginState, &r.state.K8sPluginState
 	// Past its limit on versions, propeller would fail the task. Falling silent is the lesser harm.
-	return min(last.PhaseVersion+1, uint32(max(taskconfig.GetConfig().MaxPluginPhaseVersions, 0)))
+	following := min(last.PhaseVersion+1, uint32(max(taskconfig.GetConfig().MaxPluginPhaseVersions, 0)))
+	switch {
+	case r.stateless() || next.Phase.IsTerminal():
+		next.PhaseVersion = 0
+	case next.Phase == last.Phase:
+		next.PhaseVersion = following
+	case isWaiting(last.Phase) && isWaiting(next.Phase):
+		next.PhaseVersion, r.state.ReturnVersion = r.saved.ReturnVersion, following
+	default:
+		next.PhaseVersion = 0
+	}
+}
+
+func isWaiting(phase pluginscore.Phase) bool {
+	return phase == pluginscore.PhaseQueued || phase == pluginscore.PhaseWaitingForResources
 }
 
 // describe fills in what only an event needs, and a quiet round must not pay for.
@@ -128,12 +141,12 @@ func phaseInfo(verdict *assess.Verdict, version uint32, info *pluginscore.TaskIn
 	case pluginscore.PhaseRunning:
 		return pluginscore.PhaseInfoRunning(version, info)
 	case pluginscore.PhaseSuccess:
-		return pluginscore.PhaseInfoSuccess(info).WithVersion(version)
+		return pluginscore.PhaseInfoSuccess(info)
 	default:
 		failure := &core.ExecutionError{Code: string(verdict.Code), Message: verdict.Message, Kind: verdict.Kind, Worker: verdict.Worker}
 		if !verdict.At.IsZero() {
 			failure.Timestamp = timestamppb.New(verdict.At)
 		}
-		return pluginscore.PhaseInfoFailed(verdict.Phase, failure, info).WithVersion(version)
+		return pluginscore.PhaseInfoFailed(verdict.Phase, failure, info)
 	}
 }

@@ -101,8 +101,8 @@ func (r results) readError(ctx context.Context, name string) (*core.ContainerErr
 	return document.GetError(), nil
 }
 
-// judgedOutputs reads the outputs of a task that has been found to succeed. Error files, such as a spare's, have
-// been weighed by then, and Flyte's own reader would let any of them win.
+// judgedOutputs reads the outputs and the Deck of a task that has ended. Error files, such as a spare's, have been
+// weighed by then, and Flyte's own reader would let any of them win.
 type judgedOutputs struct {
 	io.OutputReader
 }

@@ -30,6 +30,8 @@ type state struct {
 	Links uint64
 	// RefusedSince is when the launch was first refused for a reason that may pass, in Unix seconds.
 	RefusedSince int64
+	// ReturnVersion is the next version of the waiting phase that the task has left for the other.
+	ReturnVersion uint32
 }
 
 func (s state) launched() bool { return s.Phase != k8s.PluginPhaseNotStarted }
