@@ -1,17 +1,19 @@
 package plugin
 
 import (
-	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/logs"
-	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/tasklog"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 )
@@ -19,15 +21,9 @@ import (
 // linkBudget, in bytes, keeps an event well under gRPC's limit of 4 MB. The last pods of a huge job get no link.
 const linkBudget = 2 << 20
 
-// linksDigest changes when a pod or a container does, and so a link may have.
-func linksDigest(o *assess.Observation) uint64 {
-	var digest uint64
-	for _, pod := range o.Pods {
-		if o.Job.Owns(pod) {
-			digest += xxhash.Sum64String(cmp.Or(containerID(pod, o.Job.Terms.Container), string(pod.UID)))
-		}
-	}
-	return digest
+// linkKey changes when a pod or its container does, and so its links may have.
+func linkKey(pod *corev1.Pod, container string) uint64 {
+	return xxhash.Sum64String(string(pod.UID)) ^ xxhash.Sum64String(containerID(pod, container))
 }
 
 func containerID(pod *corev1.Pod, container string) string {
@@ -39,49 +35,106 @@ func containerID(pod *corev1.Pod, container string) string {
 	return ""
 }
 
-// logLinks returns each pod's links, named after the pod.
-func logLinks(ctx context.Context, task pluginscore.TaskExecutionContext, o *assess.Observation) ([]*core.TaskLog, error) {
+// noteLinks changes the state if any link has changed, so that an event is sent.
+func (r *round) noteLinks(memory assess.Memory) {
+	noneReplaced := memory.Losses == 0 && memory.ResumedAt == 0
+	r.state.Links = 0
+	for _, pod := range r.seen.Pods {
+		if !r.seen.Job.Owns(pod) {
+			continue
+		}
+		r.state.Links += linkKey(pod, r.seen.Job.Terms.Container)
+		if noneReplaced {
+			r.state.FirstPodsUntil = max(r.state.FirstPodsUntil, pod.CreationTimestamp.Unix())
+		}
+	}
+}
+
+// sentLinks holds the link keys behind a value of state.Links. Only the saved state tells which event arrived.
+type sentLinks map[uint64]sets.Set[uint64]
+
+// newLinks returns the links that FlyteAdmin lacks: it keeps the earlier ones, by name. A new phase gets them all,
+// since FlyteAdmin discards those that come while a task is pending.
+func (r *round) newLinks(ctx context.Context) ([]*core.TaskLog, error) {
 	linker, err := logs.InitializeLogPlugins(logs.GetLogConfig())
 	if err != nil {
 		return nil, err
 	}
-	template, err := task.TaskReader().Read(ctx)
+	template, err := r.task.TaskReader().Read(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var (
-		links []*core.TaskLog
-		size  int
+		links     []*core.TaskLog
+		size      int
+		sent, all = r.linksSent(), sets.New[uint64]()
 	)
-	for _, pod := range o.Pods {
-		if !o.Job.Owns(pod) || size > linkBudget {
-			continue
+	for _, pod := range podsEverSeen(r.seen) {
+		if size > linkBudget {
+			break
 		}
-		input := linkInput(o, pod)
-		input.TaskExecutionID, input.TaskTemplate = task.TaskExecutionMetadata().GetTaskExecutionID(), template
+		input := r.linkInput(pod)
+		input.TaskTemplate = template
 		output, err := linker.GetTaskLogs(input)
 		if err != nil {
 			return nil, err
 		}
 		for _, link := range output.TaskLogs {
-			links, size = append(links, link), size+len(link.GetUri())+len(link.GetName())
+			size += len(link.GetUri()) + len(link.GetName())
+		}
+		key := linkKey(pod, r.seen.Job.Terms.Container)
+		if all.Insert(key); !sent.Has(key) {
+			links = append(links, output.TaskLogs...)
 		}
 	}
+	r.watch.with(r.key, func(f *family) { f.task.links = sentLinks{r.saved.Links: sent, r.state.Links: all} })
 	return links, nil
 }
 
-func linkInput(o *assess.Observation, pod *corev1.Pod) tasklog.Input {
-	name, partOfJob := strings.CutPrefix(pod.Name, o.Job.GetName()+"-")
+func (r *round) linksSent() (sent sets.Set[uint64]) {
+	// An ArrayNode reports a subtask's links as a whole.
+	if samePhase := r.state.K8sPluginState.Phase == r.saved.K8sPluginState.Phase; samePhase && !r.stateless() {
+		r.watch.with(r.key, func(f *family) { sent = f.task.links[r.saved.Links] })
+	}
+	return sent
+}
+
+// podsEverSeen returns the job's pods, and then those that are gone.
+func podsEverSeen(o *assess.Observation) []*corev1.Pod {
+	gone := map[types.UID]*corev1.Pod{}
+	for _, departure := range o.Departures {
+		gone[departure.Pod.UID] = departure.Pod
+	}
+	for _, pod := range o.Pods {
+		delete(gone, pod.UID)
+	}
+	pods := slices.Concat(o.Pods, slices.SortedFunc(maps.Values(gone), assess.ComparePods))
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !o.Job.Owns(pod) })
+}
+
+// linkName tells a replacement from the pod whose name it took.
+func (r *round) linkName(pod *corev1.Pod) string {
+	job := r.seen.Job
+	name, partOfJob := strings.CutPrefix(pod.Name, job.GetName()+"-")
 	if !partOfJob {
-		name = "User" // as for a plain task
-	} else if name == "master-0" && o.Job.Terms.Store {
+		return "User" // as for a plain task
+	}
+	if name == "master-0" && job.Terms.Store {
 		name = "rendezvous store"
 	}
+	if replaces := r.state.FirstPodsUntil != 0 && pod.CreationTimestamp.Unix() > r.state.FirstPodsUntil; replaces {
+		name += ", from " + pod.CreationTimestamp.UTC().Format("Jan 2 15:04:05 MST")
+	}
+	return name
+}
+
+func (r *round) linkInput(pod *corev1.Pod) tasklog.Input {
+	container, now := r.seen.Job.Terms.Container, r.seen.Now
 	return tasklog.Input{
-		LogName: " (" + name + ")",
+		LogName: " (" + r.linkName(pod) + ")", TaskExecutionID: r.task.TaskExecutionMetadata().GetTaskExecutionID(),
 		PodName: pod.Name, PodUID: string(pod.UID), Namespace: pod.Namespace, HostName: pod.Spec.Hostname, NodeName: pod.Spec.NodeName,
-		ContainerName: o.Job.Terms.Container, ContainerID: containerID(pod, o.Job.Terms.Container),
+		ContainerName: container, ContainerID: containerID(pod, container),
 		PodUnixStartTime: pod.CreationTimestamp.Unix(), PodRFC3339StartTime: pod.CreationTimestamp.Format(time.RFC3339),
-		PodUnixFinishTime: o.Now.Unix(), PodRFC3339FinishTime: o.Now.Format(time.RFC3339),
+		PodUnixFinishTime: now.Unix(), PodRFC3339FinishTime: now.Format(time.RFC3339),
 	}
 }

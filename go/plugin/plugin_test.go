@@ -48,7 +48,7 @@ func TestTheTimelineHasOneEventForEachChange(t *testing.T) {
 	a.pods["worker-0"] = fixtures.NewPod(a.object(firstAttempt), "worker-0", 20).Running(21)
 	a.put(a.pods["worker-0"].Pod)
 	a.at(22)
-	require.Len(t, a.settle().last().GetLogs(), 5)
+	a.settle()
 	a.finish().succeeds()
 
 	require.Equal(t, []string{
@@ -59,11 +59,6 @@ func TestTheTimelineHasOneEventForEachChange(t *testing.T) {
 		"RUNNING | worker-0 joined as a replacement | 4 of 4 workers running",
 		"SUCCEEDED",
 	}, a.timeline())
-	var names []string
-	for _, link := range a.last().GetLogs() {
-		names = append(names, strings.TrimPrefix(link.GetName(), "Kubernetes Logs "))
-	}
-	require.Equal(t, []string{"(rendezvous store)", "(worker-0)", "(worker-1)", "(worker-2)", "(worker-3)"}, names)
 	require.Equal(t, map[string]float64{
 		"tasks_total PyTorchJob": 1, "verdicts_total Success": 1, "worker_losses_total evicted": 1, "time_to_quorum_seconds": 5, "time_to_recover_seconds": 12,
 	}, a.metrics())

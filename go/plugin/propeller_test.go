@@ -52,7 +52,7 @@ import (
 func TestMain(m *testing.M) {
 	runtime.Must(kubeflowv1.AddToScheme(scheme.Scheme))
 	runtime.Must(logger.SetConfig(&logger.Config{Mute: true}))
-	runtime.Must(logs.SetLogConfig(&logs.LogConfig{IsKubernetesEnabled: true, KubernetesTemplateURI: "https://logs.example.com/{{.namespace}}/{{.podName}}"}))
+	runtime.Must(logs.SetLogConfig(&logs.LogConfig{IsKubernetesEnabled: true, KubernetesTemplateURI: "https://logs.example.com/{{.podName}}/{{.podUID}}"}))
 	labeled.SetMetricKeys(contextutils.ProjectKey)
 	propellerconfig.GetConfig().NodeExecutionWorkerCount = 1 // map subtasks would race for the task handler's metrics
 	for i, entry := range Entries() {

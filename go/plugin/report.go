@@ -56,7 +56,7 @@ func (r *round) report(ctx context.Context, verdict *assess.Verdict) (pluginscor
 		r.state.K8sPluginState.Reason, r.state.Memory = verdict.Message, verdict.Memory
 	}
 	if r.seen != nil && !verdict.Memory.Suspended {
-		r.state.Links = linksDigest(r.seen)
+		r.noteLinks(verdict.Memory)
 	}
 	if r.state == r.saved && len(info.AdditionalReasons) == 0 && !verdict.Phase.IsTerminal() {
 		return phaseInfo(verdict, last.PhaseVersion, info), nil
@@ -104,7 +104,7 @@ func (r *round) describe(ctx context.Context, verdict *assess.Verdict, info *plu
 		return
 	}
 	var err error
-	if info.Logs, err = logLinks(ctx, r.task, r.seen); err != nil {
+	if info.Logs, err = r.newLinks(ctx); err != nil {
 		logger.Warnf(ctx, "Task %s has no log links: %v", r.key, err)
 	}
 	if r.state.Shape != plan.ShapePod && !verdict.Phase.IsTerminal() {

@@ -28,6 +28,8 @@ type state struct {
 	Memory assess.Memory
 	// Links is a digest of the pods whose log links were last sent.
 	Links uint64
+	// FirstPodsUntil is when the last pod that replaced no other was created, in Unix seconds.
+	FirstPodsUntil int64
 	// RefusedSince is when the launch was first refused for a reason that may pass, in Unix seconds.
 	RefusedSince int64
 	// ReturnVersion is the next version of the waiting phase that the task has left for the other.

@@ -58,6 +58,7 @@ type followed struct {
 	departures []assess.Departure
 	object     client.Object
 	state      *state
+	links      sentLinks
 }
 
 // view is a family at one moment.

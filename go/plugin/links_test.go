@@ -1,0 +1,85 @@
+package plugin
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+)
+
+// links merges the events' links as FlyteAdmin does: the latest of each name, and none from a task that is pending.
+func (p *propeller) links() map[string]string {
+	links := map[string]string{}
+	for _, e := range p.events {
+		for _, link := range e.GetLogs() {
+			links[strings.TrimPrefix(link.GetName(), "Kubernetes Logs ")] = link.GetUri()
+		}
+		if e.GetPhase() == core.TaskExecution_QUEUED || e.GetPhase() == core.TaskExecution_INITIALIZING {
+			clear(links)
+		}
+	}
+	return links
+}
+
+func TestALostPodAndItsReplacementEachHaveALink(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		a := launch(t, "elastic-2-to-4-gpu").training()
+		want := map[string]string{"(rendezvous store)": linkTo(a.pods["master-0"])}
+		for i := range 4 {
+			want[fmt.Sprintf("(worker-%d)", i)] = linkTo(a.pods[fmt.Sprint("worker-", i)])
+		}
+		for _, second := range []int{20, 40} {
+			a.evict("worker-0")
+			if restart {
+				require.NoError(t, a.restart())
+			}
+			a.pods["worker-0"] = fixtures.NewPod(a.object(firstAttempt), "worker-0", second).Running(second + 1)
+			a.put(a.pods["worker-0"].Pod)
+			a.at(second + 2)
+			want["(worker-0, from "+fixtures.At(second).UTC().Format("Jan 2 15:04:05")+" UTC)"] = linkTo(a.pods["worker-0"])
+			require.Equal(t, want, a.settle().links())
+		}
+		a.finish().succeeds()
+		require.Equal(t, want, a.links())
+	}
+}
+
+func linkTo(pod fixtures.Pod) string {
+	return "https://logs.example.com/" + pod.Name + "/" + string(pod.UID)
+}
+
+func TestALinkIsSentAgainIfItsEventWasLost(t *testing.T) {
+	a := launch(t, elastic).training()
+	a.evict("worker-0")
+	a.settle()
+	a.put(fixtures.NewPod(a.object(firstAttempt), "worker-0", 20).Running(21).Pod)
+	a.at(22)
+	saved, events := a.savedStatus(), a.events
+	a.settle()
+	a.workflow.Status, a.events = saved, events
+	require.Len(t, a.settle().links(), 6)
+	require.Len(t, a.last().GetLogs(), 1)
+}
+
+func TestEventBytesGrowNoFasterThanWorkers(t *testing.T) {
+	bytesToStart := func(workers int) (bytes int) {
+		a := launchWorkers(t, "elastic", workers)
+		job := a.object(firstAttempt)
+		for i, name := range fixtures.PodNames(job) {
+			if a.put(fixtures.NewPod(job, name, 1).Running(2).Pod); i%2 == 0 {
+				a.settle()
+			}
+		}
+		require.Len(t, a.links(), workers+1)
+		for _, e := range a.events {
+			bytes += proto.Size(e)
+		}
+		return bytes
+	}
+	require.LessOrEqual(t, bytesToStart(200), 10*bytesToStart(20))
+}
