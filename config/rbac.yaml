@@ -9,11 +9,11 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, create, patch, delete]
-  # Read the traceback of a container that crashed without an error file.
+  # Optional. Read the traceback of a container that crashed without an error file.
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # Learn why the operator cannot create a pod.
+  # Optional. Learn why the operator cannot create a pod.
   - apiGroups: [""]
     resources: [events]
     verbs: [list]

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/golang/mock/gomock"
@@ -72,8 +73,20 @@ func TestRecordOutlastsAConflictWithTheOperator(t *testing.T) {
 
 func TestAMissingPermissionStopsStartUp(t *testing.T) {
 	c := newFakeCluster(t)
-	c.denied = []string{"get pods/log", "update pytorchjobs/status"}
-	require.ErrorContains(t, newPropeller(c).restart(), "may not get pods/log, update pytorchjobs/status")
+	c.denied = []string{"delete pods/", "get pods/log", "update pytorchjobs/status"}
+	require.ErrorContains(t, newPropeller(c).restart(), "may not delete pods, update pytorchjobs/status")
+}
+
+func TestARightThatOnlyAddsDetailIsAWarning(t *testing.T) {
+	a := launch(t, "torchrun-container")
+	a.denied = []string{"get pods/log", "list events/"}
+	require.NoError(t, a.restart())
+	a.at(20)
+	require.Equal(t, "QUEUED | Waiting for the training operator to create the pods", describe(a.settle().last()))
+
+	warnings, err := a.plugin.(*plugin).cluster.checkPermissions(t.Context(), plan.ShapePyTorchJob)
+	require.NoError(t, err)
+	require.Regexp(t, "may not get pods/log, so .* may not list events, so", strings.Join(warnings, " "))
 }
 
 func TestTheShippedRoleGrantsWhatIsCheckedAndNoMore(t *testing.T) {

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -83,6 +84,10 @@ func (c *fakeCluster) connect(context.Context, pluginscore.KubeClient) (*cluster
 		asked := review.Spec.ResourceAttributes
 		review.Status.Allowed = !slices.Contains(c.denied, asked.Verb+" "+asked.Resource+"/"+asked.Subresource)
 		return true, review, nil
+	})
+	clientset.AddReactor("*", "*", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		denied := slices.Contains(c.denied, action.GetVerb()+" "+action.GetResource().Resource+"/"+action.GetSubresource())
+		return denied, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", errors.New("no such right"))
 	})
 	clientset.AddReactor("*", "*", clienttesting.ObjectReaction(apiServerTracker{c.objects, c}))
 	return &cluster{cache: c.cache, live: c.client(), clientset: clientset}, nil

@@ -77,8 +77,12 @@ func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect
 	if p.cluster, err = connect(ctx, setup.KubeClient()); err != nil {
 		return nil, err
 	}
-	if err := p.cluster.checkPermissions(ctx, f.shapes[0]); err != nil {
+	warnings, err := p.cluster.checkPermissions(ctx, f.shapes[0])
+	if err != nil {
 		return nil, err
+	}
+	for _, warning := range warnings {
+		logger.Warn(ctx, warning)
 	}
 	if p.managers, err = newManagers(ctx, setup, f.shapes, p.cluster.clientset); err != nil {
 		return nil, err

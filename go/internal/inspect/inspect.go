@@ -14,6 +14,7 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/common"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
@@ -58,7 +59,8 @@ func Pods(ctx context.Context, clientset kubernetes.Interface, job *assess.Job) 
 	return pods, nil
 }
 
-// Gather adds to the observation those of the needs that Kubernetes can meet.
+// Gather adds to the observation those of the needs that Kubernetes can meet. Logs and events only add detail, so
+// it does without those that it may not read.
 func Gather(ctx context.Context, clientset kubernetes.Interface, o *assess.Observation, needs assess.Needs) error {
 	if len(needs.Logs) > 0 {
 		o.Evidence.Logs = readLogs(ctx, clientset, o.Job.GetNamespace(), needs.Logs)
@@ -67,6 +69,10 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, o *assess.Obser
 		return nil
 	}
 	events, err := clientset.CoreV1().Events(o.Job.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(o.Job.GetUID())})
+	if apierrors.IsForbidden(err) {
+		o.Evidence.Refusal = new("")
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("listing the events of %s: %w", o.Job.GetName(), err)
 	}
