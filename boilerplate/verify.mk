@@ -18,4 +18,4 @@ verify: $(LINT)/golangci-lint ## Run all static checks
 	$(LINT)/ruff check --config boilerplate/ruff.toml .
 	$(LINT)/ruff format --config boilerplate/ruff.toml --check .
 	$(LINT)/mypy --config-file boilerplate/mypy.ini examples go/internal/render
-	$(LINT)/shellcheck .ci/run boilerplate/*.sh
+	$(LINT)/shellcheck .ci/run boilerplate/*.sh config/*.sh

@@ -6,25 +6,27 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"maps"
 	"os"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/internal/captured"
 )
 
@@ -68,13 +70,27 @@ func (s *scenario) capture(name string) {
 		return
 	}
 	history := s.record(&corev1.PodList{}, &kubeflowv1.PyTorchJobList{}, &kubeflowv1.MPIJobList{})
+	// The files are read while propeller waits for its last event's answer, before it stops the other pods.
+	var (
+		files   captured.Moment
+		readErr error
+	)
+	read := sync.OnceFunc(func() { readErr = s.results(&files) })
+	local.Admin.OnEvent(func(event cluster.Event) {
+		if event.GetError() != nil || event.GetPhase() == core.TaskExecution_SUCCEEDED {
+			read()
+		}
+	})
 	s.t.Cleanup(func() {
+		local.Admin.OnEvent(nil)
 		if s.t.Failed() {
 			return
 		}
 		moment := s.replay(history())
 		require.NotNil(s.t, moment.Job(), "the watch saw no object")
-		s.addResults(moment)
+		require.NoError(s.t, readErr)
+		moment.Outputs, moment.Errors = files.Outputs, files.Errors
+		s.addLogsAndEvents(moment)
 		text, err := moment.Marshal()
 		require.NoError(s.t, err)
 		text = bytes.ReplaceAll(text, []byte(local.Env("")), []byte("/opt/envs"))
@@ -115,22 +131,23 @@ func (s *scenario) replay(changes []change) *captured.Moment {
 	return moment
 }
 
-func (s *scenario) addResults(moment *captured.Moment) {
-	files, _ := filepath.Glob(local.Data("bucket", "metadata", "propeller", "*-"+s.Name, "n0", "data", "0", "*.pb"))
+// results reads the first attempt's result files into the moment.
+func (s *scenario) results(moment *captured.Moment) error {
+	ctx, folder := context.Background(), storage.DataReference(cluster.MetadataBucket+"/metadata/propeller/p-d-"+s.Name+"/n0/data/0/")
+	files, _, err := local.Blobs.List(ctx, folder, 100, storage.NewCursorAtStart())
 	for _, file := range files {
-		info, err := os.Stat(file)
-		require.NoError(s.t, err)
-		content, err := os.ReadFile(file)
-		require.NoError(s.t, err)
 		var document core.ErrorDocument
-		switch {
-		case info.ModTime().After(moment.Now):
-		case filepath.Base(file) == "outputs.pb":
-			moment.Outputs = true
-		case proto.Unmarshal(content, &document) == nil:
+		name := path.Base(file.String())
+		moment.Outputs = moment.Outputs || name == "outputs.pb"
+		if strings.HasPrefix(name, "error") {
+			err = errors.Join(err, local.Blobs.ReadProtobuf(ctx, folder+storage.DataReference(name), &document))
 			moment.Errors = append(moment.Errors, document.GetError())
 		}
 	}
+	return err
+}
+
+func (s *scenario) addLogsAndEvents(moment *captured.Moment) {
 	moment.Logs = map[string]string{}
 	for _, pod := range moment.Pods {
 		for _, status := range pod.Status.ContainerStatuses {

@@ -3,23 +3,18 @@
 package e2e
 
 import (
-	"os"
 	"testing"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"github.com/stretchr/testify/require"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
-	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 )
 
 func TestElasticMultiNode(t *testing.T) {
@@ -81,37 +76,4 @@ func TestLiveSidecarDoesNotKeepTheTaskRunning(t *testing.T) {
 	s.succeeds(0)
 	s.logs(s.pod("worker-1")) // the pod is stopped, and its log can still be read
 	require.Equal(t, corev1.PodFailed, s.awaitPod(s.pod("worker-1")).Status.Phase)
-}
-
-func TestExamples(t *testing.T) {
-	notInSmokeTest(t)
-	withOperator(t)
-	run := func(t *testing.T, task training.Task) {
-		s := prepare(t, nil)
-		inputs := map[string]any{"steps": 20, "checkpoint": "/data/runs/" + s.Name + "/model.pt"}
-		require.NoError(t, s.Submit(t.Context(), task, workflows.Execution{Inputs: inputs}))
-		s.succeeds(0)
-		require.FileExists(t, s.File("model.pt"))
-	}
-
-	t.Run("flytekit", func(t *testing.T) {
-		run(t, training.Task{
-			Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 10, Command: training.PyflyteExecute("flytekit_task", "fit"),
-			Edit: func(template *core.TaskTemplate) {
-				template.Interface.Inputs = training.Variables(map[string]core.SimpleType{"steps": core.SimpleType_INTEGER, "checkpoint": core.SimpleType_STRING})
-			},
-		})
-	})
-
-	t.Run("torchrun", func(t *testing.T) {
-		text, err := os.ReadFile(local.Checkout("examples", "torchrun_task.yaml"))
-		require.NoError(t, err)
-		text, err = yaml.YAMLToJSON(text)
-		require.NoError(t, err)
-		run(t, training.Task{Edit: func(template *core.TaskTemplate) {
-			proto.Reset(template)
-			require.NoError(t, protojson.Unmarshal(text, template))
-			template.GetContainer().Image = cluster.TorchImage
-		}})
-	})
 }

@@ -187,7 +187,7 @@ func (s *scenario) ends() (result training.Result) {
 	return result
 }
 
-// succeeds checks what every success must hold: no user retry, nothing left running, and events that only go forward.
+// succeeds checks what every success must hold: no user retry, nothing left running, and a start that FlyteAdmin counts.
 func (s *scenario) succeeds(systemRetries int) {
 	s.t.Helper()
 	result := s.ends()
@@ -197,8 +197,8 @@ func (s *scenario) succeeds(systemRetries int) {
 		return !strings.HasPrefix(e.GetMetadata().GetPluginIdentifier(), "elastic")
 	})
 	for i := 1; i < len(events); i++ {
-		if before, after := events[i-1], events[i]; before.GetRetryAttempt() == after.GetRetryAttempt() && after.GetPhase() == before.GetPhase() {
-			require.GreaterOrEqual(s.t, after.GetPhaseVersion(), before.GetPhaseVersion())
+		if before, after := events[i-1], events[i]; after.GetPhase() != before.GetPhase() && after.GetPhase() == core.TaskExecution_RUNNING {
+			require.Zero(s.t, after.GetPhaseVersion())
 		}
 	}
 }

@@ -202,14 +202,21 @@ func TestQuorumLost(t *testing.T) {
 
 func TestFlyteCheckpointIsNotDiscarded(t *testing.T) {
 	notInSmokeTest(t)
-	s := start(t, training.Task{Launcher: training.Flytekit, Function: "with_flyte_checkpoint", Min: 2, Max: 3, MaxRestarts: 3, Steps: 60})
-	s.awaitStep(12)
-	reached := s.LastStep().Step
-	at := s.evict(s.pod("worker-1"))
-	s.fails("Preempted", system, "was evicted", "resumes from its Flyte checkpoint")
-	require.Greater(t, s.resumed(at).Step, reached/5*5)
-	s.release().succeeds(1)
-	s.tookEveryStep(60)
+	for name, task := range map[string]training.Task{
+		"a range": {Min: 2, Max: 3},
+		"a spare": {Min: 2, Max: 2, Options: map[string]string{"spares": "1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			task.Launcher, task.Function, task.MaxRestarts, task.Steps = training.Flytekit, "with_flyte_checkpoint", 3, 60
+			s := start(t, task)
+			reached := s.awaitStep(12)
+			at := s.evict(reached.Pod)
+			s.fails("Preempted", system, "was evicted", "resumes from its Flyte checkpoint")
+			require.Greater(t, s.resumed(at).Step, reached.Step/5*5)
+			s.release().succeeds(1)
+			s.tookEveryStep(60)
+		})
+	}
 }
 
 func TestWorkerThatExitsZeroIsReplaced(t *testing.T) {

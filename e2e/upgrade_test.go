@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
@@ -66,39 +65,37 @@ func TestTakingOverFromStock(t *testing.T) {
 	}
 }
 
-// These are the facts behind the rollback table in docs/install.md.
+// This is the procedure in docs/install.md. Without it, the stock plugins would not see these tasks' errors or ends.
 func TestRollingBackToStock(t *testing.T) {
 	notInSmokeTest(t)
-	rolledBack := func(t *testing.T, task training.Task) *scenario {
-		s := startTraining(t, task)
-		restartPropeller(t, cluster.Stock, "")
-		return s
-	}
 	for name, task := range map[string]training.Task{
-		"worker-0 layout":     {Launcher: training.Flytekit, Min: 2, Max: 2},
-		"master plus workers": {Launcher: training.Flytekit, Workers: 1},
-		"mpi":                 staticMPI(""),
+		"a Pod":                {Launcher: training.Flytekit, Min: 1, Max: 1},
+		"the dedicated layout": {Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 1},
+		"a task that raises":   {Launcher: training.Flytekit, Min: 2, Max: 2, Function: "without_output", Fault: "late-bug@"},
+		"mpi that raises":      staticMPI("bug@worker-1"),
 	} {
-		t.Run(name+" finishes", func(t *testing.T) {
-			s := rolledBack(t, task).release()
-			require.Equal(t, training.Result{Ended: true, Succeeded: true, Attempts: 1}, s.ends())
+		t.Run(name, func(t *testing.T) {
+			withOperator(t)
+			restartPropeller(t, cluster.Elastic, "plugins: {k8s: {inject-finalizer: true}}")
+			ended := start(t, training.Task{Min: 1, Max: 1, Command: []string{"true"}})
+			ended.succeeds(0)
+			s := startTraining(t, task)
+
+			local.Kill(cluster.Propeller)
+			output, err := exec.CommandContext(t.Context(), local.Checkout("config", "hand-back.sh"), "--cache-dir="+t.TempDir()).CombinedOutput()
+			require.NoError(t, err, "%s", output)
+			s.freed(s.Job(0))
+			require.NoError(t, ended.get(ended.Job(0), &corev1.Pod{}), "a task that has ended keeps its log")
+			require.NoError(t, local.StartPropeller(t.Context(), cluster.Stock, ""))
+
+			s.awaitReason("ResourceDeletedExternally (SYSTEM)")
+			result := s.release().ends()
+			require.Equal(t, task.Fault == "", result.Succeeded, result.Message)
+			if task.Fault != "" {
+				require.Contains(t, result.Message, "the batch has no labels")
+			}
 		})
 	}
-
-	t.Run("a Pod is run again, and left running", func(t *testing.T) {
-		s := rolledBack(t, training.Task{Launcher: training.Flytekit, Min: 1, Max: 1})
-		s.awaitReason("ResourceDeletedExternally (SYSTEM)")
-		s.awaitPod(s.Job(1) + "-worker-0")
-		require.Equal(t, corev1.PodRunning, s.awaitPod(s.Job(0)).Status.Phase)
-	})
-
-	t.Run("the dedicated layout stays Running until the plugin is back", func(t *testing.T) {
-		s := rolledBack(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3}).release()
-		s.freed(s.pod("worker"))
-		s.hold(time.Now().Add(15 * time.Second))
-		require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
-		s.succeeds(0)
-	})
 }
 
 func TestPluginOverrideTriesItOnOneExecution(t *testing.T) {

@@ -28,7 +28,8 @@ def on_step(step, loss):
     if dist.get_rank() == 0:
         note("progress", step=step, loss=loss, world=dist.get_world_size(), pod=pod, processAge=process_age())
     fault, _, victim = os.environ.get("E2E_FAULT", "").partition("@")
-    if fault and step == 3 and pod.endswith(victim):
+    due = (RUN / "released").exists() if fault.startswith("late-") else step == 3
+    if fault and due and pod.endswith(victim):
         if fault == "memory":
             _ = b"x" * (8 << 30)
         raise ValueError("the batch has no labels")

@@ -11,9 +11,11 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
-const adminAddress = "127.0.0.1:8089"
+const adminAddress = Address + ":8089"
 
 // Admin takes FlyteAdmin's place as the receiver of events, and keeps those about tasks.
 type Admin struct {
@@ -27,6 +29,10 @@ type Admin struct {
 type Event struct {
 	*event.TaskExecutionEvent
 	Received time.Time
+}
+
+func (e Event) repeats(last Event) bool {
+	return e.GetRetryAttempt() == last.GetRetryAttempt() && e.GetPhase() == last.GetPhase() && e.GetPhaseVersion() <= last.GetPhaseVersion()
 }
 
 func startAdmin(ctx context.Context) (*Admin, error) {
@@ -54,12 +60,15 @@ func (a *Admin) OnEvent(hook func(Event)) {
 	a.hook = hook
 }
 
-// CreateTaskEvent keeps the event.
+// CreateTaskEvent keeps the event, unless FlyteAdmin would drop it as one that it has seen.
 func (a *Admin) CreateTaskEvent(_ context.Context, request *admin.TaskExecutionEventRequest) (*admin.TaskExecutionEventResponse, error) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	execution := request.GetEvent().GetParentNodeExecutionId().GetExecutionId().GetName()
 	event := Event{request.GetEvent(), time.Now()}
+	if earlier := a.events[execution]; len(earlier) > 0 && event.repeats(earlier[len(earlier)-1]) {
+		return nil, status.Error(codes.AlreadyExists, "this phase and version are recorded")
+	}
 	a.events[execution] = append(a.events[execution], event)
 	if a.hook != nil {
 		a.hook(event)

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	"github.com/flyteorg/flyte/flytestdlib/storage"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -45,6 +46,8 @@ type Cluster struct {
 	Clientset kubernetes.Interface
 	// Admin receives propeller's events.
 	Admin *Admin
+	// Blobs reaches both buckets.
+	Blobs *storage.DataStore
 
 	home folders
 	processes
@@ -73,7 +76,7 @@ func up(ctx context.Context, home folders) (*Cluster, error) {
 	log.Print("Starting Kubernetes")
 	c := &Cluster{home: home, processes: processes{home: home}}
 	for _, step := range []func(context.Context) error{
-		c.writeFiles, c.connect, c.startNetwork, c.startControlPlane, c.startRuntime, c.startNode, c.startFlyte,
+		c.writeFiles, c.connect, c.startNetwork, c.startStorage, c.startControlPlane, c.startRuntime, c.startNode, c.startFlyte,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, err
@@ -89,8 +92,9 @@ func (c *Cluster) writeFiles(context.Context) error {
 	}
 	values := map[string]string{
 		"State": c.home.state(""), "Envs": c.home.env(""), "Logs": c.home.logs(), "Cgroup": cgroup, "Address": Address, "Admin": adminAddress,
+		"Storage": storageAddress, "StorageKey": storageKey,
 	}
-	errs := []error{os.MkdirAll(c.Data("bucket"), 0o777)}
+	errs := []error{os.MkdirAll(c.Data(), 0o777)}
 	for _, file := range templates.Templates() {
 		var text strings.Builder
 		errs = append(errs, file.Execute(&text, values), os.WriteFile(c.home.state(file.Name()), []byte(text.String()), 0o644))

@@ -70,7 +70,7 @@ func (c *Cluster) StartPropeller(ctx context.Context, defaults Plugins, extra st
 
 // RestartPropeller starts propeller again as it was, and does not wait for it.
 func (c *Cluster) RestartPropeller() error {
-	return c.start(Propeller, "--config="+c.home.state("propeller.*yaml"))
+	return c.start(Propeller, "--config="+c.home.state("propeller.*yaml"), "--propeller.kube-config="+c.home.state("propeller.kubeconfig"))
 }
 
 // PropellerPage returns a page of propeller's metrics and profiling server.

@@ -75,7 +75,7 @@ func again(ctx context.Context, stage string) *exec.Cmd {
 
 // runInit furnishes the sandbox, starts the program in it, and reaps the orphans that containerd leaves.
 func runInit(home folders) (int, error) {
-	syscall.Umask(0) // pods that are not root write to the blob store too
+	syscall.Umask(0) // pods that are not root write to the shared folder too
 	if err := furnish(home); err != nil {
 		return 1, fmt.Errorf("setting up the sandbox: %w", err)
 	}

@@ -39,7 +39,7 @@ type Task struct {
 	Steps int
 	// Function names one in scenario_tasks.py.
 	Function string
-	// Fault is "bug@POD" or "memory@POD", by the end of the pod's name.
+	// Fault is "bug@POD" or "memory@POD", by the end of the pod's name. With "late-" before it, it waits for the release.
 	Fault     string
 	OnFailure bool
 	Retries   uint32
