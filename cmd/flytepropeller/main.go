@@ -1,6 +1,6 @@
 // Command flytepropeller is FlytePropeller with the elastic plugins and the stock plugins linked in.
 //
-// Spark is left out: Flyte pins a spark-operator version that needs a replace directive.
+// Spark is left out, because this build could not fetch the version of spark-operator that its plugin depends on.
 package main
 
 import (
