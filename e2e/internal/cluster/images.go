@@ -1,16 +1,16 @@
 package cluster
 
 import (
-	"archive/tar"
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
-	"runtime"
+	"slices"
 	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/internal/image"
 )
 
 // The images hold little but busybox. The environments, the host's C library and the code are mounted into every
@@ -24,10 +24,7 @@ const (
 	deliveryImage = "localhost/kubectl-delivery:1"
 )
 
-type imageConfig struct {
-	Env, Cmd   []string
-	WorkingDir string
-}
+type imageConfig = v1.Config
 
 func (c *Cluster) images() map[string]imageConfig {
 	path := "PATH=" + c.Env("torch") + "/bin:" + c.Env("openmpi") + "/bin:" + c.Env("horovod") + "/bin:/bin"
@@ -73,26 +70,15 @@ func (c *Cluster) startRuntime(ctx context.Context) error {
 	if err := errors.Join(c.writeRuntimeSpec(ctx), c.start("containerd", "--config=containerd.toml")); err != nil {
 		return err
 	}
-	layer, err := busyboxLayer(ctx)
+	files, err := busyboxFiles(ctx)
 	if err != nil {
 		return err
 	}
-	var (
-		archive  tarball
-		manifest []map[string]any
-	)
-	archive.add(tar.Header{Name: "layer.tar"}, layer)
+	var images []image.Image
 	for name, config := range c.images() {
-		file := fmt.Sprintf("%d.json", len(manifest))
-		archive.add(tar.Header{Name: file}, mustJSON(map[string]any{
-			"architecture": runtime.GOARCH, "os": "linux", "config": config,
-			"rootfs": map[string]any{"type": "layers", "diff_ids": []string{fmt.Sprintf("sha256:%x", sha256.Sum256(layer))}},
-		}))
-		manifest = append(manifest, map[string]any{"Config": file, "RepoTags": []string{name}, "Layers": []string{"layer.tar"}})
+		images = append(images, image.Image{Name: name, Config: config, Files: files})
 	}
-	archive.add(tar.Header{Name: "manifest.json"}, mustJSON(manifest))
-	content, err := archive.close()
-	if err := errors.Join(err, os.WriteFile(c.home.state("images.tar"), content, 0o644)); err != nil {
+	if err := image.Write(c.home.state("images.tar"), images...); err != nil {
 		return err
 	}
 	return c.await(ctx, "containerd", func(ctx context.Context) error {
@@ -101,62 +87,33 @@ func (c *Cluster) startRuntime(ctx context.Context) error {
 	})
 }
 
-func busyboxLayer(ctx context.Context) ([]byte, error) {
-	busybox, err := os.ReadFile(firstOnPath("busybox"))
-	if err != nil {
-		return nil, fmt.Errorf("reading busybox: %w", err)
-	}
-	shell, err := os.ReadFile("/bin/sh")
-	if err != nil {
-		return nil, err
-	}
+func busyboxFiles(ctx context.Context) ([]image.File, error) {
 	applets, err := output(ctx, "", "busybox", "--list")
 	if err != nil {
 		return nil, err
 	}
-	var layer tarball
-	for _, folder := range []string{"etc/", "tmp/", "usr/", "usr/bin/"} {
-		layer.add(tar.Header{Name: folder, Typeflag: tar.TypeDir, Mode: 0o1777}, nil)
+	var files []image.File
+	for _, folder := range []string{"etc", "tmp", "usr", "usr/bin"} {
+		files = append(files, image.Folder(folder, 0o1777))
 	}
 	for _, name := range []string{"bin", "lib", "lib64"} {
-		layer.add(tar.Header{Name: name, Typeflag: tar.TypeSymlink, Linkname: "usr/" + name}, nil)
+		files = append(files, image.Link(name, "usr/"+name))
 	}
-	layer.add(tar.Header{Name: "etc/passwd", Mode: 0o644}, []byte("root:x:0:0::/tmp:/bin/sh\n"))
-	layer.add(tar.Header{Name: "etc/nsswitch.conf", Mode: 0o644}, []byte("hosts: files dns\n"))
-	// The operator's init container counts on Alpine 3.10's nslookup, which succeeds if any search domain has the
-	// name. This busybox's wants all of them to, and its shell would pass over a replacement.
-	programs := map[string][]byte{"busybox": busybox, "sh": shell, "nslookup": []byte("#!/bin/sh\nbusybox nslookup \"$1\" | grep ^Name:\n")}
-	for name, content := range programs {
-		layer.add(tar.Header{Name: "usr/bin/" + name, Mode: 0o755}, content)
-	}
+	files = append(files,
+		image.Text("etc/passwd", 0o644, "root:x:0:0::/tmp:/bin/sh\n"),
+		image.Text("etc/nsswitch.conf", 0o644, "hosts: files dns\n"),
+		image.Program("usr/bin/busybox", firstOnPath("busybox")),
+		// The operator's init container counts on Alpine 3.10's nslookup, which succeeds if any search domain has the
+		// name. This busybox's wants all of them to, and its shell would pass over a replacement.
+		image.Program("usr/bin/sh", "/bin/sh"),
+		image.Text("usr/bin/nslookup", 0o755, "#!/bin/sh\nbusybox nslookup \"$1\" | grep ^Name:\n"),
+	)
 	for applet := range strings.FieldsSeq(applets) {
-		if programs[applet] == nil {
-			layer.add(tar.Header{Name: "usr/bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}, nil)
+		if !slices.Contains([]string{"busybox", "sh", "nslookup"}, applet) {
+			files = append(files, image.Link("usr/bin/"+applet, "busybox"))
 		}
 	}
-	return layer.close()
-}
-
-// tarball builds an archive in memory, and keeps its errors for close.
-type tarball struct {
-	content bytes.Buffer
-	writer  *tar.Writer
-	err     error
-}
-
-func (t *tarball) add(header tar.Header, content []byte) {
-	if t.writer == nil {
-		t.writer = tar.NewWriter(&t.content)
-	}
-	header.Size = int64(len(content))
-	t.err = errors.Join(t.err, t.writer.WriteHeader(&header))
-	_, err := t.writer.Write(content)
-	t.err = errors.Join(t.err, err)
-}
-
-func (t *tarball) close() ([]byte, error) {
-	err := errors.Join(t.err, t.writer.Close())
-	return t.content.Bytes(), err
+	return files, nil
 }
 
 func mustJSON(value any) []byte {
