@@ -1,4 +1,10 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+IMAGE ?= flyte-elastic
+ARCH = $(or $(GOARCH),$(shell go env GOARCH))
+BUILD = go build -ldflags '-X github.com/flyte-elastic/flyte-elastic/internal/version.stamped=$(VERSION)'
+
+# The image has no C library, and with one setting all builds share one cache. Only the race detector needs cgo.
+export CGO_ENABLED = 0
 
 .DEFAULT_GOAL := help
 
@@ -7,8 +13,13 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 .PHONY: build
-build: ## Build flytepropeller and flyte-elastic into bin/
-	go build -ldflags '-X github.com/flyte-elastic/flyte-elastic/internal/version.stamped=$(VERSION)' -o bin/ ./cmd/...
+build: ## Build the programs into bin/
+	$(BUILD) -o bin/ ./cmd/...
+
+.PHONY: image
+image: ## Write the image IMAGE:VERSION, for GOARCH, to bin/flyte-elastic-image.tar; needs only Go
+	GOOS=linux GOARCH=$(ARCH) $(BUILD) -o bin/linux-$(ARCH)/ ./cmd/...
+	GOOS= GOARCH= go run ./boilerplate/image -name '$(IMAGE):$(VERSION)' -programs bin/linux-$(ARCH) -arch $(ARCH)
 
 .PHONY: test
 test: ## Run the tests that need only Go
@@ -27,3 +38,5 @@ generate: ## Regenerate mocks/
 	go generate ./mocks
 
 include boilerplate/cluster.mk boilerplate/verify.mk
+
+bench-load: export CGO_ENABLED = 1
