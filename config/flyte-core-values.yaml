@@ -1,10 +1,12 @@
 # Values for the flyte-core chart, 1.16. Pass this file after your own. Helm replaces a list as a whole, so
 # enabled-plugins must also name every plugin that you use now.
 flytepropeller:
-  # Built from the Dockerfile. The chart runs the pod webhook from the same image.
+  # As given to `make image`. The chart also runs the pod webhook, the manager and its shards from this image.
   image:
-    repository: registry.example.com/flyte-elastic/flytepropeller
-    tag: latest
+    repository: IMAGE
+    tag: VERSION
+  # serviceAccount.rbacRules is left alone: the chart's list grants all of config/rbac.yaml, and a list here would
+  # replace it. If you have narrowed yours, add the rules of that file to it.
 
 configmap:
   enabled_plugins:

@@ -1,0 +1,105 @@
+package config
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/component-helpers/auth/rbac/validation"
+)
+
+type propellerValues struct {
+	Image          struct{ Repository, Tag string }
+	ServiceAccount struct{ RBACRules []rbacv1.PolicyRule }
+}
+
+type pluginChoice struct {
+	Tasks struct {
+		TaskPlugins struct {
+			Enabled  []string          `json:"enabled-plugins"`
+			Defaults map[string]string `json:"default-for-task-types"`
+		} `json:"task-plugins"`
+	}
+}
+
+type coreValues struct {
+	Flytepropeller propellerValues
+	Configmap      struct {
+		Plugins pluginChoice `json:"enabled_plugins"`
+		K8s     map[string]any
+	}
+}
+
+type binaryValues struct {
+	Flytepropeller propellerValues
+	Plugins        pluginChoice `json:"enabled_plugins"`
+	Configuration  struct{ Inline map[string]any }
+	RBAC           struct{ ExtraRules []rbacv1.PolicyRule }
+	Components     struct{ Propeller struct{ Disabled bool } } `json:"flyte-core-components"`
+	Deployment     struct{ InitContainers, Sidecars []corev1.Container }
+}
+
+// firstDocument decodes the first YAML document of a file.
+func firstDocument[T any](t *testing.T, file string) (document T) {
+	text, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.NoError(t, yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)).Decode(&document))
+	return document
+}
+
+func shippedValues(t *testing.T) (coreValues, binaryValues) {
+	return firstDocument[coreValues](t, "flyte-core-values.yaml"), firstDocument[binaryValues](t, "flyte-binary-values.yaml")
+}
+
+func TestBothChartsDefaultToThePlugins(t *testing.T) {
+	core, binary := shippedValues(t)
+	choice := core.Configmap.Plugins.Tasks.TaskPlugins
+	require.Equal(t, map[string]string{"pytorch": "elastic", "mpi": "elastic-mpi"}, choice.Defaults)
+	require.Subset(t, choice.Enabled, []string{"container", "pytorch", "mpi", "elastic", "elastic-mpi"})
+	require.Equal(t, core.Configmap.Plugins, binary.Plugins)
+	require.Equal(t, core.Configmap.K8s, binary.Configuration.Inline)
+}
+
+func TestBothChartsAskForAVersionedImage(t *testing.T) {
+	core, binary := shippedValues(t)
+	require.NotContains(t, []string{"", "latest"}, core.Flytepropeller.Image.Tag)
+	require.Equal(t, core.Flytepropeller.Image, binary.Flytepropeller.Image)
+}
+
+func TestFlyteBinaryIsGrantedTheShippedRole(t *testing.T) {
+	_, binary := shippedValues(t)
+	role := firstDocument[rbacv1.ClusterRole](t, "rbac.yaml")
+	require.NotEmpty(t, role.Rules)
+	_, missing := validation.Covers(binary.RBAC.ExtraRules, role.Rules)
+	require.Empty(t, missing)
+}
+
+func TestFlyteCoreKeepsTheChartsRole(t *testing.T) {
+	core, _ := shippedValues(t)
+	require.Nil(t, core.Flytepropeller.ServiceAccount.RBACRules, "this list would replace all of propeller's rights")
+}
+
+func TestFlyteBinaryRunsOurPropellerAndWebhookInPlaceOfItsOwn(t *testing.T) {
+	_, binary := shippedValues(t)
+	require.True(t, binary.Components.Propeller.Disabled)
+	var commands [][]string
+	for _, container := range append(binary.Deployment.InitContainers, binary.Deployment.Sidecars...) {
+		command, flags := container.Command[:len(container.Command)-2], container.Command[len(container.Command)-2:]
+		commands = append(commands, command)
+		require.DirExists(t, filepath.Join("..", "cmd", command[0]))
+		require.Contains(t, container.VolumeMounts, corev1.VolumeMount{Name: "config", MountPath: filepath.Dir(flags[1])})
+	}
+	require.Equal(t, [][]string{{"flytepropeller", "webhook", "init-certs"}, {"flytepropeller"}, {"flytepropeller", "webhook"}}, commands)
+}
+
+func TestFlyteBinarysWebhookLeavesTheMetricsPortToPropeller(t *testing.T) {
+	_, binary := shippedValues(t)
+	port := corev1.EnvVar{Name: "PROPELLER.PROF_PORT", Value: "10255"}
+	require.NotContains(t, binary.Deployment.Sidecars[0].Env, port)
+	require.Contains(t, binary.Deployment.Sidecars[1].Env, port)
+}
