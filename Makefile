@@ -38,5 +38,3 @@ generate: ## Regenerate mocks/
 	go generate ./mocks
 
 include boilerplate/cluster.mk boilerplate/verify.mk
-
-bench-load: export CGO_ENABLED = 1

@@ -98,6 +98,24 @@ func TestRollingBackToStock(t *testing.T) {
 	}
 }
 
+func TestTheImageRunsPropellerAsAPod(t *testing.T) {
+	notInSmokeTest(t)
+	withOperator(t)
+	restartPropeller(t, cluster.Elastic, "")
+	remove, err := local.MovePropellerIntoPod(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, remove(context.Background())) })
+
+	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 1})
+	s.succeeds(0)
+	s.tookEveryStep(4)
+	for _, program := range []string{"flytepropeller-manager", "kubectl-flyte", "flyte-elastic"} {
+		usage, err := local.Kubectl(t.Context(), "exec", "--namespace=flyte", "flytepropeller", "--", program, "--help")
+		require.NoError(t, err)
+		require.Contains(t, usage, "Usage:")
+	}
+}
+
 func TestPluginOverrideTriesItOnOneExecution(t *testing.T) {
 	notInSmokeTest(t)
 	withOperator(t)

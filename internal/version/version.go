@@ -14,7 +14,7 @@ func String() string {
 			own = build.Main.Version
 		}
 		for _, module := range build.Deps {
-			if module.Path == "github.com/flyteorg/flyte/flyteplugins" {
+			if module.Path == "github.com/flyteorg/flyte/flytestdlib" {
 				flyte = module.Version
 			}
 		}

@@ -73,6 +73,24 @@ func (c *Cluster) RestartPropeller() error {
 	return c.start(Propeller, "--config="+c.home.state("propeller.*yaml"), "--propeller.kube-config="+c.home.state("propeller.kubeconfig"))
 }
 
+// MovePropellerIntoPod replaces the process with a pod from the image that `make image` builds. Its configuration and
+// its service account stay the same. The function that it returns deletes the pod.
+func (c *Cluster) MovePropellerIntoPod(ctx context.Context) (remove func(context.Context) error, err error) {
+	c.Kill(Propeller)
+	for _, command := range [][]string{
+		{"make", "-C", c.Checkout(), "image", "IMAGE=localhost/flyte-elastic", "VERSION=test"},
+		{"ctr", "--namespace=k8s.io", "images", "import", c.Checkout("bin", "flyte-elastic-image.tar")},
+		{"kubectl", "--cache-dir=kubectl", "create", "configmap", "propeller", "--namespace=flyte", "--from-file=propeller.yaml,propeller.plugins.yaml"},
+		{"kubectl", "--cache-dir=kubectl", "create", "-f", "propeller-pod.yaml"},
+	} {
+		if _, err := output(ctx, c.home.state(""), command[0], command[1:]...); err != nil {
+			return nil, err
+		}
+	}
+	return c.kubectlSucceeds("delete", "--namespace=flyte", "pod/flytepropeller", "configmap/propeller"),
+		c.await(ctx, "propeller's pod", c.kubectlSucceeds("wait", "-f", "propeller-pod.yaml", "--for=condition=Ready", "--timeout=1s"))
+}
+
 // PropellerPage returns a page of propeller's metrics and profiling server.
 func (c *Cluster) PropellerPage(ctx context.Context, path string) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:10254/"+path, nil)

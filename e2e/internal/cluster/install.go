@@ -6,6 +6,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -85,11 +86,11 @@ func installDebian(ctx context.Context, home folders) error {
 
 func buildPrograms(ctx context.Context, home folders, options Options) error {
 	log.Print("Building propeller and the training operator (some minutes, the first time)")
-	args := []string{"build", "-o", home.bin("") + "/"}
+	args := []string{"go", "build", "-o", home.bin("") + "/", "./cmd/flytepropeller", "./cmd/flyte-elastic"}
 	if options.Race {
-		args = append(args, "-race")
+		args = slices.Concat([]string{"CGO_ENABLED=1", "go", "build", "-race"}, args[2:])
 	}
-	if _, err := output(ctx, home.checkout, "go", append(args, "./cmd/...")...); err != nil {
+	if _, err := output(ctx, home.checkout, "env", args...); err != nil {
 		return err
 	}
 	module := filepath.Join(home.checkout, "boilerplate", "operator")
