@@ -37,7 +37,9 @@ func (p *plugin) Abort(ctx context.Context, task pluginscore.TaskExecutionContex
 // Finalize frees the task's machines, and leaves finished pods for their logs.
 func (p *plugin) Finalize(ctx context.Context, task pluginscore.TaskExecutionContext) error {
 	r := p.newRound(task)
-	defer p.watch.forget(r.key)
+	for _, key := range r.possibleKeys() {
+		defer p.watch.forget(key)
+	}
 	return r.forEachObject(ctx, func(m manager, object client.Object) error {
 		return errors.Join(r.stop(ctx, object), m.Finalize(ctx, r.managed()))
 	})
@@ -45,6 +47,9 @@ func (p *plugin) Finalize(ctx context.Context, task pluginscore.TaskExecutionCon
 
 // forEachObject goes by what exists and not by the state, which may not have been saved after the launch.
 func (r *round) forEachObject(ctx context.Context, do func(manager, client.Object) error) error {
+	if err := r.locate(ctx); err != nil {
+		return err
+	}
 	var errs []error
 	for _, shape := range r.shapes {
 		object, err := r.cluster.get(ctx, shape, r.key)

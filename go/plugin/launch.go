@@ -34,6 +34,10 @@ func (r *round) launch(ctx context.Context) (*assess.Verdict, error) {
 	case draft.Shape != plan.ShapePod && !installed:
 		return r.operatorMissing(), nil
 	}
+	r.key.Name = draft.Name(r.task.TaskExecutionMetadata())
+	if err := r.locate(ctx); err != nil {
+		return nil, err
+	}
 	if shape, err := r.launchedOtherwise(ctx, draft.Plan, installed); err != nil || shape != "" {
 		return r.submitted(shape, nil), err
 	}

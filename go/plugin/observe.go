@@ -24,6 +24,9 @@ func (r *round) observe(ctx context.Context) (*assess.Verdict, error) {
 	if !r.watch.synced() {
 		return nil, errStale
 	}
+	if err := r.locate(ctx); err != nil {
+		return nil, err
+	}
 	view := r.watch.view(r.key)
 	object, err := r.find(ctx, view)
 	if err != nil {

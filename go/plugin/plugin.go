@@ -110,14 +110,16 @@ type round struct {
 
 func (p *plugin) newRound(task pluginscore.TaskExecutionContext) *round {
 	execution := task.TaskExecutionMetadata()
-	return &round{plugin: p, task: task, key: types.NamespacedName{Namespace: execution.GetNamespace(), Name: build.Name(execution)}}
+	return &round{plugin: p, task: task, key: types.NamespacedName{Namespace: execution.GetNamespace(), Name: build.Names(execution)[0]}}
 }
 
 // Handle returns an error only for state that it cannot read or write. An error spends the whole workflow's
 // retries, so a failing API server or blob store makes the task wait instead.
 func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionContext) (pluginscore.Transition, error) {
 	r := p.newRound(task)
-	p.watch.follow(r.key, task.TaskExecutionMetadata().GetOwnerID())
+	for _, key := range r.possibleKeys() {
+		p.watch.follow(key, task.TaskExecutionMetadata().GetOwnerID())
+	}
 	if err := r.loadState(); err != nil {
 		return pluginscore.UnknownTransition, err
 	}

@@ -6,8 +6,10 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +17,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 )
 
 // intended lists every way in which our job may differ from the stock plugin's, by the path of the field.
@@ -126,6 +130,46 @@ func TestRenderShowsWhatIsCreated(t *testing.T) {
 			for path, change := range differences(t, draft.Object(task.Execution), created(t, "", name)) {
 				require.Regexp(t, ofTheExecution, path, change)
 			}
+		})
+	}
+}
+
+// An execution with this name gives its task's first attempt 50 characters, and Flyte's plugins make 54 of them.
+const longExecution = "a2345678901234567890-trainBigModelOnManynodes"
+
+func TestAJobIsFoundUnderEitherOfItsNames(t *testing.T) {
+	const stockName = "a2345678901234567890-train-big-model-on-manynodes-n0-0"
+	for name, c := range map[string]struct {
+		workers         int
+		launchedByStock bool
+		want            string
+	}{
+		"ten workers fit stock's name":    {10, false, "^" + stockName + "$"},
+		"eleven do not":                   {11, false, "^f[0-9a-f]{24}$"},
+		"eleven are in flight under that": {11, true, "^" + stockName + "$"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			template := fixtures.Template(t, elastic, fixtures.Custom(fmt.Sprintf("elasticConfig: {maxReplicas: %d}", c.workers)))
+			p := newPropeller(newFakeCluster(t).installOperator()).submit(workflows.Execution{Task: template})
+			p.workflow.Name = longExecution
+			if c.launchedByStock {
+				job := fixtures.Object(t, template)
+				job.SetName(stockName)
+				p.put(job)
+			}
+			jobs := p.firstEvent().list(plan.ShapePyTorchJob)
+			require.Len(t, jobs, 1)
+			require.Regexp(t, c.want, jobs[0].GetName())
+
+			p.start(jobs[0])
+			require.NoError(t, p.restart())
+			p.at(5)
+			require.Equal(t, core.TaskExecution_RUNNING, p.settle().last().GetPhase(), strings.Join(p.timeline(), "\n"))
+
+			require.NoError(t, p.restart())
+			p.round()
+			require.NoError(t, p.plugin.Abort(t.Context(), p.task))
+			require.Empty(t, p.list(plan.ShapePyTorchJob))
 		})
 	}
 }

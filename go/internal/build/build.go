@@ -3,7 +3,6 @@ package build
 
 import (
 	"context"
-	"crypto/sha256"
 	"fmt"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -12,7 +11,6 @@ import (
 	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/utils"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
@@ -67,30 +65,13 @@ func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg con
 func (d *Draft) Object(execution pluginscore.TaskExecutionMetadata) client.Object {
 	return render.Object(d.Plan, render.Setting{
 		Namespace:   execution.GetNamespace(),
-		Name:        Name(execution),
+		Name:        d.Name(execution),
 		Labels:      utils.UnionMaps(d.metadata.GetLabels(), execution.GetLabels()),
 		Annotations: utils.UnionMaps(d.metadata.GetAnnotations(), execution.GetAnnotations()),
 		Cluster:     k8sconfig.GetK8sPluginConfig(),
 		StorePod:    d.storePod,
 	})
 }
-
-// Name returns the name of an attempt's object. It is the name that Flyte's own plugins use wherever the operator
-// accepts that, so each finds the other's jobs.
-func Name(execution pluginscore.TaskExecutionMetadata) string {
-	name := execution.GetTaskExecutionID().GetGeneratedName()
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		name = utils.ConvertToDNS1123SubdomainCompatibleString(name)
-	}
-	if len(name) > maxNameLength || len(validation.IsDNS1035Label(name)) > 0 {
-		return fmt.Sprintf("f%.12x", sha256.Sum256([]byte(execution.GetTaskExecutionID().GetGeneratedName())))
-	}
-	return name
-}
-
-// maxNameLength leaves room for "-worker-0" in a 63-character name. Flyte generates at most 50 characters, but
-// converting one with capitals adds hyphens.
-const maxNameLength = 54
 
 // IsMapSubtask reports whether an ArrayNode runs the task.
 func IsMapSubtask(execution pluginscore.TaskExecutionMetadata) bool {

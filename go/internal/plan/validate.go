@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// maxPods bounds a job. It also keeps "<job>-worker-<i>" within 63 characters for Flyte's longest name, 50.
-const maxPods = 16384
+// MaxPods bounds a job. It also keeps "<job>-worker-<i>" within 63 characters for Flyte's longest name, 50.
+const MaxPods = 16384
 
 // readSize fills in the bounds that the template leaves out.
 func (f *findings) readSize(task *Task) Size {
@@ -44,14 +44,14 @@ func (f *findings) readSize(task *Task) Size {
 
 func (f *findings) checkPodCount(c choices) {
 	pods := int64(c.size.Workers)
-	if pods <= maxPods && c.size.Max <= maxPods {
+	if pods <= MaxPods && c.size.Max <= MaxPods {
 		pods = int64(c.finalSize().Workers)
 	}
 	if c.task.Leader != nil || c.needsStorePod() {
 		pods++
 	}
-	if pods > maxPods {
-		f.reject(c.task.Workers.countPath, c.size.Workers, "the job would have %d pods; the limit is %d", pods, maxPods)
+	if pods > MaxPods {
+		f.reject(c.task.Workers.countPath, c.size.Workers, "the job would have %d pods; the limit is %d", pods, MaxPods)
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
@@ -120,18 +119,6 @@ func TestLabelsReachTheJobAndItsPods(t *testing.T) {
 		require.Equal(t, map[string]string{"kueue.x-k8s.io/queue-name": "research", "team": "speech"}, labels)
 	}
 	require.Equal(t, "42", job.Annotations["example.com/cost-center"])
-}
-
-func TestDerivedNamesAreValid(t *testing.T) {
-	for _, generated := range []string{strings.Repeat("a", 50), "1st-n0-0", "run.v2-n0-0", "Run_One-N0-0"} {
-		t.Run(generated, func(t *testing.T) {
-			task := fixtures.Task(t, fixtures.Template(t, "elastic-2-to-4-gpu"))
-			task.Execution.Name = generated
-			name := build.Name(task.Execution)
-			require.Empty(t, validation.IsDNS1035Label(name+"-worker-16383"))
-			require.Equal(t, len(generated) == 50, name == generated)
-		})
-	}
 }
 
 func TestHorovodLauncherHoldsNoGPU(t *testing.T) {
