@@ -13,6 +13,9 @@ type choices struct {
 	size  Size
 	line  command.Line
 	place Place
+	// torchrun is what the task itself tells torchrun, and interpreter how the workers start Python.
+	torchrun    command.Torchrun
+	interpreter Interpreter
 }
 
 // torchElastic is true for a task with an ElasticConfig.
@@ -87,16 +90,28 @@ func (c choices) replacesWorkers() bool {
 	if c.retryPolicy != auto {
 		return c.retryPolicy != policyApplication
 	}
+	possible := c.cannotReplace() == "" && c.rendezvous != inFirstWorker
+	return c.hasWorkersToLose() && possible && !c.runsAsOnStock()
+}
+
+func (c choices) hasWorkersToLose() bool {
 	size := c.finalSize()
-	asked := size.Min < size.Max || c.spareCount() > 0 || c.horovodElastic()
-	return asked && c.cannotReplace() == "" && c.rendezvous != inFirstWorker
+	return size.Min < size.Max || c.spareCount() > 0 || c.horovodElastic()
+}
+
+// runsAsOnStock is true where only a range asks for workers to be replaced, and the task's command would defeat that.
+func (c choices) runsAsOnStock() bool {
+	if !c.torchElastic() || c.spareCount() > 0 || c.rendezvous != auto || c.rendezvousImage != "" {
+		return false
+	}
+	return c.settingAgainstRegrouping() != "" || c.storeLacksPython() && !c.torchrun.NamesRendezvous()
 }
 
 func (c choices) layout() Layout {
 	switch {
 	case !c.torchElastic():
 		return LayoutNone
-	case c.line.NamesRendezvous():
+	case c.torchrun.NamesRendezvous():
 		return LayoutOwn
 	case c.rendezvous == outside:
 		return LayoutOutside

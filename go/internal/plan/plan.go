@@ -104,6 +104,8 @@ type Torch struct {
 	Conf       map[string]string
 	StoreImage string
 	StartGate  bool
+	// Interpreter is how a store in the task's image starts Python.
+	Interpreter Interpreter
 }
 
 // Plan is a task with every decision taken.
@@ -135,6 +137,7 @@ func New(in Input) (*Plan, error) {
 		f.problems = append(f.problems, field.Invalid(field.NewPath("target"), field.OmitValueType{}, in.PodError.Error()))
 	} else {
 		c.line = command.Of(cmp.Or(in.Leader, in.Workers).Container())
+		c.torchrun, c.interpreter = command.TorchrunOf(in.Workers.Container()), findInterpreter(in.Workers)
 	}
 	c = f.fit(c, f.readSettings(in.Sources))
 	f.checkPodCount(c)
@@ -182,6 +185,7 @@ func (f *findings) planTorch(c choices) *Torch {
 		Port:             c.storePort,
 		Conf:             conf,
 		StoreImage:       c.rendezvousImage,
+		Interpreter:      c.interpreter,
 		StartGate:        c.layout() == LayoutFirstWorker && c.finalSize().Workers > 1 && ptr.Deref(c.startGate, true),
 	}
 }

@@ -56,7 +56,7 @@ func (f *findings) checkPodCount(c choices) {
 }
 
 func (f *findings) readBackend(c choices) string {
-	backend := cmp.Or(strings.ToLower(strings.TrimSpace(c.task.elastic.GetRdzvBackend())), string(kubeflowv1.BackendC10D))
+	backend := c.backend()
 	if layout := c.layout(); backend != string(kubeflowv1.BackendC10D) && layout != LayoutOutside && layout != LayoutOwn {
 		f.reject(elasticPath.Child("rdzvBackend"), c.task.elastic.GetRdzvBackend(),
 			"only c10d can run inside the job; set the option %s%s to the %s of your store", OptionPrefix, optRendezvous, outside)
@@ -126,6 +126,10 @@ func (f *findings) advise(c choices, workers *corev1.PodSpec) {
 	}
 	if c.shape() != ShapePod {
 		f.adviseOnNetwork(workers)
+	}
+	if !c.task.mpi {
+		f.adviseOnTorchrun(c)
+		f.adviseOnInterpreter(c)
 	}
 }
 

@@ -1,0 +1,125 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
+)
+
+// maxRestarts is the value that torch will use: the command's, if it shows one, or else the template's.
+func (c choices) maxRestarts() int64 {
+	if count, err := strconv.ParseInt(c.torchrun.Command[command.MaxRestarts].Value, 10, 64); err == nil {
+		return count
+	}
+	return int64(c.task.elastic.GetMaxRestarts())
+}
+
+// isolatingSetting returns the setting under which each pod looks for its peers on itself, or "".
+func (c choices) isolatingSetting() string {
+	if standalone, on := c.torchrun.Standalone(); on {
+		return standalone.Written
+	}
+	if endpoint := c.torchrun.Command[command.Endpoint]; endpoint.Loopback() {
+		return endpoint.Written
+	}
+	if master := c.torchrun.Command[command.MasterAddress]; master.Loopback() && !c.torchElastic() {
+		return master.Written
+	}
+	return ""
+}
+
+// settingAgainstRegrouping returns the task's own setting under which torchrun cannot outlive a worker, or "".
+func (c choices) settingAgainstRegrouping() string {
+	backend := c.torchrun.Command[command.Backend]
+	switch {
+	case !c.torchElastic():
+		return ""
+	case c.isolatingSetting() != "":
+		return c.isolatingSetting()
+	case backend.Value == "static":
+		return backend.Written
+	case c.maxRestarts() <= 0:
+		return c.torchrun.Command[command.MaxRestarts].Written
+	default:
+		return ""
+	}
+}
+
+// templateValue is what the job tells torchrun for one setting.
+type templateValue struct {
+	setting, field, value string
+}
+
+func (c choices) templateValues() []templateValue {
+	if !c.torchElastic() {
+		return []templateValue{{command.Nodes, "number of pods", fmt.Sprint(c.size.Workers + 1)}}
+	}
+	values := []templateValue{
+		{command.Nodes, "nnodes", fmt.Sprintf("%d:%d", c.size.Min, c.size.Max)},
+		{command.MaxRestarts, "max_restarts", fmt.Sprint(c.task.elastic.GetMaxRestarts())},
+	}
+	if count := c.task.elastic.GetNprocPerNode(); count > 0 {
+		values = append(values, templateValue{command.ProcessesPerNode, "nproc_per_node", fmt.Sprint(count)})
+	}
+	if c.layout() != LayoutOwn {
+		values = append(values, templateValue{command.Backend, "rdzv_backend", c.backend()})
+	}
+	return values
+}
+
+func (c choices) backend() string {
+	return cmp.Or(strings.ToLower(strings.TrimSpace(c.task.elastic.GetRdzvBackend())), string(kubeflowv1.BackendC10D))
+}
+
+// contradictedBy takes "2" and "2:2" for the same.
+func (v templateValue) contradictedBy(setting command.Setting) bool {
+	plain := func(value string) string {
+		if low, high, _ := strings.Cut(value, ":"); low == high {
+			return low
+		}
+		return value
+	}
+	return setting.Known() && plain(strings.TrimSpace(setting.Value)) != plain(v.value)
+}
+
+// adviseOnTorchrun only warns, since the stock plugin runs such tasks, and some of them work.
+func (f *findings) adviseOnTorchrun(c choices) {
+	for _, v := range c.templateValues() {
+		if own := c.torchrun.Command[v.setting]; v.contradictedBy(own) {
+			f.warn("the command's %s overrides the template's %s, %s, by which the job is planned; remove it or make them agree", own.Written, v.field, v.value)
+		}
+		if own := c.torchrun.Container[v.setting]; v.contradictedBy(own) {
+			f.warn("the variable %s has no effect, because the job sets it from the template's %s, %s", own.Written, v.field, v.value)
+		}
+	}
+	if own, set := c.torchrun.Container[command.Endpoint]; set && c.torchElastic() {
+		f.warn("the variable %s has no effect, because the job sets it; the option %s%s names a store of your own", own.Written, OptionPrefix, optRendezvous)
+	}
+	if own, set := c.torchrun.Command[command.Conf]; set && len(c.rendezvousConf) > 0 {
+		f.warn("the command's %s replaces all of %s", own.Written, optRendezvousConf)
+	}
+	if own := c.torchrun.Command[command.RunID]; own.Known() && c.layout() == LayoutOutside {
+		f.warn("the command's %s gives all attempts one run id, so the store at %s can serve only one of them", own.Written, c.storeHost)
+	}
+	if !c.oneNode() {
+		f.adviseOnMeeting(c)
+	}
+}
+
+// adviseOnMeeting warns about settings under which several pods do not form one group.
+func (f *findings) adviseOnMeeting(c choices) {
+	if setting := c.isolatingSetting(); setting != "" {
+		f.warn("with %s each pod looks for its peers on itself, so they never train together; remove it", setting)
+	}
+	if endpoint := c.torchrun.Command[command.Endpoint]; c.torchElastic() && c.layout() == LayoutOwn && strings.Contains(endpoint.Value, "MASTER_ADDR") {
+		f.warn("the command's %s needs MASTER_ADDR, which an elastic job does not set; remove it", endpoint.Written)
+	}
+	if rank := c.torchrun.Command[command.NodeRank]; rank.Known() && !c.torchElastic() {
+		f.warn("the command's %s gives every pod the same rank; remove it", rank.Written)
+	}
+}
