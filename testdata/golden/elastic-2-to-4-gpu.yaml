@@ -30,6 +30,7 @@ spec:
         metadata:
           annotations:
             cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+            karpenter.sh/do-not-disrupt: "true"
         spec:
           automountServiceAccountToken: false
           containers:

@@ -101,7 +101,7 @@ spec:
             - python3
             - -c
             - |
-              """Wait until the first worker is up: gate.py HOST PORT."""
+              """Wait until the first worker is up: gate.py HOST PORT, with this pod's name in _F_WN."""
 
               import os
               import signal
@@ -125,16 +125,36 @@ spec:
 
 
               signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-              if os.environ["POD_NAME"] != sys.argv[1]:
+              if os.environ["_F_WN"] != sys.argv[1]:
                   print("waiting for", sys.argv[1], flush=True)
                   wait_for(sys.argv[1], int(sys.argv[2]))
             - execution-n0-0-worker-0
             - "23456"
             env:
-            - name: POD_NAME
+            - name: FLYTE_INTERNAL_EXECUTION_ID
+              value: execution
+            - name: FLYTE_INTERNAL_EXECUTION_PROJECT
+              value: p
+            - name: FLYTE_INTERNAL_EXECUTION_DOMAIN
+              value: d
+            - name: FLYTE_ATTEMPT_NUMBER
+              value: "0"
+            - name: FLYTE_INTERNAL_TASK_PROJECT
+              value: p
+            - name: FLYTE_INTERNAL_TASK_DOMAIN
+              value: d
+            - name: FLYTE_INTERNAL_TASK_NAME
+              value: train.elastic_secrets
+            - name: FLYTE_INTERNAL_TASK_VERSION
+              value: "1"
+            - name: _F_DES
+              value: Earliest
+            - name: _F_WN
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: TORCH_DISABLE_SHARE_RDZV_TCP_STORE
+              value: "1"
             image: registry.example.com/train:1
             name: start-gate
             resources:
@@ -145,6 +165,9 @@ spec:
                 cpu: "1"
                 memory: 1Gi
             terminationMessagePolicy: FallbackToLogsOnError
+            volumeMounts:
+            - mountPath: /dev/shm
+              name: shm
           restartPolicy: Never
           volumes:
           - emptyDir:

@@ -32,43 +32,11 @@ func (l Line) Horovodrun() bool {
 	return l.mentions("horovodrun")
 }
 
-// NamesRendezvous reports whether torchrun's flags choose a rendezvous other than the one that the operator announces.
-func (l Line) NamesRendezvous() bool {
-	words := l.words()
-	for i, word := range words {
-		flag, value, joined := strings.Cut(word, "=")
-		if !joined && i+1 < len(words) {
-			value = words[i+1]
-		}
-		switch flag {
-		case "--standalone":
-			return true
-		case "--rdzv-endpoint", "--rdzv_endpoint":
-			return !strings.Contains(value, "PET_RDZV_ENDPOINT")
-		}
-	}
-	return false
-}
-
 // Index returns the position of the first argument that is one of the programs, or -1.
 func (l Line) Index(programs ...string) int {
 	return slices.IndexFunc(l, func(arg string) bool {
 		return !strings.ContainsAny(arg, " \t\n") && slices.Contains(programs, path.Base(arg))
 	})
-}
-
-// Python returns a command line that starts the task's Python interpreter, with any wrapper that stands before the
-// launcher, such as "conda run". It returns nil if the line shows no Python launcher.
-func (l Line) Python() Line {
-	i := l.Index("pyflyte-fast-execute", "pyflyte-execute", "pyflyte-map-execute", "torchrun", "python", "python3")
-	if i < 0 || slices.Contains(l[:i], "-c") {
-		return nil
-	}
-	interpreter := l[i]
-	if directory, program := path.Split(interpreter); program != "python" {
-		interpreter = directory + "python3"
-	}
-	return append(slices.Clone(l[:i]), interpreter)
 }
 
 func (l Line) mentions(programs ...string) bool {

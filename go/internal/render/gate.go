@@ -6,19 +6,22 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
 )
 
 //go:embed gate.py
 var gateScript string
 
 // addStartGate holds the other workers until worker-0 is up. They would otherwise give up on its store after 60 s.
+// The gate has the task's variables and mounts, since the interpreter may depend on any of them.
 func (r renderer) addStartGate(workers *taskPod) {
-	task := workers.Container()
-	gate := pythonContainer("start-gate", task, gateScript, r.Name+"-worker-0", strconv.Itoa(storePort))
-	gate.Env = append(gate.Env, podNameEnv("POD_NAME"))
-	if command.Of(task).Python() == nil {
+	task := workers.Container().DeepCopy()
+	python := r.Torch.Interpreter.Python
+	if python != nil && python.InShell() {
+		python = nil // any Python will do, so the task's script need not run twice
+	}
+	gate := pythonContainer("start-gate", task, python, gateScript, r.Name+"-worker-0", strconv.Itoa(storePort))
+	gate.Env, gate.EnvFrom, gate.VolumeMounts = task.Env, task.EnvFrom, task.VolumeMounts
+	if python == nil {
 		// Nothing says that this image has python3 on its path, and the gate must not be what fails the task.
 		gate.Command = []string{"sh", "-c", `command -v python3 >/dev/null || exit 0; exec python3 "$@"`, "sh"}
 	}

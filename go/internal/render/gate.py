@@ -1,4 +1,4 @@
-"""Wait until the first worker is up: gate.py HOST PORT."""
+"""Wait until the first worker is up: gate.py HOST PORT, with this pod's name in _F_WN."""
 
 import os
 import signal
@@ -22,6 +22,6 @@ def wait_for(host: str, port: int) -> None:
 
 
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
-if os.environ["POD_NAME"] != sys.argv[1]:
+if os.environ["_F_WN"] != sys.argv[1]:
     print("waiting for", sys.argv[1], flush=True)
     wait_for(sys.argv[1], int(sys.argv[2]))

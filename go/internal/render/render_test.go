@@ -99,7 +99,9 @@ func TestStoreStartsPythonAsTheTaskDoes(t *testing.T) {
 		{"conda run -n ml", "torchrun train.py", "conda run -n ml python3", ""},
 		{"python", "-m torch.distributed.run train.py", "python", ""},
 		{"", "train.py", "python3", ""},
-		{"bash -c", "torchrun", "python3", ""},
+		{"", "conda run -n deepspeed accelerate launch train.py", "", "conda run -n deepspeed python3"},
+		{"uv run --python python3.12", "-m torch.distributed.run train.py", "uv run --python python3.12 python3", ""},
+		{"/venv/bin/python3.11", "-m torch.distributed.run train.py", "/venv/bin/python3.11", ""},
 	} {
 		t.Run(c.command+" "+c.args, func(t *testing.T) {
 			_, store, _ := pytorchJob(t, fixtures.Template(t, "torchrun-container", replaced, fixtures.Command(strings.Fields(c.command), strings.Fields(c.args))), config.Config{})
