@@ -47,6 +47,8 @@ func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg con
 	in.Workers, in.PodError = basePod(ctx, watched, in.Task.Workers)
 	if in.PodError == nil {
 		in.Sources.PodTemplate = in.Workers.Template.Annotations
+		in.Labels = utils.UnionMaps(k8sconfig.GetK8sPluginConfig().DefaultLabels, in.Workers.Template.Labels,
+			template.GetMetadata().GetMetadata().GetLabels(), execution.GetLabels())
 		if in.Task.Leader != nil {
 			in.Leader, in.PodError = basePod(ctx, watched, *in.Task.Leader)
 		}

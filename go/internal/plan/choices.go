@@ -16,6 +16,8 @@ type choices struct {
 	// torchrun is what the task itself tells torchrun, and interpreter how the workers start Python.
 	torchrun    command.Torchrun
 	interpreter Interpreter
+	// kueueQueue is the value of the task's Kueue label.
+	kueueQueue string
 }
 
 // torchElastic is true for a task with an ElasticConfig.
@@ -34,13 +36,15 @@ func (c choices) oneNode() bool {
 	return !c.task.mpi && c.size.Workers == 0
 }
 
+func (c choices) queued() bool { return c.queue != "" || c.kueueQueue != "" }
+
 func (c choices) shape() Shape {
 	switch {
 	case c.task.mpi:
 		return ShapeMPIJob
 	case !c.oneNode() || c.singleNode == asJob:
 		return ShapePyTorchJob
-	case c.singleNode == asPod || !c.place.OperatorInstalled || c.torchElastic() && c.queue == "":
+	case c.singleNode == asPod || !c.place.OperatorInstalled || c.torchElastic() && !c.queued():
 		return ShapePod
 	default:
 		return ShapePyTorchJob

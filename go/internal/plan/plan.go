@@ -15,6 +15,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
 )
 
+// kueueLabel names the Kueue queue of the object that carries it.
+const kueueLabel = "kueue.x-k8s.io/queue-name"
+
 // Shape is the kind of object that runs a task.
 type Shape string
 
@@ -74,6 +77,8 @@ type Input struct {
 	Task    Task
 	Sources Sources
 	Place   Place
+	// Labels are the cluster's defaults, the pod template's, the task's and the execution's.
+	Labels map[string]string
 	// Leader and Workers are the base pods of the task's replicas. PodError says why they could not be built.
 	Leader, Workers *BasePod
 	PodError        error
@@ -132,7 +137,7 @@ type Plan struct {
 func New(in Input) (*Plan, error) {
 	task := &in.Task
 	f := findings{problems: slices.Clone(task.problems), warnings: slices.Clone(task.warnings)}
-	c := choices{task: task, size: f.readSize(task), place: in.Place}
+	c := choices{task: task, size: f.readSize(task), place: in.Place, kueueQueue: in.Labels[kueueLabel]}
 	if in.PodError != nil {
 		f.problems = append(f.problems, field.Invalid(field.NewPath("target"), field.OmitValueType{}, in.PodError.Error()))
 	} else {

@@ -124,6 +124,9 @@ func (f *findings) advise(c choices, workers *corev1.PodSpec) {
 	if c.shape() == ShapePod && c.queue != "" {
 		f.warn("%s is not applied, because the cluster has no training operator", optQueue)
 	}
+	if c.shape() == ShapePod && c.kueueQueue != "" {
+		f.warn("the task runs as a single Pod, so its label %s counts only if Kueue's pod integration is on", kueueLabel)
+	}
 	if c.shape() != ShapePod {
 		f.adviseOnNetwork(workers)
 	}
