@@ -103,6 +103,10 @@ spec:
                 memory: 1Gi
             terminationMessagePolicy: FallbackToLogsOnError
           restartPolicy: Never
+          tolerations:
+          - effect: NoSchedule
+            key: nvidia.com/gpu
+            operator: Exists
     Worker:
       replicas: 4
       restartPolicy: ExitCode

@@ -21,17 +21,20 @@ type Horovod struct {
 	Cooldown [2]int
 	// Line replaces the launcher's command line. It is nil for a launcher that calls horovod.run.
 	Line command.Line
+	// SmallLauncher marks a launcher that the task has not sized, which would otherwise be as large as a worker.
+	SmallLauncher bool
 }
 
-func planHorovod(line command.Line, p *Plan) *Horovod {
+func planHorovod(c choices, p *Plan) *Horovod {
 	h := &Horovod{
 		MinProcesses: int64(p.Size.Min) * int64(p.Slots),
 		MaxProcesses: int64(p.Size.Max) * int64(p.Slots),
 		// A loss resets the world twice: as the worker goes, and as its replacement joins. Late starters reset it once.
-		ResetLimit: 2*int64(p.Terms.MaxReplacements) + int64(p.Size.Workers),
-		Cooldown:   [2]int{5, 60},
+		ResetLimit:    2*int64(p.Terms.MaxReplacements) + int64(p.Size.Workers),
+		Cooldown:      [2]int{5, 60},
+		SmallLauncher: c.task.Leader.Resources == nil,
 	}
-	run, _ := parseHorovodrun(line) // fitMinWorkers has seen it parse
+	run, _ := parseHorovodrun(c.line) // fitMinWorkers has seen it parse
 	if run == nil {
 		return h
 	}

@@ -167,7 +167,7 @@ func New(in Input) (*Plan, error) {
 	}
 	p.Terms = newTerms(c, cmp.Or(in.Leader, in.Workers).Primary)
 	if c.horovodElastic() {
-		p.Horovod = planHorovod(c.line, p)
+		p.Horovod = planHorovod(c, p)
 	}
 	return p, nil
 }

@@ -2,13 +2,10 @@ package render
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
@@ -64,12 +61,5 @@ func (r renderer) makeElastic(launcher *taskPod) {
 		kept := min(len(container.Command), line.Index("horovodrun")+1)
 		container.Command, container.Args = container.Command[:kept], slices.Clone(line[kept:])
 	}
-	// The operator offers a launcher with a GPU to Horovod as one more host.
-	isGPU := func(name corev1.ResourceName, _ resource.Quantity) bool {
-		return name == r.Cluster.GpuResourceName || strings.Contains(string(name), "gpu") || strings.HasPrefix(string(name), "nvidia.com/")
-	}
-	for _, each := range launcher.Template.Spec.Containers {
-		maps.DeleteFunc(each.Resources.Requests, isGPU)
-		maps.DeleteFunc(each.Resources.Limits, isGPU)
-	}
+	r.lighten(launcher)
 }
