@@ -131,6 +131,9 @@ type Plan struct {
 	SingleNode bool
 	Terms      terms.Terms
 	Warnings   []string
+
+	whyNotSurviving string
+	lossesOutlived  int64
 }
 
 // New plans a task. Its error is an *InvalidError.
@@ -166,6 +169,7 @@ func New(in Input) (*Plan, error) {
 		p.Leader = &Role{Pod: in.Leader, Restart: task.Leader.Restart}
 	}
 	p.Terms = newTerms(c, cmp.Or(in.Leader, in.Workers).Primary)
+	p.whyNotSurviving, p.lossesOutlived = whyNotSurviving(c), lossesOutlived(c, p.Terms.MaxReplacements)
 	if c.horovodElastic() {
 		p.Horovod = planHorovod(c, p)
 	}

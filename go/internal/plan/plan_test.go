@@ -325,6 +325,7 @@ func TestSharedSettingsNeverFailATask(t *testing.T) {
 		require.False(r, p.Shape == plan.ShapePod && (p.Terms.Replace || p.Terms.Store || p.Size.Workers > 1))
 		require.False(r, p.Terms.Replace && p.Terms.FirstWorkerHosts)
 		require.False(r, p.Size.Workers > p.Size.Max && !p.Terms.Replace)
+		require.Equal(r, p.Terms.Replace && p.Terms.MaxReplacements > 0, strings.HasPrefix(p.Survives(), "The task outlives"), p.Survives())
 
 		for name, value := range settings() {
 			g.edits = append(g.edits, fixtures.Options(name+"="+value))
