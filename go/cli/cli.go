@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -16,8 +17,12 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/internal/version"
 )
 
+// softMemoryLimit keeps garbage from doubling the memory that the largest files take. A lower GOMEMLIMIT wins.
+const softMemoryLimit = 1 << 30
+
 // Run runs the command, and returns its exit code: 1 for a bad task or a job that cannot be read, 2 for bad usage.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), softMemoryLimit))
 	root := &cobra.Command{
 		Use:           "flyte-elastic",
 		Short:         "See what the elastic plugin makes of a task, and why a job is in its phase",

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -71,6 +72,11 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 			require.Contains(t, got.stderr, "--help")
 		})
 	}
+}
+
+func TestGarbageIsCollectedBeforeMemoryRunsOut(t *testing.T) {
+	run(t, "", "version")
+	require.LessOrEqual(t, debug.SetMemoryLimit(-1), int64(1<<30))
 }
 
 func TestVersion(t *testing.T) {

@@ -68,9 +68,9 @@ func TestABadFileIsNamedWithItsCause(t *testing.T) {
 		"not a task template":      "name: shopping list",
 		"holds 2 tasks":            "type: pytorch\n---\ntype: mpi",
 		"taskTypeVersion":          "{type: pytorch, taskTypeVersion: one}",
-		"limit of 16 MiB":          strings.Repeat(" ", 16<<20+1),
+		"limit of 8 MiB":           strings.Repeat(" ", 8<<20+1),
 		"larger than the limit":    bomb,
-		"more than 100 levels":     strings.Repeat("[", 1<<20),
+		"more than 100 levels":     strings.Repeat("[", 50_000),
 		"custom.elasticConfig.min": "{type: pytorch, taskTypeVersion: 1, container: {image: a}, custom: {elasticConfig: {minReplicas: 3, maxReplicas: 2}}}",
 		"python-task":              string(fixtures.Read(t, "testdata", "templates", "elastic-1-int.json")),
 	} {

@@ -8,11 +8,11 @@ import (
 
 // Config reads propeller's configuration, and returns its plugins section as a document that Flyte's loader takes.
 func Config(reader io.Reader) ([]byte, error) {
-	content, err := readAtMost(reader, MaxConfigBytes)
+	content, err := configLimit.read(reader)
 	if err != nil {
 		return nil, err
 	}
-	values, err := documents(content, MaxConfigBytes)
+	values, err := documents(content, configLimit)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,11 +27,11 @@ type Dump struct {
 
 // ReadDump reads a list, a single object, or several of either. It passes over other kinds.
 func ReadDump(reader io.Reader) (*Dump, error) {
-	content, err := readAtMost(reader, MaxDumpBytes)
+	content, err := dumpLimit.read(reader)
 	if err != nil {
 		return nil, err
 	}
-	values, err := documents(content, MaxDumpBytes)
+	values, err := documents(content, dumpLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -70,17 +71,24 @@ func (d *Dump) add(value any) error {
 	default:
 		return nil
 	}
-	text, err := json.Marshal(object)
-	if err == nil {
-		err = json.Unmarshal(text, target)
-	}
-	if err != nil {
+	if err := convert(object, target); err != nil {
 		name, _, _ := unstructured.NestedString(object, "metadata", "name")
 		return fmt.Errorf("%s %s: %w", kind, name, err)
 	}
 	d.noteTimes("", object)
 	d.keep(target)
 	return nil
+}
+
+// convert goes by way of JSON, without the escapes for HTML, which can make text six times as long.
+func convert(object map[string]any, target metav1.Object) error {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(object); err != nil {
+		return err
+	}
+	return json.Unmarshal(text.Bytes(), target)
 }
 
 func (d *Dump) keep(object metav1.Object) {

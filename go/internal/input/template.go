@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/admin"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/lenient"
@@ -15,14 +13,14 @@ import (
 
 // Template reads one task: a bare template, a TaskSpec or a registered task, as JSON, YAML or binary protobuf.
 func Template(reader io.Reader) (template *core.TaskTemplate, warnings []string, err error) {
-	content, err := readAtMost(reader, MaxTemplateBytes)
+	content, err := taskLimit.read(reader)
 	if err != nil {
 		return nil, nil, err
 	}
 	if template := binaryTemplate(content); template != nil {
-		return template, nil, nil
+		return template, nil, newBudget(taskLimit).spend(protoEntries(template.ProtoReflect()), 0)
 	}
-	values, err := documents(content, MaxTemplateBytes)
+	values, err := documents(content, taskLimit)
 	if errors.Is(err, errNotText) {
 		err = fmt.Errorf("%w, and not a task in binary protobuf either", err)
 	}
@@ -59,21 +57,4 @@ func unwrap(value any) any {
 		}
 	}
 	return value
-}
-
-// binaryTemplate returns nil unless the content is one of the three messages. Protobuf does not say which it is,
-// but only the right one yields a task with something to run.
-func binaryTemplate(content []byte) *core.TaskTemplate {
-	template, spec, task := &core.TaskTemplate{}, &admin.TaskSpec{}, &admin.Task{}
-	for _, message := range []proto.Message{template, spec, task} {
-		if (proto.UnmarshalOptions{RecursionLimit: 3 * maxDepth}).Unmarshal(content, message) != nil {
-			proto.Reset(message)
-		}
-	}
-	for _, found := range []*core.TaskTemplate{spec.GetTemplate(), task.GetClosure().GetCompiledTask().GetTemplate(), template} {
-		if found.GetType() != "" && found.GetTarget() != nil {
-			return found
-		}
-	}
-	return nil
 }

@@ -5,110 +5,101 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
-	"time"
+	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// parseYAML converts the library's nodes itself, because the library takes quadratic time over a map's keys.
-func parseYAML(text []byte, limit int) ([]any, error) {
+var errNotYAML = errors.New("it is not valid YAML")
+
+func parseYAML(text []byte, limit limit) ([]any, error) {
+	if yamlEntries(text) > limit.entries {
+		return nil, limit.errTooManyEntries()
+	}
 	var values []any
-	budget := &budget{limit: limit, left: 2 * limit}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder, budget := yaml.NewDecoder(bytes.NewReader(text)), newBudget(limit); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return values, nil
 		} else if err != nil {
-			return nil, fmt.Errorf("it is not valid YAML: %w", err)
+			return nil, syntaxError(err)
 		}
-		content, err := budget.list(document.Content, 0)
+		value, err := decode(&document, budget)
 		if err != nil {
 			return nil, err
 		}
-		values = append(values, content...)
+		values = append(values, value)
 	}
 }
 
-// budget stops a small file from growing large through its aliases.
-type budget struct{ limit, left int }
-
-// value returns the node with only the types that JSON has.
-func (b *budget) value(node *yaml.Node, depth int) (any, error) {
-	b.left -= len(node.Value) + 1
-	switch {
-	case depth > maxDepth:
-		return nil, errTooDeep
-	case b.left < 0:
-		return nil, errTooLarge(b.limit)
-	case node.Kind == yaml.AliasNode:
-		return b.value(node.Alias, depth+1)
-	case node.Kind == yaml.SequenceNode:
-		return b.list(node.Content, depth+1)
-	case node.Kind == yaml.MappingNode:
-		return b.object(node.Content, depth+1)
-	default:
-		return scalar(node)
-	}
-}
-
-func (b *budget) list(nodes []*yaml.Node, depth int) (items []any, err error) {
-	items = make([]any, len(nodes))
-	for i, node := range nodes {
-		if items[i], err = b.value(node, depth); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
-}
-
-// object takes keys and values in turn.
-func (b *budget) object(nodes []*yaml.Node, depth int) (map[string]any, error) {
-	items, err := b.list(nodes, depth)
-	if err != nil {
+func decode(document *yaml.Node, budget *budget) (value any, err error) {
+	if err := prepareMaps(document); err != nil {
 		return nil, err
 	}
-	object := make(map[string]any, len(items)/2)
-	for i := 0; i < len(items); i += 2 {
-		key := fmt.Sprint(items[i])
-		if _, repeated := object[key]; repeated {
-			return nil, fmt.Errorf("%w: %q, on line %d", errRepeatedKey, key, nodes[i].Line)
-		}
-		object[key] = items[i+1]
+	if err := document.Decode(&value); err != nil {
+		return nil, fmt.Errorf("%w: %w", errNotYAML, err)
 	}
-	inherited := object["<<"]
-	delete(object, "<<")
-	merge(object, inherited)
-	return object, nil
+	return budget.plain(value, 0)
 }
 
-// merge adds the keys that an object lacks, from a map or a list of maps.
-func merge(object map[string]any, inherited any) {
-	switch inherited := inherited.(type) {
-	case []any:
-		for _, each := range inherited {
-			merge(object, each)
-		}
-	case map[string]any:
-		for key, value := range inherited {
-			if _, own := object[key]; !own {
-				object[key] = value
-			}
+// prepareMaps keeps decoding linear. The library looks for repeats by comparing every key of a map with every other,
+// so it is given a large map as a merge of small ones.
+func prepareMaps(node *yaml.Node) error {
+	for _, child := range node.Content {
+		if err := prepareMaps(child); err != nil {
+			return err
 		}
 	}
+	if node.Kind != yaml.MappingNode {
+		return nil
+	}
+	if err := checkUniqueKeys(node); err != nil {
+		return err
+	}
+	if len(node.Content) > 2*smallMapKeys {
+		node.Content = asMergeOfSmallMaps(node.Content)
+	}
+	return nil
 }
 
-func scalar(node *yaml.Node) (value any, err error) {
-	if err := node.Decode(&value); err != nil {
-		return nil, fmt.Errorf("it is not valid YAML: line %d: %w", node.Line, err)
+const (
+	smallMapKeys = 64
+	mergeTag     = "!!merge"
+)
+
+func checkUniqueKeys(mapping *yaml.Node) error {
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key := pair[0]
+		if seen[key.Value] {
+			return fmt.Errorf("%w: %q, on line %d", errRepeatedKey, key.Value, key.Line)
+		}
+		seen[key.Value] = true
 	}
-	switch value := value.(type) {
-	case time.Time:
-		return value.Format(time.RFC3339Nano), nil
-	case float64:
-		if math.IsInf(value, 0) || math.IsNaN(value) {
-			return fmt.Sprint(value), nil
+	return nil
+}
+
+// asMergeOfSmallMaps takes and returns keys and values in turn. What the map itself inherits goes last, and so yields.
+func asMergeOfSmallMaps(content []*yaml.Node) []*yaml.Node {
+	var own, inherited []*yaml.Node
+	for pair := range slices.Chunk(content, 2) {
+		if pair[0].Tag == mergeTag {
+			inherited = pair
+		} else {
+			own = append(own, pair...)
 		}
 	}
-	return value, nil
+	parts := &yaml.Node{Kind: yaml.SequenceNode}
+	for part := range slices.Chunk(append(own, inherited...), 2*smallMapKeys) {
+		parts.Content = append(parts.Content, &yaml.Node{Kind: yaml.MappingNode, Content: part})
+	}
+	return []*yaml.Node{{Kind: yaml.ScalarNode, Tag: mergeTag, Value: "<<"}, parts}
+}
+
+func syntaxError(err error) error {
+	if strings.Contains(err.Error(), "exceeded max depth") {
+		return errTooDeep
+	}
+	return fmt.Errorf("%w: %w", errNotYAML, err)
 }
