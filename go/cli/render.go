@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"strings"
 
@@ -34,8 +36,8 @@ func renderCommand() *cobra.Command {
 		Use:   "render [--config FILE] [--set NAME=VALUE]... [-o yaml|json] FILE|-",
 		Short: "Print the object that propeller would create for a task",
 		Long: "Print the object that propeller would create for a task. It needs no cluster.\n\n" +
-			"FILE is a task template, a TaskSpec from 'pyflyte package', or the output of 'flytectl get task',\n" +
-			"as JSON, YAML or binary protobuf.\n\nOptions: " + strings.Join(plan.OptionNames(), ", "),
+			"FILE is the tarball from 'pyflyte package', of which every distributed task is printed. Or it is one task:\n" +
+			"a template, a TaskSpec or the output of 'flytectl get task', as JSON, YAML or binary protobuf.\n\nOptions: " + strings.Join(plan.OptionNames(), ", "),
 		Args:                  cobra.ExactArgs(1),
 		DisableFlagsInUseLine: true,
 		RunE:                  func(command *cobra.Command, args []string) error { return flags.run(command, args[0]) },
@@ -59,13 +61,8 @@ func (f *renderFlags) run(command *cobra.Command, path string) error {
 	if err != nil {
 		return err
 	}
-	template, warnings, err := input.Template(file)
-	warn(command, warnings...)
-	if err = errors.Join(err, file.Close()); err == nil {
-		annotate(template, annotations)
-		err = f.print(command, template, cfg)
-	}
-	if err != nil {
+	r := renderer{command: command, format: f.format, config: cfg, annotations: annotations}
+	if err := errors.Join(r.printFile(file), file.Close()); err != nil {
 		return failure{fmt.Errorf("%s: %w", name, err)}
 	}
 	return nil
@@ -94,31 +91,80 @@ func annotate(template *core.TaskTemplate, annotations map[string]string) {
 	template.Metadata.Metadata = &core.K8SObjectMetadata{Labels: own.GetLabels(), Annotations: merged}
 }
 
-func (f *renderFlags) print(command *cobra.Command, template *core.TaskTemplate, cfg config.Config) error {
+// renderer prints tasks as the objects that would run them.
+type renderer struct {
+	command     *cobra.Command
+	format      string
+	config      config.Config
+	annotations map[string]string
+}
+
+func (r renderer) printFile(file io.Reader) error {
+	reader := bufio.NewReader(file)
+	if input.IsPackage(reader) {
+		return r.printPackage(reader)
+	}
+	template, warnings, err := input.Template(reader)
+	warn(r.command, warnings...)
+	if err != nil {
+		return err
+	}
+	object, warnings, err := r.object(template)
+	warn(r.command, warnings...)
+	if err != nil {
+		return err
+	}
+	return r.print("", object)
+}
+
+// printPackage goes on after a bad task, so that one run shows every fault.
+func (r renderer) printPackage(reader io.Reader) error {
+	templates, err := input.Package(reader)
+	if err != nil {
+		return err
+	}
+	var faults []error
+	for _, template := range templates {
+		task := assess.Reason("task " + template.GetId().GetName())
+		object, warnings, err := r.object(template)
+		for _, warning := range warnings {
+			warn(r.command, task+": "+warning)
+		}
+		if err != nil {
+			faults = append(faults, fmt.Errorf("%s: %w", task, err))
+		} else if err := r.print("---\n# "+task+"\n", object); err != nil {
+			return err
+		}
+	}
+	return errors.Join(faults...)
+}
+
+func (r renderer) object(template *core.TaskTemplate) (object map[string]any, warnings []string, err error) {
+	annotate(template, r.annotations)
 	if name := template.GetMetadata().GetPodTemplateName(); name != "" {
-		warn(command, "PodTemplate "+name+" lives in the cluster, and is not applied here")
+		warnings = append(warnings, "PodTemplate "+name+" lives in the cluster, and is not applied here")
 		flytek8s.DefaultPodTemplateStore.Store(&corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: offline.Namespace, Name: name}})
 	}
 	task, err := offline.NewTask(template)
 	if err != nil {
-		return err
+		return nil, warnings, err
 	}
-	draft, err := build.Prepare(command.Context(), task, cfg, true)
+	draft, err := build.Prepare(r.command.Context(), task, r.config, true)
 	if err != nil {
-		return fmt.Errorf("%s: %w", assess.InvalidSpec, err)
+		return nil, warnings, fmt.Errorf("%s: %w", assess.InvalidSpec, err)
 	}
-	warn(command, draft.Warnings...)
-	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
-	if err != nil {
-		return err
-	}
+	object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
 	delete(object, "status")
-	if f.format == "json" {
-		return printJSON(command, object)
+	return object, append(warnings, draft.Warnings...), err
+}
+
+func (r renderer) print(yamlHeading string, object map[string]any) error {
+	if r.format == "json" {
+		return printJSON(r.command, object)
 	}
 	text, err := yaml.Marshal(object)
 	if err == nil {
-		_, err = command.OutOrStdout().Write(text)
+		_, err = fmt.Fprintf(r.command.OutOrStdout(), "%s%s", yamlHeading, text)
 	}
 	return err
 }
