@@ -62,7 +62,7 @@ func TestBadUsageExitsWithTwo(t *testing.T) {
 		{"render", "--set", "spares", "-"},
 		{"render", "no-such-file"},
 		{"render", "--config", "no-such-file", "-"},
-		{"explain"},
+		{"explain", "a", "b"},
 		{"explain", "-o", "yaml", "job"},
 	} {
 		t.Run(fmt.Sprint(args), func(t *testing.T) {

@@ -78,10 +78,8 @@ func TestExplainDoesNotGuessAtResultFiles(t *testing.T) {
 }
 
 func TestABadDump(t *testing.T) {
-	job := "{kind: PyTorchJob, metadata: {name: %s}}"
 	for cause, content := range map[string]string{
 		"it has no job":                   "{kind: List, items: [{kind: Pod}]}",
-		"name one of a, b":                fmt.Sprintf(job+"\n---\n"+job, "a", "b"),
 		"without a kind":                  "NAME   READY   STATUS",
 		"spec.pytorchReplicaSpecs":        "{kind: PyTorchJob, spec: {pytorchReplicaSpecs: 3}}",
 		"annotation status.flyte-elastic": "{kind: PyTorchJob, metadata: {annotations: {status.flyte-elastic/terms: x}}}",

@@ -10,13 +10,13 @@ import (
 )
 
 // answersOrRefuses holds for any input: a result on standard output, or else an error that names the input.
+// A file of several jobs or tasks may give both.
 func answersOrRefuses(t *testing.T, got result) {
 	if got.code == 0 {
 		require.NotEmpty(t, got.stdout)
 		return
 	}
 	require.Equal(t, 1, got.code)
-	require.Empty(t, got.stdout)
 	require.Contains(t, got.stderr, "standard input: ")
 }
 

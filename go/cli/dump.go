@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+)
+
+// dumpStore has a dump's pods and events by their job, so that a list of jobs takes linear time.
+type dumpStore struct {
+	jobs   []metav1.Object
+	pods   map[jobID][]*corev1.Pod
+	events map[types.UID][]corev1.Event
+	latest time.Time
+}
+
+type jobID struct {
+	name string
+	uid  types.UID
+}
+
+func newDumpStore(dump *input.Dump) *dumpStore {
+	d := &dumpStore{jobs: dump.Jobs, pods: map[jobID][]*corev1.Pod{}, events: map[types.UID][]corev1.Event{}, latest: dump.Latest}
+	for _, pod := range dump.Pods {
+		if isSingleNodeJob(pod) {
+			d.jobs = append(d.jobs, pod)
+		}
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+			job := jobID{owner.Name, owner.UID}
+			d.pods[job] = append(d.pods[job], pod)
+		}
+	}
+	for _, event := range dump.Events {
+		d.events[event.InvolvedObject.UID] = append(d.events[event.InvolvedObject.UID], event)
+	}
+	return d
+}
+
+func (d *dumpStore) now() time.Time { return d.latest }
+
+// find needs no name to explain a dump's only job.
+func (d *dumpStore) find(_ context.Context, q query) (selection, error) {
+	found := q.choose(d.jobs)
+	switch {
+	case len(found.jobs) == 0 && q.name == "":
+		return found, errors.New("it has no job; a dump must hold the job as well as its pods")
+	case len(found.jobs) == 0:
+		return found, fmt.Errorf("it has no job %s, and no job of an execution with that name; a dump must hold the job as well as its pods", q.name)
+	case len(found.jobs) == 1 && q.name == "":
+		found.view = jobView
+	}
+	return found, nil
+}
+
+func (d *dumpStore) observe(_ context.Context, job *assess.Job) (*source, error) {
+	return &source{
+		observation: assess.Observation{Job: job, Pods: d.podsOf(job), Now: d.latest},
+		gather: func(_ context.Context, o *assess.Observation, _ assess.Needs) error {
+			o.Evidence.Logs, o.Evidence.Refusal = map[string]string{}, new(inspect.LatestRefusal(job, d.events[job.GetUID()]))
+			return nil
+		},
+		notes: []string{"Judged as of " + d.latest.UTC().Format(time.RFC3339) + ", the latest time in the dump."},
+	}, nil
+}
+
+func (d *dumpStore) podsOf(job *assess.Job) []*corev1.Pod {
+	if pod, single := job.Object.(*corev1.Pod); single {
+		return []*corev1.Pod{pod}
+	}
+	return slices.SortedFunc(slices.Values(d.pods[jobID{job.GetName(), job.GetUID()}]), assess.ComparePods)
+}
