@@ -23,7 +23,7 @@ func parseYAML(text []byte, limit limit) ([]any, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return values, nil
 		} else if err != nil {
-			return nil, syntaxError(err)
+			return nil, syntaxError(err, text)
 		}
 		value, err := decode(&document, budget)
 		if err != nil {
@@ -97,9 +97,9 @@ func asMergeOfSmallMaps(content []*yaml.Node) []*yaml.Node {
 	return []*yaml.Node{{Kind: yaml.ScalarNode, Tag: mergeTag, Value: "<<"}, parts}
 }
 
-func syntaxError(err error) error {
+func syntaxError(err error, text []byte) error {
 	if strings.Contains(err.Error(), "exceeded max depth") {
 		return errTooDeep
 	}
-	return fmt.Errorf("%w: %w", errNotYAML, err)
+	return withLikelyCause(fmt.Errorf("%w: %w", errNotYAML, err), text)
 }
