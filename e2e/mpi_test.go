@@ -71,18 +71,18 @@ func TestElasticHorovod(t *testing.T) {
 		"horovod.run": {python, "-m", "horovod_rank", "launch"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			setMachines(t, 4)
+			setMachines(t, 3)
 			// Each of the test ranks' steps counts against Horovod's reset limit, which follows max-replacements.
 			s := start(t, training.Task{
 				Type: "mpi", Workers: 3, Command: command, Pod: withoutGloo, NeedsMachine: true,
 				Options: map[string]string{"min-workers": "2", "max-replacements": "500"},
 			})
 			s.awaitWorld(3, time.Time{})
-			setMachines(t, 3)
+			setMachines(t, 2)
 			shrunk := s.awaitWorld(2, s.evict(s.pod("worker-1")))
 			s.awaitReason(s.pod("worker-1") + " on node node was evicted")
 
-			setMachines(t, 4)
+			setMachines(t, 3)
 			s.awaitWorld(3, shrunk.At())
 			s.awaitReason("worker-1 joined as a replacement")
 			s.release().succeeds(0)

@@ -103,13 +103,15 @@ func busyboxFiles(ctx context.Context) ([]image.File, error) {
 		image.Text("etc/passwd", 0o644, "root:x:0:0::/tmp:/bin/sh\n"),
 		image.Text("etc/nsswitch.conf", 0o644, "hosts: files dns\n"),
 		image.Program("usr/bin/busybox", firstOnPath("busybox")),
+		// Fast registration counts on a tar that recognises gzip by itself.
+		image.Program("usr/bin/tar", "/bin/tar"),
 		// The operator's init container counts on Alpine 3.10's nslookup, which succeeds if any search domain has the
 		// name. This busybox's wants all of them to, and its shell would pass over a replacement.
 		image.Program("usr/bin/sh", "/bin/sh"),
 		image.Text("usr/bin/nslookup", 0o755, "#!/bin/sh\nbusybox nslookup \"$1\" | grep ^Name:\n"),
 	)
 	for applet := range strings.FieldsSeq(applets) {
-		if !slices.Contains([]string{"busybox", "sh", "nslookup"}, applet) {
+		if !slices.Contains([]string{"busybox", "sh", "tar", "nslookup"}, applet) {
 			files = append(files, image.Link("usr/bin/"+applet, "busybox"))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/flyteorg/flyte/flytestdlib/promutils/labeled"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
+	"github.com/flyteorg/stow"
 )
 
 // As in Flyte's own cloud values, propeller's store is set up for the first bucket alone.
@@ -24,7 +25,6 @@ const (
 	storageKey = "local-cluster"
 )
 
-// startStorage starts MinIO, and opens it. A Flyte store creates the bucket that it is opened with.
 func (c *Cluster) startStorage(ctx context.Context) error {
 	labeled.SetMetricKeys(contextutils.ProjectKey)
 	if err := errors.Join(
@@ -35,25 +35,24 @@ func (c *Cluster) startStorage(ctx context.Context) error {
 	); err != nil {
 		return err
 	}
-	return c.await(ctx, "MinIO", func(ctx context.Context) (err error) {
-		if _, err := openBucket(ctx, MetadataBucket); err != nil {
-			return err
-		}
-		c.Blobs, err = openBucket(ctx, RawBucket)
-		return err
-	})
-}
-
-func openBucket(ctx context.Context, bucket storage.DataReference) (*storage.DataStore, error) {
-	_, name, _, err := bucket.Split()
-	if err != nil {
-		return nil, err
+	config := stow.ConfigMap{
+		"endpoint": "http://" + storageAddress, "region": "us-east-1", "disable_ssl": "true",
+		"auth_type": "accesskey", "access_key_id": storageKey, "secret_key": storageKey,
 	}
-	return storage.NewDataStoreWithContext(ctx, &storage.Config{
-		Type: storage.TypeStow, InitContainer: name, MultiContainerEnabled: true,
-		Stow: storage.StowConfig{Kind: "s3", Config: map[string]string{
-			"endpoint": "http://" + storageAddress, "region": "us-east-1", "disable_ssl": "true",
-			"auth_type": "accesskey", "access_key_id": storageKey, "secret_key": storageKey,
-		}},
+	location, err := stow.Dial("s3", config)
+	for _, bucket := range []string{"metadata", "raw"} {
+		if err == nil {
+			err = c.await(ctx, "MinIO", func(context.Context) error {
+				_, err := location.CreateContainer(bucket)
+				return err
+			})
+		}
+	}
+	if err != nil {
+		return err
+	}
+	c.Blobs, err = storage.NewDataStoreWithContext(ctx, &storage.Config{
+		Type: storage.TypeStow, InitContainer: "raw", MultiContainerEnabled: true, Stow: storage.StowConfig{Kind: "s3", Config: config},
 	}, promutils.NewTestScope())
+	return err
 }
