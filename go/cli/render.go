@@ -109,8 +109,7 @@ func (r renderer) printFile(file io.Reader) error {
 	if err != nil {
 		return err
 	}
-	object, warnings, err := r.object(template)
-	warn(r.command, warnings...)
+	object, err := r.object("", template)
 	if err != nil {
 		return err
 	}
@@ -126,10 +125,7 @@ func (r renderer) printPackage(reader io.Reader) error {
 	var faults []error
 	for _, template := range templates {
 		task := assess.Reason("task " + template.GetId().GetName())
-		object, warnings, err := r.object(template)
-		for _, warning := range warnings {
-			warn(r.command, task+": "+warning)
-		}
+		object, err := r.object(task+": ", template)
 		if err != nil {
 			faults = append(faults, fmt.Errorf("%s: %w", task, err))
 		} else if err := r.print("---\n# "+task+"\n", object); err != nil {
@@ -139,23 +135,28 @@ func (r renderer) printPackage(reader io.Reader) error {
 	return errors.Join(faults...)
 }
 
-func (r renderer) object(template *core.TaskTemplate) (object map[string]any, warnings []string, err error) {
+// object also prints the task's warnings and what it survives, each after the label.
+func (r renderer) object(label string, template *core.TaskTemplate) (map[string]any, error) {
 	annotate(template, r.annotations)
 	if name := template.GetMetadata().GetPodTemplateName(); name != "" {
-		warnings = append(warnings, "PodTemplate "+name+" lives in the cluster, and is not applied here")
+		warn(r.command, label+"PodTemplate "+name+" lives in the cluster, and is not applied here")
 		flytek8s.DefaultPodTemplateStore.Store(&corev1.PodTemplate{ObjectMeta: metav1.ObjectMeta{Namespace: offline.Namespace, Name: name}})
 	}
 	task, err := offline.NewTask(template)
 	if err != nil {
-		return nil, warnings, err
+		return nil, err
 	}
 	draft, err := build.Prepare(r.command.Context(), task, r.config, true)
 	if err != nil {
-		return nil, warnings, fmt.Errorf("%s: %w", assess.InvalidSpec, err)
+		return nil, fmt.Errorf("%s: %w", assess.InvalidSpec, err)
 	}
-	object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
+	for _, warning := range draft.Warnings {
+		warn(r.command, label+warning)
+	}
+	r.command.PrintErrln(label + assess.Reason(draft.Survives()))
+	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
 	delete(object, "status")
-	return object, append(warnings, draft.Warnings...), err
+	return object, err
 }
 
 func (r renderer) print(yamlHeading string, object map[string]any) error {

@@ -51,7 +51,7 @@ func TestEveryFormOfATaskRendersAlike(t *testing.T) {
 
 	want := run(t, "", "render", gpuTask)
 	require.Contains(t, want.stdout, "kind: PyTorchJob")
-	require.Empty(t, want.stderr)
+	require.NotContains(t, want.stderr, "Warning")
 	for name, content := range forms {
 		t.Run(name, func(t *testing.T) { require.Equal(t, want, run(t, content, "render", "-")) })
 	}
@@ -109,7 +109,8 @@ func TestWarningsGoToStandardError(t *testing.T) {
 func TestTheExamplesRender(t *testing.T) {
 	for _, name := range []string{"torchrun_task.yaml", "horovod_run_task.yaml"} {
 		got := run(t, "", "render", fixtures.Path("examples", name))
-		require.Equal(t, result{stdout: got.stdout}, got)
+		require.Zero(t, got.code, got.stderr)
+		require.NotContains(t, got.stderr, "Warning")
 	}
 }
 
@@ -157,6 +158,16 @@ func TestTheShippedConfigurationLoads(t *testing.T) {
 	require.NoError(t, yaml.Unmarshal(fixtures.Read(t, "config", "flyte-core-values.yaml"), &values))
 	for _, file := range []string{fixtures.Path("config", "example.yaml"), saved(t, string(values.Configmap.K8s))} {
 		got := runApart(t, "render", "--config", file, gpuTask)
-		require.Equal(t, result{stdout: got.stdout}, got)
+		require.Zero(t, got.code, got.stderr)
+		require.NotContains(t, got.stderr, "Warning")
+	}
+}
+
+func TestRenderSaysWhatTheTaskSurvives(t *testing.T) {
+	for name, want := range map[string]string{
+		"elastic-2-defaults": "^The task does not outlive a lost worker[^\n]*\n$",
+		"elastic-2-to-4-gpu": "^The task outlives a lost worker[^\n]*\n$",
+	} {
+		require.Regexp(t, want, run(t, "", "render", fixtures.Path("testdata", "templates", name+".json")).stderr)
 	}
 }
