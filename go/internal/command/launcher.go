@@ -80,8 +80,6 @@ var (
 	entering   = regexp.MustCompile(`^(\.|source|workon|ml|(conda|mamba|micromamba|pyenv) (activate|deactivate|shell)|module|spack (load|env activate)|eval .*(hook|init|activate|shell-env).*)( |$)`)
 	installing = regexp.MustCompile(`^((python\S* -m |uv )?pip\S*|conda|mamba|micromamba|poetry|pixi|pdm|pipenv|uv) (install|sync|add|env update)( |$)`)
 	creating   = regexp.MustCompile(`^(python\S* -m (venv|virtualenv)|virtualenv|uv venv|(conda|mamba|micromamba) (env )?create)( |$)`)
-	// torchPackage is torch in a list of requirements, with or without a version.
-	torchPackage = regexp.MustCompile(`^(py)?torch($|[=<>~\[])`)
 )
 
 func (s step) entersEnvironment() bool { return s.matches(entering) }
@@ -89,10 +87,6 @@ func (s step) entersEnvironment() bool { return s.matches(entering) }
 func (s step) installsPackages() bool { return s.matches(installing) }
 
 func (s step) createsEnvironment() bool { return s.matches(creating) }
-
-func (s step) installsTorch() bool {
-	return s.installsPackages() && slices.ContainsFunc(s.line(), torchPackage.MatchString)
-}
 
 func (s step) matches(pattern *regexp.Regexp) bool {
 	return len(s.words) > 0 && pattern.MatchString(s.program()+" "+strings.Join(s.line()[1:], " "))

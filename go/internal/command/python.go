@@ -66,13 +66,10 @@ func (p *Python) Wrapped() bool {
 	return len(p.wrapper) > 0 || len(p.script.shell) > 2 || slices.ContainsFunc(p.setup, step.entersEnvironment)
 }
 
-// BuiltByTask reports whether the script creates the environment, or installs torch, before it starts the launcher.
+// BuiltByTask reports whether the script creates an environment, or installs packages, before it starts the launcher.
 func (p *Python) BuiltByTask() bool {
-	return slices.ContainsFunc(p.before, step.createsEnvironment) || slices.ContainsFunc(p.before, step.installsTorch)
+	return slices.ContainsFunc(p.before, step.createsEnvironment) || slices.ContainsFunc(p.before, step.installsPackages)
 }
-
-// InstallsPackages reports whether the script installs anything before it starts the launcher.
-func (p *Python) InstallsPackages() bool { return slices.ContainsFunc(p.before, step.installsPackages) }
 
 // Variables returns the names of the variables to which Run's command line refers.
 func (p *Python) Variables() []string { return References(strings.Join(p.Run(), " ")) }

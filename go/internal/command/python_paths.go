@@ -55,10 +55,7 @@ func (c *pathCollector) addStep(s step) {
 	case s.program() == "cd":
 		c.directory = c.resolve(line[len(line)-1] + "/")
 	default:
-		for i, arg := range line[1:] {
-			if strings.HasSuffix(arg, "bin/activate") || path.Base(line[i]) == "activate" {
-				c.require(arg)
-			}
+		for _, arg := range line[1:] {
 			c.name(arg)
 		}
 		if sourced := len(line) > 1 && (line[0] == "." || line[0] == "source"); sourced && !strings.Contains(line[1], "/") {

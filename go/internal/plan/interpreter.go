@@ -35,9 +35,7 @@ func findInterpreter(pod *BasePod) Interpreter {
 	case in.Python == nil:
 		in.doubt = "the command does not show how Python starts"
 	case in.Python.BuiltByTask():
-		in.missing = "the command builds its Python environment as it starts"
-	case in.Python.InstallsPackages():
-		in.doubt = "the command installs packages as it starts"
+		in.doubt = "the command creates an environment or installs packages as it starts"
 	}
 	return in
 }
@@ -77,6 +75,7 @@ var environmentFolder = regexp.MustCompile(`/\.?([a-z]*(conda|mamba)\d?|miniforg
 func (in *Interpreter) takeVolumes(pod *BasePod) {
 	paths, mounts, volumes := in.paths(), pod.Container().VolumeMounts, pod.Template.Spec.Volumes
 	searched := in.Python == nil || in.Python.OnSearchPath()
+	imageStandsIn := in.Python == nil || in.Python.InShell()
 	for _, mount := range mounts {
 		holds := func(file string) bool { return mountOf(mounts, file) == path.Clean(mount.MountPath) }
 		needed := slices.ContainsFunc(paths.Named, holds) || searched && environmentFolder.MatchString(mount.MountPath)
@@ -88,7 +87,7 @@ func (in *Interpreter) takeVolumes(pod *BasePod) {
 		switch {
 		case sharedWithStore(volumes[i]):
 			in.mount(mount, volumes[i])
-		case slices.ContainsFunc(paths.Required, holds):
+		case slices.ContainsFunc(paths.Required, holds) && !imageStandsIn:
 			in.missing = why
 		default:
 			in.doubt = why

@@ -68,10 +68,10 @@ func TestWhatTheStoreTakesForItsInterpreter(t *testing.T) {
 func TestAnInterpreterThatTheStoreCannotHave(t *testing.T) {
 	for container, keepsStore := range map[string]bool{
 		`command: [/scratch/e/bin/torchrun]`:                                       false,
-		`command: [sh, -c, ". /scratch/e/bin/activate; torchrun"]`:                 false,
+		`command: [sh, -c, ". /scratch/e/bin/activate; torchrun"]`:                 true,
 		`command: [uv, run, torchrun], workingDir: /scratch`:                       false,
-		`command: [sh, -c, "python3 -m venv /e && . /e/bin/activate && torchrun"]`: false,
-		`command: [sh, -c, "pip install torch==2.8 && torchrun"]`:                  false,
+		`command: [sh, -c, "python3 -m venv /e && . /e/bin/activate && torchrun"]`: true,
+		`command: [sh, -c, "pip install torch==2.8 && torchrun"]`:                  true,
 		`command: [sh, -c, "pip install -r requirements.txt && torchrun"]`:         true,
 		`command: [sh, -c, ". /keys/env.sh; torchrun"]`:                            true,
 		`command: [./fit.sh]`: true,

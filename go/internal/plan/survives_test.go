@@ -43,7 +43,7 @@ func TestSurvives(t *testing.T) {
 		"that, raise flyte-elastic/max-replacements":      task(base, fixtures.Options("max-replacements=0")),
 		"that, remove --standalone.":                      running("torchrun --standalone fit.py"),
 		"that, remove --max-restarts=0.":                  running("torchrun --max-restarts=0 fit.py", fixtures.Options("spares=1")),
-		"to change that, set flyte-elastic/rendezvous-im": running("$ pip install torch; torchrun fit.py"),
+		"to change that, set flyte-elastic/rendezvous-im": withVolumes(t, "command: [/scratch/e/bin/torchrun]"),
 	} {
 		t.Run(want, func(t *testing.T) {
 			sentence := g.mustPlan(t).Survives()
