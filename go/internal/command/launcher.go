@@ -10,9 +10,11 @@ import (
 var (
 	interpreter = regexp.MustCompile(`^python[0-9.]*$`)
 	// launchers are the Python programs that start a task's processes.
-	launchers = []string{
-		"pyflyte-fast-execute", "pyflyte-execute", "pyflyte-map-execute", "torchrun", "accelerate", "deepspeed", "fabric", "tune",
-	}
+	launchers = append([]string{"pyflyte-fast-execute", "pyflyte-execute", "pyflyte-map-execute", "torchrun"}, commonWords...)
+	// commonWords are the launchers whose names also serve as arguments, as in "./fit.sh --strategy deepspeed".
+	commonWords = []string{"accelerate", "deepspeed", "fabric", "tune"}
+	// knownWrappers run the program that their arguments name.
+	knownWrappers   = append([]string{"env", "conda", "mamba", "micromamba"}, projectTools...)
 	torchrunModules = []string{"torch.distributed.run", "torch.distributed.launch"}
 	// namingFlags of conda, uv and their like take the name of an environment or a package, which may be a launcher's.
 	namingFlags = []string{"-n", "--name", "-p", "--prefix", "--python", "-e", "--environment", "--with", "--extra", "--group", "--from", "--package"}
@@ -26,7 +28,7 @@ func (l Line) pythonIndex() int {
 		if strings.ContainsAny(arg, " \t\n") || i > 0 && slices.Contains(namingFlags, l[i-1]) {
 			continue
 		}
-		if program := path.Base(arg); interpreter.MatchString(program) || slices.Contains(launchers, program) {
+		if startsPython(l[:i], path.Base(arg)) {
 			return i
 		}
 		if strings.HasPrefix(arg, "$") && l[i+1:].startsTorchrunModule() || l[i:].startsTorchrunModule() {
@@ -34,6 +36,13 @@ func (l Line) pythonIndex() int {
 		}
 	}
 	return -1
+}
+
+func startsPython(wrapper Line, program string) bool {
+	if slices.Contains(commonWords, program) {
+		return len(wrapper) == 0 || slices.Contains(knownWrappers, path.Base(wrapper[0]))
+	}
+	return interpreter.MatchString(program) || slices.Contains(launchers, program)
 }
 
 func (l Line) startsTorchrunModule() bool {

@@ -78,6 +78,25 @@ func TestLinesThatShowNoPython(t *testing.T) {
 	}
 }
 
+func TestALaunchersNameAsAnArgument(t *testing.T) {
+	for line, want := range map[string]string{
+		"./fit.sh --strategy deepspeed":       "",
+		"bash run.sh tune":                    "",
+		"./fit.sh --config /conf/accelerate":  "",
+		"deepspeed fit.py":                    "python3",
+		"uv run --frozen accelerate launch x": "uv run --frozen python3",
+		"/entry.sh torchrun fit.py":           "/entry.sh python3",
+	} {
+		var got command.Line
+		if python := command.PythonOf(&corev1.Container{Command: strings.Fields(line)}); python != nil {
+			got = python.Run()
+		}
+		require.Equal(t, want, strings.Join(got, " "), line)
+	}
+	copying := command.PythonOf(&corev1.Container{Command: shell("torchrun fit.py && cp -r out /data/deepspeed")})
+	require.NotContains(t, strings.Join(copying.Run(), " "), "cp -r")
+}
+
 func TestVariablesThatDoubleStaySmall(t *testing.T) {
 	script := "A=xx;" + strings.Repeat("A=$A$A;", 200) + "torchrun --nnodes=$A fit.py"
 	require.Less(t, len(command.TorchrunOf(&corev1.Container{Command: shell(script)}).Command[command.Nodes].Value), 2<<20)
