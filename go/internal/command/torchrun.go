@@ -120,15 +120,19 @@ func readVariable(settings map[string]Setting, variable, value string) {
 	}
 }
 
-// readFlags stops at the task's script, since the flags after it are the script's own.
+// readFlags stops at the task's script, since the flags after it are the script's own. A variable whose value is not
+// known may be the script or more flags.
 func (t Torchrun) readFlags(args Line) {
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") && args[0] != "--" {
 		name, setting, length := readFlag(args)
 		t.Command[name], args = setting, args[length:]
 	}
+	if len(args) > 0 && strings.HasPrefix(args[0], "$") {
+		t.readPassedOn(args)
+	}
 }
 
-// readPassedOn serves a line that shows no torchrun, where some program may pass a rendezvous on to it.
+// readPassedOn looks for a rendezvous in words that may or may not reach torchrun.
 func (t Torchrun) readPassedOn(words Line) {
 	for i, arg := range words {
 		if flag, _, _ := strings.Cut(arg, "="); slices.Contains([]string{"--standalone", "--rdzv-endpoint", "--rdzv_endpoint"}, flag) {

@@ -75,6 +75,7 @@ func TestTorchrunSettingsThatAgree(t *testing.T) {
 		"$ PET_STANDALONE=0 torchrun fit.py":                                                   plan.LayoutDedicated,
 		"python fit.py --nnodes 1":                                                             plan.LayoutDedicated,
 		"torchrun --rdzv-backend etcd-v2 --rdzv-endpoint etcd:2379 fit.py":                     plan.LayoutOwn,
+		"$ torchrun $FLAGS --rdzv-endpoint etcd:2379 fit.py":                                   plan.LayoutOwn,
 		"python launch.py --rdzv_endpoint=etcd:2379":                                           plan.LayoutOwn,
 	} {
 		t.Run(line, func(t *testing.T) {
