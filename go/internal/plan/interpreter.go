@@ -102,6 +102,9 @@ func (in *Interpreter) mount(mount corev1.VolumeMount, volume corev1.Volume) {
 	}
 }
 
+// gpuTools matches the folders in PATH that GPU nodes provide. They hold no Python.
+var gpuTools = regexp.MustCompile(`/(nvidia|(cuda|rocm)(-[\d.]+)?)/bin/?$`)
+
 // paths adds the variables' paths to the command line's. Volumes in LD_LIBRARY_PATH hold GPU drivers, and only a
 // wrapper looks for environments in HOME.
 func (in *Interpreter) paths() (paths command.Paths) {
@@ -116,6 +119,7 @@ func (in *Interpreter) paths() (paths command.Paths) {
 			paths.Named = append(paths.Named, strings.Split(command.Expand(in.Env, variable.Value), ":")...)
 		}
 	}
+	paths.Named = slices.DeleteFunc(paths.Named, gpuTools.MatchString)
 	return paths
 }
 

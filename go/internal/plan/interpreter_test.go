@@ -44,6 +44,7 @@ func TestWhatTheStoreTakesForItsInterpreter(t *testing.T) {
 		`command: [torchrun], volumeMounts: [{name: nfs, mountPath: /opt/conda}]`:                      "/opt/conda",
 
 		`command: [/data/e/bin/torchrun], volumeMounts: [{name: nfs, mountPath: /data/e, subPathExpr: $(V)}], env: [{name: V, value: a}]`: "/data/e V",
+		`command: [torchrun], env: [{name: PATH, value: "/nfs/nvidia/bin:/data/cuda-12.4/bin:/bin"}]`:                                     "PATH",
 		`command: [uv, run, torchrun], envFrom: [{configMapRef: {name: uv}}, {secretRef: {name: keys}}]`:                                  "uv",
 	} {
 		t.Run(container, func(t *testing.T) {
