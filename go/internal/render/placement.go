@@ -16,7 +16,8 @@ func (r renderer) place(pod, worker *corev1.PodSpec, pool map[string]string) {
 	binds := r.bindsEveryPod
 	switch {
 	case slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil }):
-		binds = func(corev1.NodeSelectorRequirement) bool { return true } // other nodes may lack the folder
+		// Other nodes may lack the folder, and no node need be both a worker's and in the pool.
+		binds, pool = func(corev1.NodeSelectorRequirement) bool { return true }, nil
 	case len(pool) > 0:
 		binds = namesPlatform
 	}

@@ -106,6 +106,11 @@ volumes: [{name: e, emptyDir: null, hostPath: {path: /e}}]`
 			require.Subset(t, got.NodeSelector, want.NodeSelector)
 		})
 	}
+	t.Run("Python on the nodes, and a pool for stores", func(t *testing.T) {
+		template := fixtures.Template(t, "elastic-2-to-4-gpu", podFields(t, "nodeSelector: {pool: gpu}"+onTheHost))
+		_, store, worker := pytorchJob(t, template, config.Config{RendezvousPod: config.RendezvousPod{NodeSelector: map[string]string{"role": "system"}}})
+		require.Equal(t, worker.Spec.NodeSelector, store.Spec.NodeSelector)
+	})
 	t.Run("the cluster's default affinity", func(t *testing.T) {
 		affinity := parsed[corev1.PodSpec](t, required("{matchExpressions: [{key: flyte, operator: Exists}]}")).Affinity
 		withCluster(t, func(c *k8sconfig.K8sPluginConfig) { c.DefaultAffinity = affinity })
