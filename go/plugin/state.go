@@ -43,7 +43,7 @@ func (r *round) loadState() error {
 		return fmt.Errorf("reading the plugin state of %s: %w", r.key, err)
 	}
 	if r.stateless() {
-		if kept := r.watch.recall(r.key); kept != nil && kept.launched() == r.saved.launched() {
+		if kept := r.watch.recall(r.possibleKeys()[0]); kept != nil && kept.launched() == r.saved.launched() {
 			r.saved = *kept
 		}
 	}
@@ -55,7 +55,7 @@ func (r *round) loadState() error {
 
 func (r *round) saveState() error {
 	if r.stateless() {
-		r.watch.keep(r.key, r.state)
+		r.watch.keep(r.possibleKeys()[0], r.state)
 	}
 	if err := r.task.PluginStateWriter().Put(stateVersion, &r.state); err != nil {
 		return fmt.Errorf("writing the plugin state of %s: %w", r.key, err)

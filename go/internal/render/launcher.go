@@ -10,9 +10,10 @@ import (
 )
 
 // The most that a launcher gets which the task has not sized. It imports the task's code, but does not train.
+// Its memory limit stays: that takes no room on a node, and the task may load data there.
 var (
 	launcherRequests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("2Gi")}
-	launcherLimits   = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2"), corev1.ResourceMemory: resource.MustParse("8Gi")}
+	launcherLimits   = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}
 )
 
 // lighten takes from elastic Horovod's launcher what only a worker needs. It never keeps a GPU, for which the operator

@@ -24,7 +24,7 @@ func TestTheElasticLauncherIsSmallUnlessSized(t *testing.T) {
 	}
 
 	launcher, worker := pods("numWorkers: 3", "min-workers=2")
-	small := parsed[corev1.ResourceRequirements](t, "{requests: {cpu: 1, memory: 2Gi}, limits: {cpu: 2, memory: 8Gi}}")
+	small := parsed[corev1.ResourceRequirements](t, "{requests: {cpu: 1, memory: 2Gi}, limits: {cpu: 2, memory: 256Gi}}")
 	require.Equal(t, small, launcher.Containers[0].Resources)
 	require.Equal(t, small, launcher.InitContainers[0].Resources)
 	require.Nil(t, launcher.Affinity.NodeAffinity)
