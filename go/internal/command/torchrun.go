@@ -2,6 +2,7 @@ package command
 
 import (
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -56,6 +57,8 @@ type Torchrun struct {
 	Command map[string]Setting
 	// Container holds the container's variables, over which the job's win.
 	Container map[string]Setting
+
+	inShell bool
 }
 
 // TorchrunOf reads a container's settings.
@@ -66,6 +69,7 @@ func TorchrunOf(container *corev1.Container) Torchrun {
 			readVariable(t.Container, variable.Name, s.variables.expand(variable.Value))
 		}
 	}
+	t.inShell = s.shell != nil
 	t.readAssignments(s.shell)
 	launch := s.launchIndex()
 	for i, step := range s.steps {
@@ -96,6 +100,14 @@ func (t Torchrun) Standalone() (Setting, bool) {
 		setting = t.Container[Standalone]
 	}
 	return setting, setting.Known() && setting.Value != "0"
+}
+
+// ownToEachPod matches what a shell fills in differently in each pod: a random number, the host's name or the second.
+var ownToEachPod = regexp.MustCompile(`\$\{?(S?RANDOM|HOSTNAME)\b|(\$\(|\x60)(hostname|uuidgen|date .*%[sSNT])`)
+
+// DiffersByPod reports whether the command gives a setting another value in each pod.
+func (t Torchrun) DiffersByPod(name string) bool {
+	return t.inShell && ownToEachPod.MatchString(t.Command[name].Value)
 }
 
 // NamesRendezvous reports whether the task chooses a rendezvous other than the one that the operator announces.

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -116,10 +117,32 @@ func (f *findings) adviseOnMeeting(c choices) {
 	if setting := c.isolatingSetting(); setting != "" {
 		f.warn("with %s each pod looks for its peers on itself, so they never train together; remove it", setting)
 	}
-	if endpoint := c.torchrun.Command[command.Endpoint]; c.torchElastic() && c.layout() == LayoutOwn && strings.Contains(endpoint.Value, "MASTER_ADDR") {
-		f.warn("the command's %s needs MASTER_ADDR, which an elastic job does not set; remove it", endpoint.Written)
+	for _, s := range c.unsoundSettings() {
+		f.warn("the command's %s %s; remove it", s.written, s.why)
 	}
 	if rank := c.torchrun.Command[command.NodeRank]; rank.Known() && !c.torchElastic() {
 		f.warn("the command's %s gives every pod the same rank; remove it", rank.Written)
 	}
+}
+
+// unsoundSetting is a setting whose value is only known in the pod, and will be wrong there.
+type unsoundSetting struct {
+	written, why string
+}
+
+// unsoundSettings returns those of an elastic task.
+func (c choices) unsoundSettings() (found []unsoundSetting) {
+	if !c.torchElastic() {
+		return nil
+	}
+	if endpoint := c.torchrun.Command[command.Endpoint]; c.layout() == LayoutOwn && strings.Contains(endpoint.Value, "MASTER_ADDR") {
+		found = append(found, unsoundSetting{endpoint.Written, "needs MASTER_ADDR, which an elastic job does not set"})
+	}
+	if nodes := c.torchrun.Command[command.Nodes]; slices.Contains(command.References(nodes.Value), "WORLD_SIZE") {
+		found = append(found, unsoundSetting{nodes.Written, "needs WORLD_SIZE, which in an elastic job is not the number of workers"})
+	}
+	if c.torchrun.DiffersByPod(command.RunID) {
+		found = append(found, unsoundSetting{c.torchrun.Command[command.RunID].Written, "differs in each pod, so they never train together"})
+	}
+	return found
 }

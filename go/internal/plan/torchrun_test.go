@@ -50,6 +50,9 @@ func TestTorchrunSettingsThatContradictTheTemplate(t *testing.T) {
 		"with --rdzv-endpoint 127.0.0.1 each pod":           {running("torchrun --rdzv-endpoint 127.0.0.1 fit.py"), false},
 		"with --standalone each pod":                        {running("./fit.sh --standalone"), false},
 		"needs MASTER_ADDR":                                 {running("$ torchrun --rdzv_endpoint=$MASTER_ADDR:1 fit.py"), true},
+		"--nnodes=$WORLD_SIZE needs WORLD_SIZE":             {running("$ torchrun --nnodes=$WORLD_SIZE --node_rank=$RANK fit.py"), true},
+		"--rdzv_id=$RANDOM differs in each pod":             {running("$ torchrun --rdzv_id=$RANDOM fit.py"), true},
+		"--rdzv-id fit-$(date +%s) differs":                 {running(`$ ID=fit-$(date +%s); torchrun --rdzv-id "$ID" fit.py`), true},
 		"replaces all of rendezvous-conf":                   {running("torchrun --rdzv-conf a=1 fit.py", fixtures.Options("rendezvous-conf=b=2")), true},
 		"gives all attempts one run id":                     {running("torchrun --rdzv-id 1 fit.py", fixtures.Options("rendezvous=store:1")), true},
 		"overrides the template's number of pods, 3":        {running("torchrun --nnodes=2 fit.py", static), false},
@@ -73,6 +76,8 @@ func TestTorchrunSettingsThatAgree(t *testing.T) {
 		"$ torchrun --nnodes=$PET_NNODES --max-restarts ${R:-0} fit.py # --standalone":         plan.LayoutDedicated,
 		`$ E=$PET_RDZV_ENDPOINT; torchrun --rdzv-endpoint "$E" fit.py`:                         plan.LayoutDedicated,
 		"$ PET_STANDALONE=0 torchrun fit.py":                                                   plan.LayoutDedicated,
+		"$ torchrun --rdzv-id=$RANDOM_SEED fit.py":                                             plan.LayoutDedicated,
+		"torchrun --rdzv-id=$RANDOM fit.py":                                                    plan.LayoutDedicated,
 		"python fit.py --nnodes 1":                                                             plan.LayoutDedicated,
 		"torchrun --rdzv-backend etcd-v2 --rdzv-endpoint etcd:2379 fit.py":                     plan.LayoutOwn,
 		"$ torchrun $FLAGS --rdzv-endpoint etcd:2379 fit.py":                                   plan.LayoutOwn,
@@ -84,5 +89,6 @@ func TestTorchrunSettingsThatAgree(t *testing.T) {
 			require.Equal(t, want, p.Torch.Layout)
 		})
 	}
+	require.Empty(t, running("$ torchrun --nnodes=$WORLD_SIZE --rdzv-id=$RANDOM fit.py", fixtures.Custom("workers: 2")).mustPlan(t).Warnings)
 	require.Empty(t, running("torchrun --standalone --nnodes=1 fit.py", elastic("maxReplicas: 1")).mustPlan(t).Warnings)
 }
