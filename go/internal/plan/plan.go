@@ -132,8 +132,9 @@ type Plan struct {
 	Terms      terms.Terms
 	Warnings   []string
 
-	whyNotSurviving string
-	lossesOutlived  int64
+	whyNotSurviving     string
+	lossesOutlived      int64
+	settingsAgainstPlan []string
 }
 
 // New plans a task. Its error is an *InvalidError.
@@ -170,6 +171,7 @@ func New(in Input) (*Plan, error) {
 	}
 	p.Terms = newTerms(c, cmp.Or(in.Leader, in.Workers).Primary)
 	p.whyNotSurviving, p.lossesOutlived = whyNotSurviving(c), lossesOutlived(c, p.Terms.MaxReplacements)
+	p.settingsAgainstPlan = c.settingsAgainstPlan()
 	if c.horovodElastic() {
 		p.Horovod = planHorovod(c, p)
 	}

@@ -10,6 +10,9 @@ func (p *Plan) Survives() string {
 	if p.whyNotSurviving != "" {
 		return "The task does not outlive a lost worker, which ends the attempt; " + p.whyNotSurviving + "."
 	}
+	if len(p.settingsAgainstPlan) > 0 {
+		return "The task may not outlive a lost worker, since its command contradicts the job; remove " + listed(p.settingsAgainstPlan) + "."
+	}
 	return fmt.Sprintf("The task outlives a lost worker %s, %s, %s.", p.howOften(), p.meanwhile(), p.proviso())
 }
 

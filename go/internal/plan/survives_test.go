@@ -52,3 +52,14 @@ func TestSurvives(t *testing.T) {
 		})
 	}
 }
+
+func TestAContradictedJobIsPromisedNothing(t *testing.T) {
+	for _, flag := range []string{
+		"--nnodes=8", "--nnodes=4", "--nnodes=1", "--nnodes=$WORLD_SIZE",
+		"--rdzv_backend=etcd", "--rdzv_endpoint=$MASTER_ADDR:29500", "--rdzv_id=$RANDOM",
+	} {
+		require.Equal(t, "The task may not outlive a lost worker, since its command contradicts the job; remove "+flag+".",
+			running("$ torchrun "+flag+" fit.py").mustPlan(t).Survives())
+	}
+	require.Regexp(t, "^The task outlives", running("torchrun --nnodes=2:4 --nproc-per-node=4 fit.py").mustPlan(t).Survives())
+}

@@ -88,6 +88,23 @@ func (v templateValue) contradictedBy(setting command.Setting) bool {
 	return setting.Known() && plain(strings.TrimSpace(setting.Value)) != plain(v.value)
 }
 
+// settingsAgainstPlan returns the command's settings under which an elastic task's workers may not meet as planned.
+func (c choices) settingsAgainstPlan() (settings []string) {
+	if !c.torchElastic() {
+		return nil
+	}
+	for _, v := range c.templateValues() {
+		decidesMeeting := v.setting == command.Nodes || v.setting == command.Backend
+		if own := c.torchrun.Command[v.setting]; decidesMeeting && v.contradictedBy(own) {
+			settings = append(settings, own.Written)
+		}
+	}
+	for _, s := range c.unsoundSettings() {
+		settings = append(settings, s.written)
+	}
+	return settings
+}
+
 // adviseOnTorchrun only warns, since the stock plugin runs such tasks, and some of them work.
 func (f *findings) adviseOnTorchrun(c choices) {
 	for _, v := range c.templateValues() {
