@@ -89,6 +89,7 @@ var (
 	entering   = regexp.MustCompile(`^(\.|source|workon|ml|(conda|mamba|micromamba|pyenv) (activate|deactivate|shell)|module|spack (load|env activate)|eval .*(hook|init|activate|shell-env).*)( |$)`)
 	installing = regexp.MustCompile(`^((python\S* -m |uv )?pip\S*|conda|mamba|micromamba|poetry|pixi|pdm|pipenv|uv) (install|sync|add|env update)( |$)`)
 	creating   = regexp.MustCompile(`^(python\S* -m (venv|virtualenv)|virtualenv|uv venv|(conda|mamba|micromamba) (env )?create)( |$)`)
+	fetching   = regexp.MustCompile(`^(git (.* )?clone|gh repo clone)( |$)`)
 )
 
 func (s step) entersEnvironment() bool { return s.matches(entering) }
@@ -96,6 +97,8 @@ func (s step) entersEnvironment() bool { return s.matches(entering) }
 func (s step) installsPackages() bool { return s.matches(installing) }
 
 func (s step) createsEnvironment() bool { return s.matches(creating) }
+
+func (s step) fetchesProject() bool { return s.matches(fetching) }
 
 func (s step) matches(pattern *regexp.Regexp) bool {
 	return len(s.words) > 0 && pattern.MatchString(s.program()+" "+strings.Join(s.line()[1:], " "))

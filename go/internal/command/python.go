@@ -68,7 +68,12 @@ func (p *Python) Wrapped() bool {
 
 // BuiltByTask reports whether the script creates an environment, or installs packages, before it starts the launcher.
 func (p *Python) BuiltByTask() bool {
-	return slices.ContainsFunc(p.before, step.createsEnvironment) || slices.ContainsFunc(p.before, step.installsPackages)
+	return slices.ContainsFunc(p.before, step.createsEnvironment) || slices.ContainsFunc(p.before, step.installsPackages) || p.inFetchedProject()
+}
+
+// inFetchedProject reports whether a tool such as uv takes the environment from a project that the script fetches.
+func (p *Python) inFetchedProject() bool {
+	return step{words: p.wrapper}.line().Index(projectTools...) >= 0 && slices.ContainsFunc(p.before, step.fetchesProject)
 }
 
 // Variables returns the names of the variables to which Run's command line refers.

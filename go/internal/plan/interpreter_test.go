@@ -29,6 +29,7 @@ func TestWhatTheStoreTakesForItsInterpreter(t *testing.T) {
 		`command: [torchrun, /data/fit.py], workingDir: /data`:                                         "",
 		`command: [/nfsx/bin/torchrun]`:                                                                "",
 		`command: [sh, -c, "cd /data; cp /nfs/a .; OUT=/data torchrun fit.py"]`:                        "",
+		`command: [sh, -c, "git clone https://x/y && cd y && torchrun fit.py"]`:                        "",
 		`command: [conda, run, -n, deep, torchrun], workingDir: /data`:                                 "",
 		`command: [torchrun], env: [{name: LD_LIBRARY_PATH, value: /nfs}, {name: HOME, value: /data}]`: "LD_LIBRARY_PATH HOME",
 		`command: [torchrun], env: [{name: PATH, value: "/nfs/bin:/bin"}, {name: LR, value: /data}]`:   "/nfs PATH",
@@ -75,6 +76,7 @@ func TestAnInterpreterThatTheStoreCannotHave(t *testing.T) {
 		`command: [sh, -c, "pip install torch==2.8 && torchrun"]`:                  true,
 		`command: [sh, -c, "pip install -r requirements.txt && torchrun"]`:         true,
 		`command: [sh, -c, ". /keys/env.sh; torchrun"]`:                            true,
+		`command: [sh, -c, "git clone https://x/y && cd y && uv run torchrun"]`:    true,
 		`command: [./fit.sh]`: true,
 
 		`command: [uv, run, torchrun], env: [{name: UV_INDEX, valueFrom: {secretKeyRef: {name: a, key: b}}}]`: true,
