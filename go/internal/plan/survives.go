@@ -44,6 +44,9 @@ func (p *Plan) proviso() string {
 	if p.Terms.Store {
 		conditions = append(conditions, "the job's store pod stays up")
 	}
+	if p.Size.Workers > p.Size.Max {
+		conditions = append(conditions, "its spares do not livelock torch (they can, so give the task a timeout)")
+	}
 	return "as long as " + listed(conditions)
 }
 

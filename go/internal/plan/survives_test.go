@@ -19,6 +19,7 @@ func TestSurvives(t *testing.T) {
 
 	for want, g := range map[string]given{
 		"at least 2 of its 3 workers":         running(plain, fixed, fixtures.Options("spares=1")),
+		"spares do not livelock":              running(plain, fixed, fixtures.Options("spares=2")),
 		"pausing until the replacement joins": running(plain, fixed, fixtures.Options("retry-policy=replica")),
 		"worker once,":                        running(plain, fixtures.Options("max-replacements=1")),
 		"up to 2 times":                       running("torchrun --max-restarts 2 fit.py"),
