@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,7 +52,11 @@ func (d *dumpStore) now() time.Time { return d.latest }
 // find needs no name to explain a dump's only job.
 func (d *dumpStore) find(_ context.Context, q query) (selection, error) {
 	found := q.choose(d.jobs)
+	anywhere := query{name: q.name}.choose(d.jobs)
 	switch {
+	case len(found.jobs) == 0 && len(anywhere.jobs) > 0:
+		return found, fmt.Errorf("nothing matches in namespace %s; without -n there are matches in: %s",
+			q.namespace, assess.Reason(strings.Join(anywhere.namespaces(), ", ")))
 	case len(found.jobs) == 0 && q.name == "":
 		return found, errors.New("it has no job; a dump must hold the job as well as its pods")
 	case len(found.jobs) == 0:

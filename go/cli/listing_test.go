@@ -195,7 +195,9 @@ func TestFindingNoJobs(t *testing.T) {
 		"abc,a!=b":          "has no PyTorchJob, MPIJob or Pod named",
 		"-A abc-n0-0":       "use -n instead of -A",
 		"abc-n0-0-worker-0": "one pod of PyTorchJob abc-n0-0",
-		"-f - -n dev xyz":   "it has no job xyz, and no job of an execution",
+		"-f - -n dev other": "it has no job other, and no job of an execution",
+		"-f - -n dev xyz":   "nothing matches in namespace dev; without -n there are matches in: prod",
+		"-f - -n idle":      "nothing matches in namespace idle; without -n there are matches in: dev, prod",
 	} {
 		got := run(t, dumpOf(objects), strings.Fields("explain "+args)...)
 		require.Equal(t, result{code: 1, stderr: got.stderr}, got)
