@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
@@ -40,6 +42,9 @@ func newClusterStore(kubectl *genericclioptions.ConfigFlags, warn func(string)) 
 	if err != nil {
 		return nil, err
 	}
+	if config.Host == clientcmd.ClusterDefaults.Server && !namesServer(kubectl, config.Host) {
+		return nil, errors.New("no kubeconfig selects a cluster; set KUBECONFIG, --kubeconfig or --context, or read a dump with -f")
+	}
 	config.QPS, config.Burst = requestsPerSecond, requestBurst
 	c := &clusterStore{warn: warn}
 	if c.core, err = kubernetes.NewForConfig(config); err != nil {
@@ -47,6 +52,17 @@ func newClusterStore(kubectl *genericclioptions.ConfigFlags, warn func(string)) 
 	}
 	c.kubeflow, err = kubeflow.NewForConfig(config)
 	return c, err
+}
+
+// namesServer tells an address that the user chose from the one on which client-go falls back.
+func namesServer(kubectl *genericclioptions.ConfigFlags, server string) bool {
+	kubeconfig, _ := kubectl.ToRawKubeConfigLoader().RawConfig() // one that cannot be read names nothing
+	for _, cluster := range kubeconfig.Clusters {
+		if cluster.Server == server {
+			return true
+		}
+	}
+	return *kubectl.APIServer == server
 }
 
 func (*clusterStore) now() time.Time { return time.Now() }

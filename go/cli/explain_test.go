@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
@@ -113,4 +114,27 @@ func TestExplainFollowsKubectlsConventions(t *testing.T) {
 	got := run(t, "", "explain", job.GetName())
 	require.Equal(t, 1, got.code)
 	require.Contains(t, got.stderr, "namespace other has no PyTorchJob, MPIJob or Pod named")
+}
+
+func TestExplainDialsOnlyAServerThatWasChosen(t *testing.T) {
+	var dialled atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		dialled.Store(true)
+		http.NotFound(w, r)
+	}))
+	defer server.Close()
+	t.Setenv("KUBERNETES_MASTER", server.URL) // replaces client-go's fallback address in a new process
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	t.Setenv("KUBECONFIG", saved(t, "")+".absent")
+
+	got := runApart(t, "explain", "job")
+	require.Equal(t, 1, got.code)
+	require.Contains(t, got.stderr, "no kubeconfig selects a cluster")
+	require.False(t, dialled.Load())
+
+	kubeconfig := fmt.Sprintf(`{current-context: c, clusters: [{name: c, cluster: {server: %q}}], contexts: [{name: c, context: {cluster: c}}]}`, server.URL)
+	for flag, value := range map[string]string{"--server": server.URL, "--kubeconfig": saved(t, kubeconfig)} {
+		require.Zero(t, runApart(t, "explain", flag, value).code, flag)
+		require.True(t, dialled.Swap(false), flag)
+	}
 }
