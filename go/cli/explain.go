@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,7 +45,7 @@ func (f *explainFlags) run(command *cobra.Command, name string) error {
 	}
 	if f.dump == "" {
 		if err := f.explainCluster(command, name); err != nil {
-			return failure{err}
+			return failure{withDumpHint(err, name)}
 		}
 		return nil
 	}
@@ -60,6 +61,13 @@ func (f *explainFlags) run(command *cobra.Command, name string) error {
 		return failure{fmt.Errorf("%s: %w", fileName, err)}
 	}
 	return nil
+}
+
+func withDumpHint(err error, name string) error {
+	if file, statErr := os.Stat(name); statErr != nil || file.IsDir() {
+		return err
+	}
+	return fmt.Errorf("%w\n%s is a file; to read it as a dump, put -f before it", err, name)
 }
 
 func (f *explainFlags) explainCluster(command *cobra.Command, name string) error {

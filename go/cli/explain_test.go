@@ -138,3 +138,10 @@ func TestExplainDialsOnlyAServerThatWasChosen(t *testing.T) {
 		require.True(t, dialled.Swap(false), flag)
 	}
 }
+
+func TestAFileInPlaceOfAName(t *testing.T) {
+	apiServer{}.start(t)
+	file := saved(t, "")
+	require.Contains(t, run(t, "", "explain", file).stderr, file+" is a file; to read it as a dump, put -f before it")
+	require.NotContains(t, run(t, "", "explain", t.TempDir()).stderr, "is a file")
+}
