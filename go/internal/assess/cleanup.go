@@ -36,7 +36,7 @@ func PlanCleanup(job *Job, pods []*corev1.Pod, now time.Time) Cleanup {
 		done := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 		// The pod at fault can still be running: its error file is there before it exits.
 		atFault := pod.Name == outcome.Worker && (m.exit != nil || m.state == running)
-		worthKeeping := (atFault || m.exit != nil && m.exit.ExitCode == 0) && pod.Status.Phase == corev1.PodRunning
+		worthKeeping := atFault || m.exit != nil && m.exit.ExitCode == 0
 		switch {
 		case job.Terms.CleanPods == kubeflowv1.CleanPodPolicyAll || slices.Contains(outcome.Unused, pod.Name):
 			cleanup.Delete = append(cleanup.Delete, pod)

@@ -46,6 +46,13 @@ func TestThePodAtFaultKeepsItsLogEvenBeforeItExits(t *testing.T) {
 	require.Equal(t, "worker-1", shortNames(cleanup.Stop))
 }
 
+func TestAPodThatEndsBeforeItIsMarkedRunningKeepsItsLog(t *testing.T) {
+	w := newWorld(t, "torchrun-container", fixtures.Custom("elasticConfig: {maxReplicas: 1}"))
+	w.create("pod", 1).Exited(0, 2).Status.Phase = corev1.PodPending
+	o := w.observation(3)
+	require.Empty(t, assess.PlanCleanup(o.Job, o.Pods, o.Now).Delete)
+}
+
 func shortNames(pods []*corev1.Pod) string {
 	var names []string
 	for _, pod := range pods {
