@@ -1,0 +1,70 @@
+package diagnose
+
+import (
+	"regexp"
+	"strings"
+)
+
+// fatalLines are errors that come with no traceback.
+var fatalLines = []struct {
+	pattern  *regexp.Regexp
+	standing standing
+}{
+	{anyOf(`^what\(\): `, `^LLVM ERROR: `, `^OMP: Error #`), uncaught},
+	{anyOf(
+		// mpirun and its daemons
+		`^(ORTE|PRTE) (has lost communication|was unable to reliably start|does not know how to route)`,
+		`^An? (ORTE|PRTE) daemon has unexpectedly failed`, `^An MPI communication peer process has unexpectedly`,
+		`^(mpirun|mpiexec|prterun)\S* was unable to (find|launch)`, `^There are not enough slots available`,
+		`^(Abort\(\d+\).*)?Fatal error in (P|internal_)?MPI_`, `^Abort\(\d+\) on node \d+.*Fatal error`,
+	), uncaught},
+	{anyOf(
+		// argparse and click
+		`^[\w./ -]+: error: `, `^Error: (No such (option|command)|Missing (option|argument)|Invalid value|Got unexpected)`,
+		// Shells, the loader and the interpreter
+		`^\S+: .*(command not found|: not found|: Permission denied|: unbound variable|syntax error)`,
+		`^\S+: (line )?\d+: .*: No such file or directory`, `^exec \S+: `, `: error while loading shared libraries: `,
+		`: symbol lookup error: `, `^\S*python[\d.]*: (can't open file|No module named|Error while finding module)`,
+		`^\[?F\d{3,4} \d\d:\d\d:`, // glog
+		// torch's and Horovod's own threads
+		`Watchdog caught collective operation timeout`, `watchdog thread terminated with exception`, `watchdog got stuck for`,
+		`is stalled for longer than \d+ seconds`, `Horovod background loop uncaught exception`,
+	), printed},
+	// A process that has already failed often says one of these on its way out.
+	{anyOf(
+		`^(double free|free\(\)|malloc\(\)|munmap_chunk\(\)|corrupted (size|double-linked)|\*\*\* stack smashing)`,
+		"Assertion `.*' failed", `^Fatal Python error: `, `^MPI_ABORT was invoked`, `application called MPI_Abort`,
+		`\*\*\* MPI_ERR_\w+`,
+	), secondHand},
+}
+
+func fatalStanding(text string) (standing, bool) {
+	for _, f := range fatalLines {
+		if f.pattern.MatchString(text) {
+			return f.standing, signalIn(text) == 0
+		}
+	}
+	return aside, false
+}
+
+func isFatalLine(text string) bool {
+	_, fatal := fatalStanding(text)
+	return fatal
+}
+
+func (s *scanner) scanFatalLine(l *line) bool {
+	text := l.trimmed()
+	standing, fatal := fatalStanding(text)
+	if isErrorBox(s.heading) {
+		text, standing, fatal = "Error: "+unbox(text), uncaught, true
+	}
+	if !fatal {
+		return false
+	}
+	text = strings.TrimSpace(strings.TrimPrefix(text, "what():"))
+	s.latest = &failure{origin: l.origin, chain: []*exception{{message: []string{text}}}, first: l.at, last: l.at, standing: standing}
+	// These go on for some lines. After the others, the next line is another's.
+	s.inMessage = standing == uncaught
+	l.role = errorText
+	return true
+}
