@@ -27,11 +27,11 @@ plugins:
       rendezvous: auto
       # An image with python3 and torch, for the dedicated store. Without it, the task's own.
       # rendezvous-image: registry.example.com/torch-cpu:2.8
-      # For torchrun; merged key by key over read_timeout=900,join_timeout=900.
+      # For torchrun; merged key by key over the read_timeout and join_timeout that follow from quorum-timeout.
       # rendezvous-conf: read_timeout=1800
       # In the worker-0 layout, whether the other workers wait for worker-0.
       # start-gate: true
-      # How long a job may hold machines below its quorum; 0 is for ever.
+      # How long a job may hold machines below its quorum; 0 is for ever. torchrun and Horovod wait 5m longer.
       # quorum-timeout: 20m
       # Replacements and restarts per attempt. Without it, the larger of 20 and twice the workers.
       # max-replacements: 20

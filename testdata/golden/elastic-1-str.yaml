@@ -41,7 +41,7 @@ spec:
     - name: PET_RDZV_BACKEND
       value: c10d
     - name: PET_RDZV_CONF
-      value: join_timeout=900,read_timeout=900
+      value: join_timeout=1500,read_timeout=1500
     - name: PET_RDZV_ENDPOINT
       value: localhost:0
     - name: FLYTE_INTERNAL_EXECUTION_ID

@@ -30,8 +30,6 @@ spec:
             - "2"
             - --host-discovery-script
             - /etc/mpi/discover_hosts.sh
-            - --elastic-timeout
-            - "1200"
             - -np
             - "4"
             - --min-np
@@ -92,6 +90,10 @@ spec:
               value: "1"
             - name: _F_DES
               value: Earliest
+            - name: HOROVOD_ELASTIC_TIMEOUT
+              value: "1500"
+            - name: HOROVOD_START_TIMEOUT
+              value: "1500"
             image: registry.example.com/train:1
             name: mpi
             resources:

@@ -16,9 +16,9 @@ spec:
     rdzvBackend: etcd-v2
     rdzvConf:
     - key: join_timeout
-      value: "900"
+      value: "1500"
     - key: read_timeout
-      value: "900"
+      value: "1500"
     rdzvHost: etcd
     rdzvId: execution-n0-0
     rdzvPort: 2379

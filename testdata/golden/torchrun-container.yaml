@@ -16,9 +16,9 @@ spec:
     rdzvBackend: c10d
     rdzvConf:
     - key: join_timeout
-      value: "900"
+      value: "1500"
     - key: read_timeout
-      value: "900"
+      value: "1500"
   nprocPerNode: "1"
   pytorchReplicaSpecs:
     Worker:

@@ -18,6 +18,8 @@ type choices struct {
 	interpreter Interpreter
 	// kueueQueue is the value of the task's Kueue label.
 	kueueQueue string
+	// execution is the name of the execution, as the task's container has it.
+	execution string
 }
 
 // torchElastic is true for a task with an ElasticConfig.

@@ -19,6 +19,8 @@ type Horovod struct {
 	ResetLimit                 int64
 	// Cooldown is the range, in seconds, for which a failed host is banned. A replacement has the same name.
 	Cooldown [2]int
+	// TimeoutSeconds bounds the wait for workers, at the start and after a loss.
+	TimeoutSeconds int64
 	// Line replaces the launcher's command line. It is nil for a launcher that calls horovod.run.
 	Line command.Line
 	// SmallLauncher marks a launcher that the task has not sized, which would otherwise be as large as a worker.
@@ -30,9 +32,10 @@ func planHorovod(c choices, p *Plan) *Horovod {
 		MinProcesses: int64(p.Size.Min) * int64(p.Slots),
 		MaxProcesses: int64(p.Size.Max) * int64(p.Slots),
 		// A loss resets the world twice: as the worker goes, and as its replacement joins. Late starters reset it once.
-		ResetLimit:    2*int64(p.Terms.MaxReplacements) + int64(p.Size.Workers),
-		Cooldown:      [2]int{5, 60},
-		SmallLauncher: c.task.Leader.Resources == nil,
+		ResetLimit:     2*int64(p.Terms.MaxReplacements) + int64(p.Size.Workers),
+		Cooldown:       [2]int{5, 60},
+		TimeoutSeconds: c.launcherTimeout(minHorovodTimeout),
+		SmallLauncher:  c.task.Leader.Resources == nil,
 	}
 	run, _ := parseHorovodrun(c.line) // fitMinWorkers has seen it parse
 	if run == nil {
@@ -40,6 +43,9 @@ func planHorovod(c choices, p *Plan) *Horovod {
 	}
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	run.drop("--hosts", "--hostfile")
+	if c.line.Flytekit() {
+		run.dropFlytekitTimeout(h.TimeoutSeconds)
+	}
 	// Horovod waits for -np processes before it starts, so that is the quorum.
 	run.set("--num-proc", "-np", number(h.MinProcesses))
 	run.set("--min-num-proc", "--min-np", number(h.MinProcesses))
@@ -90,6 +96,16 @@ func parseHorovodrun(line command.Line) (*horovodrun, error) {
 	}
 	run.task = rest
 	return run, nil
+}
+
+// has reports whether the flag that counts, the last of its name, is exactly these words.
+func (r *horovodrun) has(words ...string) bool {
+	for _, flag := range slices.Backward(r.flags) {
+		if flag.name == words[0] {
+			return slices.Equal(flag.words, words)
+		}
+	}
+	return false
 }
 
 func (r *horovodrun) drop(names ...string) {

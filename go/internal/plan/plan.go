@@ -3,7 +3,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
@@ -109,6 +108,8 @@ type Torch struct {
 	Conf       map[string]string
 	StoreImage string
 	StartGate  bool
+	// RunIDs are those under which the agents may meet in a dedicated store, as far as the task shows.
+	RunIDs []string
 	// Interpreter is how a store in the task's image starts Python.
 	Interpreter Interpreter
 }
@@ -147,6 +148,7 @@ func New(in Input) (*Plan, error) {
 	} else {
 		c.line = command.Of(cmp.Or(in.Leader, in.Workers).Container())
 		c.torchrun, c.interpreter = command.TorchrunOf(in.Workers.Container()), findInterpreter(in.Workers)
+		c.execution = command.Expand(in.Workers.Container().Env, "$FLYTE_INTERNAL_EXECUTION_ID")
 	}
 	c = f.fit(c, f.readSettings(in.Sources))
 	f.checkPodCount(c)
@@ -182,11 +184,6 @@ func (f *findings) planTorch(c choices) *Torch {
 	if !c.torchElastic() {
 		return nil
 	}
-	conf := map[string]string{}
-	if c.layout() != LayoutOwn {
-		conf = map[string]string{"read_timeout": "900", "join_timeout": "900"}
-	}
-	maps.Copy(conf, c.rendezvousConf)
 	return &Torch{
 		Backend:          f.readBackend(c),
 		ProcessesPerNode: c.task.elastic.GetNprocPerNode(),
@@ -194,7 +191,8 @@ func (f *findings) planTorch(c choices) *Torch {
 		Layout:           c.layout(),
 		Host:             c.storeHost,
 		Port:             c.storePort,
-		Conf:             conf,
+		Conf:             c.torchrunConf(),
+		RunIDs:           c.runIDs(),
 		StoreImage:       c.rendezvousImage,
 		Interpreter:      c.interpreter,
 		StartGate:        c.layout() == LayoutFirstWorker && c.finalSize().Workers > 1 && ptr.Deref(c.startGate, true),
@@ -238,7 +236,7 @@ func newTerms(c choices, primary string) terms.Terms {
 		Store:                c.needsStorePod(),
 		FirstWorkerHosts:     c.layout() == LayoutFirstWorker,
 		Replace:              c.replacesWorkers(),
-		QuorumTimeoutSeconds: int64(ptr.Deref(c.quorumTimeout, terms.DefaultQuorumTimeout).Seconds()),
+		QuorumTimeoutSeconds: int64(c.quorumTimeoutOrDefault().Seconds()),
 		MaxReplacements:      ptr.Deref(c.maxReplacements, terms.DefaultMaxReplacements(size.Workers)),
 		CleanPods:            cleanPodPolicies[c.task.runPolicy.GetCleanPodPolicy()],
 	}

@@ -266,7 +266,7 @@ func TestLaterSourcesWin(t *testing.T) {
 func TestRendezvousConfMergesKeyByKey(t *testing.T) {
 	g := task("torchrun-container", fixtures.Options("rendezvous-conf= READ_TIMEOUT = 30 , last_call_timeout=5"))
 	g.defaults = map[string]string{"rendezvous-conf": "read_timeout=1,close_timeout=2"}
-	require.Equal(t, map[string]string{"read_timeout": "30", "join_timeout": "900", "last_call_timeout": "5", "close_timeout": "2"}, g.mustPlan(t).Torch.Conf)
+	require.Equal(t, map[string]string{"read_timeout": "30", "join_timeout": "1500", "last_call_timeout": "5", "close_timeout": "2"}, g.mustPlan(t).Torch.Conf)
 }
 
 func TestHorovodrunFlags(t *testing.T) {

@@ -20,6 +20,15 @@ func (c choices) maxRestarts() int64 {
 	return int64(c.task.elastic.GetMaxRestarts())
 }
 
+// runIDs are torchrun's, which is "none" unless the task sets it, and flytekit's, which is the execution's name.
+func (c choices) runIDs() []string {
+	own := cmp.Or(c.torchrun.Command[command.RunID], c.torchrun.Container[command.RunID])
+	if own.Known() {
+		return []string{own.Value, c.execution}
+	}
+	return []string{"none", c.execution}
+}
+
 // isolatingSetting returns the setting under which each pod looks for its peers on itself, or "".
 func (c choices) isolatingSetting() string {
 	if standalone, on := c.torchrun.Standalone(); on {

@@ -56,6 +56,9 @@ func (r renderer) makeElastic(launcher *taskPod) {
 		"FLYTE_ELASTIC_RESET_LIMIT":      fmt.Sprint(r.Horovod.ResetLimit),
 		"FLYTE_ELASTIC_COOLDOWN_RANGE":   fmt.Sprint(r.Horovod.Cooldown[0], r.Horovod.Cooldown[1]),
 	})
+	// Variables yield to the user's flags, and also reach horovod.run, which has no argument for the elastic timeout.
+	launcher.suggestEnv("HOROVOD_ELASTIC_TIMEOUT", fmt.Sprint(r.Horovod.TimeoutSeconds))
+	launcher.suggestEnv("HOROVOD_START_TIMEOUT", fmt.Sprint(r.Horovod.TimeoutSeconds))
 	container := launcher.Container()
 	if line := r.Horovod.Line; line != nil {
 		kept := min(len(container.Command), line.Index("horovodrun")+1)

@@ -1,6 +1,7 @@
 package render_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -107,7 +108,7 @@ func TestStoreStartsPythonAsTheTaskDoes(t *testing.T) {
 			_, store, _ := pytorchJob(t, fixtures.Template(t, "torchrun-container", replaced, fixtures.Command(strings.Fields(c.command), strings.Fields(c.args))), config.Config{})
 			container := store.Spec.Containers[0]
 			require.Equal(t, c.wantCommand, strings.Join(container.Command, " "))
-			require.Equal(t, c.wantArgs, strings.Join(container.Args[:len(container.Args)-3], " "))
+			require.Equal(t, c.wantArgs, strings.Join(container.Args[:slices.Index(container.Args, "-c")], " "))
 		})
 	}
 }
@@ -133,6 +134,20 @@ func TestHorovodLauncherHoldsNoGPU(t *testing.T) {
 	require.Contains(t, limits("Worker"), corev1.ResourceName("nvidia.com/gpu"))
 	gang := *job.Spec.RunPolicy.SchedulingPolicy.MinResources
 	require.Zero(t, new(gang["nvidia.com/gpu"]).CmpInt64(4))
+}
+
+func TestHorovodsTimeoutsYieldToTheTasksVariables(t *testing.T) {
+	own := func(_ testing.TB, t *core.TaskTemplate) {
+		t.GetContainer().Env = []*core.KeyValuePair{{Key: "HOROVOD_START_TIMEOUT", Value: "45"}}
+	}
+	job := fixtures.Object(t, fixtures.Template(t, "horovod", own, fixtures.Options("min-workers=2", "quorum-timeout=1h"))).(*kubeflowv1.MPIJob)
+	var got []string
+	for _, variable := range job.Spec.MPIReplicaSpecs["Launcher"].Template.Spec.Containers[0].Env {
+		if strings.HasPrefix(variable.Name, "HOROVOD_") {
+			got = append(got, variable.Name+"="+variable.Value)
+		}
+	}
+	require.ElementsMatch(t, []string{"HOROVOD_START_TIMEOUT=45", "HOROVOD_ELASTIC_TIMEOUT=3900"}, got)
 }
 
 func TestMPIJobPutsThePrimaryContainerFirst(t *testing.T) {

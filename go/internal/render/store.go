@@ -57,7 +57,8 @@ func (r renderer) storeContainer(task *corev1.Container) corev1.Container {
 	if r.Torch.Layout != plan.LayoutDedicated {
 		port = 0
 	}
-	container := pythonContainer(r.Terms.Container, task, interpreter.Python, storeScript, strconv.Itoa(port))
+	args := append([]string{strconv.Itoa(port)}, r.Torch.RunIDs...)
+	container := pythonContainer(r.Terms.Container, task, interpreter.Python, storeScript, args...)
 	container.Env, container.EnvFrom, container.VolumeMounts = interpreter.Env, interpreter.EnvFrom, interpreter.Mounts
 	container.Resources = r.storeResources()
 	if port == 0 {
