@@ -20,7 +20,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
 )
 
@@ -67,12 +67,12 @@ func namesServer(kubectl *genericclioptions.ConfigFlags, server string) bool {
 
 func (*clusterStore) now() time.Time { return time.Now() }
 
-func (c *clusterStore) observe(ctx context.Context, job *assess.Job) (*source, error) {
+func (c *clusterStore) observe(ctx context.Context, job *attempt.Job) (*source, error) {
 	pods, err := inspect.Pods(ctx, c.core, job)
 	return &source{
-		observation: assess.Observation{Job: job, Pods: pods, Now: c.now()},
-		gather: func(ctx context.Context, o *assess.Observation, needs assess.Needs) error {
-			return inspect.Gather(ctx, c.core, o, needs)
+		observation: attempt.Observation{Job: job, Pods: pods, Now: c.now()},
+		gather: func(ctx context.Context, evidence *attempt.Evidence, needs attempt.Needs) error {
+			return inspect.Gather(ctx, c.core, job, evidence, needs)
 		},
 	}, err
 }

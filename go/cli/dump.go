@@ -12,9 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
 // dumpStore has a dump's pods and events by their job, so that a list of jobs takes linear time.
@@ -56,7 +57,7 @@ func (d *dumpStore) find(_ context.Context, q query) (selection, error) {
 	switch {
 	case len(found.jobs) == 0 && len(anywhere.jobs) > 0:
 		return found, fmt.Errorf("nothing matches in namespace %s; without -n there are matches in: %s",
-			q.namespace, assess.Reason(strings.Join(anywhere.namespaces(), ", ")))
+			q.namespace, plaintext.Line(strings.Join(anywhere.namespaces(), ", ")))
 	case len(found.jobs) == 0 && q.name == "":
 		return found, errors.New("it has no job; a dump must hold the job as well as its pods")
 	case len(found.jobs) == 0:
@@ -67,20 +68,20 @@ func (d *dumpStore) find(_ context.Context, q query) (selection, error) {
 	return found, nil
 }
 
-func (d *dumpStore) observe(_ context.Context, job *assess.Job) (*source, error) {
+func (d *dumpStore) observe(_ context.Context, job *attempt.Job) (*source, error) {
 	return &source{
-		observation: assess.Observation{Job: job, Pods: d.podsOf(job), Now: d.latest},
-		gather: func(_ context.Context, o *assess.Observation, _ assess.Needs) error {
-			o.Evidence.Logs, o.Evidence.Refusal = map[string]string{}, new(inspect.LatestRefusal(job, d.events[job.GetUID()]))
+		observation: attempt.Observation{Job: job, Pods: d.podsOf(job), Now: d.latest},
+		gather: func(_ context.Context, evidence *attempt.Evidence, _ attempt.Needs) error {
+			evidence.Logs, evidence.Refusal = map[attempt.ID]string{}, inspect.LatestRefusal(job, d.events[job.GetUID()])
 			return nil
 		},
 		notes: []string{"Judged as of " + d.latest.UTC().Format(time.RFC3339) + ", the latest time in the dump."},
 	}, nil
 }
 
-func (d *dumpStore) podsOf(job *assess.Job) []*corev1.Pod {
+func (d *dumpStore) podsOf(job *attempt.Job) []*corev1.Pod {
 	if pod, single := job.Object.(*corev1.Pod); single {
 		return []*corev1.Pod{pod}
 	}
-	return slices.SortedFunc(slices.Values(d.pods[jobID{job.GetName(), job.GetUID()}]), assess.ComparePods)
+	return slices.SortedFunc(slices.Values(d.pods[jobID{job.GetName(), job.GetUID()}]), attempt.ComparePods)
 }

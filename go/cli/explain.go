@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
 type explainFlags struct {
@@ -113,7 +113,7 @@ func noJobs(q query) string {
 
 func (f *explainFlags) printJob(command *cobra.Command, store jobStore, found selection) error {
 	if len(found.jobs) > 1 {
-		return fmt.Errorf("%d jobs have that name, in these namespaces: %s; choose with -n", len(found.jobs), assess.Reason(strings.Join(found.namespaces(), ", ")))
+		return fmt.Errorf("%d jobs have that name, in these namespaces: %s; choose with -n", len(found.jobs), plaintext.Line(strings.Join(found.namespaces(), ", ")))
 	}
 	explanation, err := explainJob(command.Context(), store, found.jobs[0])
 	switch {

@@ -10,59 +10,64 @@ import (
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
 // explanation is the JSON that explain prints.
 type explanation struct {
-	Job     string              `json:"job"`
-	Phase   string              `json:"phase"`
-	Code    string              `json:"code"`
-	Kind    string              `json:"kind"`
-	Message string              `json:"message"`
-	Pods    []assess.PodSummary `json:"pods"`
-	Next    string              `json:"next"`
+	Job     string        `json:"job"`
+	Phase   string        `json:"phase"`
+	Code    string        `json:"code"`
+	Kind    string        `json:"kind"`
+	Message string        `json:"message"`
+	Pods    []narrate.Pod `json:"pods"`
+	Next    string        `json:"next"`
 	// DependsOnResultFiles is true if the plugin, which can read them, may conclude otherwise.
 	DependsOnResultFiles bool     `json:"dependsOnResultFiles"`
 	Notes                []string `json:"notes,omitempty"`
 }
 
 func explain(ctx context.Context, source *source) (*explanation, error) {
-	o := &source.observation
+	o := source.observation
 	o.Limits = inspect.Limits()
-	e := &explanation{Job: assess.Reason(o.Job.Kind + " " + o.Job.GetName()), Pods: assess.Summarize(*o), Notes: source.notes}
-	verdict := assess.Assess(*o)
-	for ; verdict.Needs.Any(); verdict = assess.Assess(*o) {
-		if verdict.Needs.Files {
-			o.Evidence.Files, e.DependsOnResultFiles = &assess.Files{}, o.Job.Terms.Flytekit
+	e := &explanation{Job: plaintext.Line(o.Job.Kind + " " + o.Job.GetName()), Notes: source.notes}
+	verdict, err := judge.Round(attempt.Memory{}, o, func(evidence *attempt.Evidence, needs attempt.Needs) error {
+		if needs.Files {
+			evidence.Files, e.DependsOnResultFiles = &attempt.Files{}, o.Job.Reporting == attempt.ByResultFiles
 		}
-		o.Evidence.Checkpoint = new(assess.NoCheckpoint)
-		if err := source.gather(ctx, o, verdict.Needs); err != nil {
-			return nil, err
-		}
+		evidence.Checkpoint = new(attempt.NoCheckpoint)
+		return source.gather(ctx, evidence, needs)
+	})
+	if err != nil {
+		return nil, err
 	}
+	e.Pods = narrate.Pods(verdict.Attempt)
 	if e.DependsOnResultFiles {
 		e.Notes = append(e.Notes, "This depends on result files that explain cannot see: outputs.pb and error-*.pb, under the task's output prefix.")
-		if verdict.Phase.IsSuccess() || verdict.Code == assess.NoResult {
-			verdict.Outcome = assess.Outcome{
+		if verdict.Phase.IsSuccess() || verdict.Code == outcome.NoResult {
+			verdict.Outcome = outcome.Outcome{
 				Phase:   pluginscore.PhaseRunning,
 				Message: "The task's code has exited, and the plugin has not recorded a verdict. Flytekit exits 0 whether it succeeded or not",
 			}
 		}
 	}
-	e.Phase, e.Code, e.Message, e.Next = verdict.Phase.String(), string(verdict.Code), verdict.Message, nextStep(verdict.Outcome, e)
+	e.Phase, e.Code, e.Message, e.Next = verdict.Phase.String(), string(verdict.Code), verdict.Message, nextStep(verdict, e)
 	if verdict.Phase.IsFailure() {
 		e.Kind = verdict.Kind.String()
 	}
 	return e, nil
 }
 
-func nextStep(outcome assess.Outcome, e *explanation) string {
+func nextStep(verdict *judge.Judgment, e *explanation) string {
 	switch {
-	case outcome.Phase.IsFailure():
-		return assess.MeaningOf(outcome.Code).Advice
-	case outcome.Phase.IsSuccess():
+	case verdict.Phase.IsFailure():
+		return narrate.Advice(verdict.Attempt, verdict.Code)
+	case verdict.Phase.IsSuccess():
 		return "Nothing."
 	case e.DependsOnResultFiles:
 		return "Look at the task in Flyte, or run this again once the plugin has recorded its verdict."

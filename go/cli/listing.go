@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/printers"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
 // listing is the JSON that explain prints for an execution or a list.
@@ -33,14 +33,14 @@ func explainEach(ctx context.Context, store jobStore, found selection) (listing,
 	l := listing{Items: []listedJob{}}
 	var faults []error
 	for _, job := range found.jobs {
-		name := assess.Reason(job.GetName())
+		name := plaintext.Line(job.GetName())
 		explanation, err := explainJob(ctx, store, job)
 		if err != nil {
 			faults = append(faults, fmt.Errorf("job %s: %w", name, err))
 			continue
 		}
 		l.Items = append(l.Items, listedJob{
-			Namespace: assess.Reason(job.GetNamespace()), Name: name, Execution: assess.Reason(job.GetLabels()[executionLabel]),
+			Namespace: plaintext.Line(job.GetNamespace()), Name: name, Execution: plaintext.Line(job.GetLabels()[executionLabel]),
 			explanation: explanation, created: job.GetCreationTimestamp().Time,
 		})
 	}
@@ -88,5 +88,5 @@ func (j listedJob) age(now time.Time) string {
 // reason is a failure's code, or else the first line of the message.
 func (j listedJob) reason() string {
 	headline, _, _ := strings.Cut(j.Message, "\n")
-	return assess.Reason(cmp.Or(j.Code, headline, "-"))
+	return plaintext.Line(cmp.Or(j.Code, headline, "-"))
 }

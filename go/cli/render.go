@@ -18,10 +18,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/offline"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
@@ -124,7 +125,7 @@ func (r renderer) printPackage(reader io.Reader) error {
 	}
 	var faults []error
 	for _, template := range templates {
-		task := assess.Reason("task " + template.GetId().GetName())
+		task := plaintext.Line("task " + template.GetId().GetName())
 		object, err := r.object(task+": ", template)
 		if err != nil {
 			faults = append(faults, fmt.Errorf("%s: %w", task, err))
@@ -148,12 +149,12 @@ func (r renderer) object(label string, template *core.TaskTemplate) (map[string]
 	}
 	draft, err := build.Prepare(r.command.Context(), task, r.config, true)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", assess.InvalidSpec, err)
+		return nil, fmt.Errorf("%s: %w", outcome.InvalidSpec, err)
 	}
 	for _, warning := range draft.Warnings {
 		warn(r.command, label+warning)
 	}
-	r.command.PrintErrln(label + assess.Reason(draft.Survives()))
+	r.command.PrintErrln(label + plaintext.Line(draft.Survives()))
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
 	delete(object, "status")
 	return object, err
@@ -179,6 +180,6 @@ func printJSON(command *cobra.Command, value any) error {
 
 func warn(command *cobra.Command, warnings ...string) {
 	for _, warning := range warnings {
-		command.PrintErrln("Warning:", assess.Reason(warning))
+		command.PrintErrln("Warning:", plaintext.Line(warning))
 	}
 }

@@ -6,27 +6,27 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 )
 
 // jobStore is a cluster or a dump.
 type jobStore interface {
 	// find returns an error where a name matches nothing.
 	find(context.Context, query) (selection, error)
-	observe(context.Context, *assess.Job) (*source, error)
+	observe(context.Context, *attempt.Job) (*source, error)
 	now() time.Time
 }
 
 // source is a job as explain can see it, which is without its result files and without the plugin's memory.
 type source struct {
-	observation assess.Observation
+	observation attempt.Observation
 	// gather adds the logs and the refusal that a verdict asks for, as far as they can be had.
-	gather func(context.Context, *assess.Observation, assess.Needs) error
+	gather func(context.Context, *attempt.Evidence, attempt.Needs) error
 	notes  []string
 }
 
 func explainJob(ctx context.Context, store jobStore, object metav1.Object) (*explanation, error) {
-	job, err := assess.NewJob(object)
+	job, err := attempt.NewJob(object)
 	if err != nil {
 		return nil, err
 	}

@@ -20,14 +20,14 @@ import (
 
 const firstAttempt = "execution-n0-0"
 
-// attempt is a task's first attempt, with the test in the parts of the operator, the kubelet and the workers.
-type attempt struct {
+// trial is a task's first attempt, with the test in the parts of the operator, the kubelet and the workers.
+type trial struct {
 	*propeller
 	pods    map[string]fixtures.Pod
 	outputs storage.DataReference
 }
 
-func launch(t testing.TB, name string, edits ...fixtures.Edit) *attempt {
+func launch(t testing.TB, name string, edits ...fixtures.Edit) *trial {
 	t.Helper()
 	a := launchWith(t, "", fixtures.Template(t, name, edits...))
 	a.settle()
@@ -35,10 +35,10 @@ func launch(t testing.TB, name string, edits ...fixtures.Edit) *attempt {
 }
 
 // launchWith stops at the first event: the stock plugins time the operator by the real clock.
-func launchWith(t testing.TB, plugin string, template *core.TaskTemplate) *attempt {
+func launchWith(t testing.TB, plugin string, template *core.TaskTemplate) *trial {
 	t.Helper()
 	p := newPropeller(newFakeCluster(t).installOperator()).submit(workflows.Execution{Task: template, Plugin: plugin}).firstEvent()
-	return &attempt{propeller: p, pods: map[string]fixtures.Pod{}, outputs: p.task.OutputWriter().GetOutputPrefixPath()}
+	return &trial{propeller: p, pods: map[string]fixtures.Pod{}, outputs: p.task.OutputWriter().GetOutputPrefixPath()}
 }
 
 func (c *fakeCluster) object(name string) client.Object {
@@ -67,7 +67,7 @@ func (c *fakeCluster) start(object client.Object) map[string]fixtures.Pod {
 	return pods
 }
 
-func (a *attempt) training() *attempt {
+func (a *trial) training() *trial {
 	a.t.Helper()
 	a.pods = a.start(a.object(firstAttempt))
 	a.at(5)
@@ -75,17 +75,17 @@ func (a *attempt) training() *attempt {
 	return a
 }
 
-func (a *attempt) write(name string, message protoiface.MessageV1) {
+func (a *trial) write(name string, message protoiface.MessageV1) {
 	require.NoError(a.t, a.store.WriteProtobuf(a.t.Context(), a.outputs+"/"+storage.DataReference(name), storage.Options{}, message))
 }
 
-func (a *attempt) raise(name, exception string) {
+func (a *trial) raise(name, exception string) {
 	a.write("error-"+name+".pb", &core.ErrorDocument{Error: fixtures.ErrorFile(a.pods[name].Name, 10, exception)})
 	a.put(a.pods[name].Exited(0, 10).Pod)
 }
 
 // finish writes the outputs, and has every worker and leader that still runs exit.
-func (a *attempt) finish() *attempt {
+func (a *trial) finish() *trial {
 	a.write("outputs.pb", coreutils.MustMakeLiteral(map[string]any{"o0": 0.5}).GetMap())
 	for name, pod := range a.pods {
 		if stays := name == "master-0" && pod.Spec.Containers[0].ReadinessProbe != nil; !stays && pod.Status.Phase == corev1.PodRunning {
@@ -97,7 +97,7 @@ func (a *attempt) finish() *attempt {
 }
 
 // evict marks a pod, and deletes it before any round has seen that.
-func (a *attempt) evict(name string) {
+func (a *trial) evict(name string) {
 	a.at(10)
 	a.put(a.pods[name].Condition(corev1.DisruptionTarget, corev1.ConditionTrue, "EvictionByEvictionAPI", "", 10).Pod)
 	a.sync()
@@ -105,7 +105,7 @@ func (a *attempt) evict(name string) {
 	delete(a.pods, name)
 }
 
-func (a *attempt) succeeds() {
+func (a *trial) succeeds() {
 	a.t.Helper()
 	require.Equal(a.t, v1alpha1.WorkflowPhaseSuccess, a.settle().workflow.Status.Phase, "%q %v", a.timeline(), a.workflow.Status.Error)
 	require.Zero(a.t, a.node().Attempts)

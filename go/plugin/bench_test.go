@@ -41,12 +41,12 @@ func (r replayed) Get(state any) (uint8, error) {
 	return stateVersion, codex.GobStateCodec{}.Decode(bytes.NewBuffer(r.saved), state)
 }
 
-func launchWorkers(t testing.TB, plugin string, workers int) *attempt {
+func launchWorkers(t testing.TB, plugin string, workers int) *trial {
 	body := fmt.Sprintf("{workerReplicas: {replicas: %d}, elasticConfig: {rdzvBackend: c10d, minReplicas: 2, maxReplicas: %[1]d, nprocPerNode: 8, maxRestarts: 3}}", workers)
 	return launchWith(t, plugin, fixtures.Template(t, elastic, fixtures.Custom(body)))
 }
 
-func (a *attempt) addUnrelatedPods(count int) {
+func (a *trial) addUnrelatedPods(count int) {
 	for i := range count {
 		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "flyte", Name: fmt.Sprint("other-", i), UID: types.UID(fmt.Sprint("other-", i))}}
 		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "PyTorchJob", Name: fmt.Sprint("other-", i/10), Controller: new(true)}}
@@ -54,7 +54,7 @@ func (a *attempt) addUnrelatedPods(count int) {
 	}
 }
 
-func (a *attempt) measure(b *testing.B, saved []byte, want pluginscore.Phase, between func()) {
+func (a *trial) measure(b *testing.B, saved []byte, want pluginscore.Phase, between func()) {
 	task := replayed{a.task, saved}
 	for b.Loop() {
 		between()
@@ -71,6 +71,22 @@ func BenchmarkQuietRound(b *testing.B) {
 				a := launchWorkers(b, contender[1], size.workers)
 				a.addUnrelatedPods(size.unrelated)
 				a.training().measure(b, a.node().TaskNodeStatus.PluginState, pluginscore.PhaseRunning, func() {})
+			})
+		}
+	}
+}
+
+// Stock does the same work whether or not a pod has changed.
+func BenchmarkRoundAfterAChange(b *testing.B) {
+	for _, workers := range []int{4, 1024, 10240} {
+		for _, contender := range contenders {
+			b.Run(fmt.Sprintf("workers=%d/plugin=%s", workers, contender[0]), func(b *testing.B) {
+				a := launchWorkers(b, contender[1], workers).training()
+				a.measure(b, a.node().TaskNodeStatus.PluginState, pluginscore.PhaseRunning, func() {
+					for _, handler := range a.cache.handlers {
+						handler.OnAdd(a.pods["worker-0"].Pod, false)
+					}
+				})
 			})
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 )
 
 // openRawData returns a store that takes propeller's credentials to any bucket, or nil if propeller's own has to do.
@@ -25,13 +25,13 @@ func openRawData(ctx context.Context, config storage.Config, scope promutils.Sco
 	return store
 }
 
-func findCheckpoint(ctx context.Context, store storage.RawStore, folder storage.DataReference) assess.Checkpoint {
+func findCheckpoint(ctx context.Context, store storage.RawStore, folder storage.DataReference) attempt.Checkpoint {
 	for _, err := range list(ctx, store, folder) {
 		if err != nil {
 			logger.Warnf(ctx, "Cannot tell whether the task has saved a checkpoint: %v", err)
-			return assess.CheckpointUnknown
+			return attempt.CheckpointUnknown
 		}
-		return assess.CheckpointSeen
+		return attempt.CheckpointSeen
 	}
-	return assess.NoCheckpoint
+	return attempt.NoCheckpoint
 }

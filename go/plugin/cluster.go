@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
@@ -96,7 +97,7 @@ func (c *cluster) get(ctx context.Context, shape plan.Shape, key types.Namespace
 	}
 }
 
-func (c *cluster) pods(ctx context.Context, job *assess.Job) ([]*corev1.Pod, error) {
+func (c *cluster) pods(ctx context.Context, job *attempt.Job) ([]*corev1.Pod, error) {
 	pods, err := inspect.Pods(ctx, c.clientset, job)
 	return pods, unavailable(apiServer, err)
 }

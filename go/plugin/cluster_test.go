@@ -20,8 +20,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 	"github.com/flyte-elastic/flyte-elastic/mocks"
 )
@@ -61,12 +62,12 @@ func TestRecordOutlastsAConflictWithTheOperator(t *testing.T) {
 		}),
 		status.EXPECT().Update(gomock.Any(), job),
 	)
-	outcome := assess.Fail(assess.Preempted, "Pod a was evicted").Outcome
-	require.NoError(t, (&cluster{live: live}).record(t.Context(), job, outcome, fixtures.At(2).Time))
+	ending := failed(outcome.Preempted, "Pod a was evicted").Outcome
+	require.NoError(t, (&cluster{live: live}).record(t.Context(), job, ending, fixtures.At(2).Time))
 
-	recorded, err := assess.NewJob(job)
+	recorded, err := attempt.NewJob(job)
 	require.NoError(t, err)
-	require.Equal(t, outcome, *recorded.Recorded)
+	require.Equal(t, ending, *recorded.Recorded)
 	require.Len(t, job.Status.Conditions, 2)
 	require.Equal(t, kubeflowv1.JobFailed, job.Status.Conditions[1].Type)
 }

@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
 // Abort deletes the task's object, unless that would take a verdict or a finished pod's log with it. Propeller also
@@ -21,12 +23,12 @@ import (
 func (p *plugin) Abort(ctx context.Context, task pluginscore.TaskExecutionContext) error {
 	r := p.newRound(task)
 	return r.forEachObject(ctx, func(m manager, object client.Object) error {
-		if job, err := assess.NewJob(object); err == nil {
+		if job, err := attempt.NewJob(object); err == nil {
 			pods, err := r.cluster.pods(ctx, job)
 			if err != nil {
 				return err
 			}
-			if job.Recorded != nil || assess.PlanCleanup(job, pods, r.clock.Now()).Keeps {
+			if job.Recorded != nil || r.planCleanup(job, pods).Keeps {
 				return r.stop(ctx, object)
 			}
 		}
@@ -37,7 +39,7 @@ func (p *plugin) Abort(ctx context.Context, task pluginscore.TaskExecutionContex
 // Finalize frees the task's machines, and leaves finished pods for their logs.
 func (p *plugin) Finalize(ctx context.Context, task pluginscore.TaskExecutionContext) error {
 	r := p.newRound(task)
-	for _, key := range r.possibleKeys() {
+	for _, key := range r.possibleKeys {
 		defer p.watch.forget(key)
 	}
 	return r.forEachObject(ctx, func(m manager, object client.Object) error {
@@ -63,7 +65,7 @@ func (r *round) forEachObject(ctx context.Context, do func(manager, client.Objec
 
 // stop ends the job, and then its live pods.
 func (r *round) stop(ctx context.Context, object client.Object) error {
-	job, err := assess.NewJob(object)
+	job, err := attempt.NewJob(object)
 	if err != nil {
 		return client.IgnoreNotFound(r.cluster.live.Delete(ctx, object)) // its terms were edited beyond reading
 	}
@@ -72,7 +74,7 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 	}
 	status, policy := jobParts(object)
 	if status != nil && !job.Finished() {
-		aborted := assess.Fail(assess.JobDeleted, "The Flyte task was aborted")
+		aborted := failed(outcome.JobDeleted, "The Flyte task was aborted")
 		if err := r.cluster.record(ctx, object, aborted.Outcome, r.clock.Now()); err != nil {
 			return err
 		}
@@ -81,7 +83,7 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 	if err != nil {
 		return err
 	}
-	cleanup := assess.PlanCleanup(job, pods, r.clock.Now())
+	cleanup := r.planCleanup(job, pods)
 	if policy != nil && len(cleanup.Stop) == 0 && ptr.Deref(policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
 		r.haveOperatorSweep(ctx, object)
 	}
@@ -93,6 +95,10 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 		errs = append(errs, r.cluster.stopPod(ctx, pod))
 	}
 	return errors.Join(errs...)
+}
+
+func (r *round) planCleanup(job *attempt.Job, pods []*corev1.Pod) assess.Cleanup {
+	return assess.PlanCleanup(attempt.Advance(attempt.Memory{}, attempt.Observation{Job: job, Pods: pods, Now: r.clock.Now()}))
 }
 
 // haveOperatorSweep covers a pod that the operator was creating just as the job ended. If the patch fails because the

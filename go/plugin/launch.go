@@ -12,14 +12,15 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
-func (r *round) launch(ctx context.Context) (*assess.Verdict, error) {
+func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {
 	installed, err := r.cluster.serves(r.shapes[0], "v1")
 	if err != nil {
 		return nil, err
@@ -28,7 +29,7 @@ func (r *round) launch(ctx context.Context) (*assess.Verdict, error) {
 	var invalid *plan.InvalidError
 	switch {
 	case errors.As(err, &invalid):
-		return assess.Fail(assess.InvalidSpec, invalid.Error()), nil
+		return failed(outcome.InvalidSpec, invalid.Error()), nil
 	case err != nil:
 		return nil, unavailable(blobStore, err)
 	case draft.Shape != plan.ShapePod && !installed:
@@ -59,7 +60,7 @@ func (r *round) launchedOtherwise(ctx context.Context, p *plan.Plan, installed b
 	return other, nil
 }
 
-func (r *round) create(ctx context.Context, draft *build.Draft) (*assess.Verdict, error) {
+func (r *round) create(ctx context.Context, draft *build.Draft) (*judge.Judgment, error) {
 	transition, err := r.managers[draft.Shape].Handle(context.WithValue(ctx, draftKey{}, draft), r.managed())
 	if err != nil {
 		return r.createFailed(err)
@@ -71,11 +72,11 @@ func (r *round) create(ctx context.Context, draft *build.Draft) (*assess.Verdict
 	case !info.Phase().IsFailure():
 		// The manager's words change with each round of its back-off, so the first of them stand.
 		if r.saved.K8sPluginState.Phase == info.Phase() && strings.HasPrefix(r.saved.K8sPluginState.Reason, "Exceeded resourcequota") {
-			return r.waiting(info.Phase(), r.saved.K8sPluginState.Reason), nil
+			return waiting(info.Phase(), r.saved.K8sPluginState.Reason), nil
 		}
-		return r.waiting(info.Phase(), info.Reason()), nil
+		return waiting(info.Phase(), info.Reason()), nil
 	case info.Err().GetCode() == "BadTaskFormat" || info.Err().GetCode() == "EntityTooLarge":
-		return assess.Fail(assess.InvalidSpec, "The API server rejects the task: "+info.Err().GetMessage()), nil
+		return failed(outcome.InvalidSpec, "The API server rejects the task: "+info.Err().GetMessage()), nil
 	case info.Err().GetCode() == "ResourceRequestsExceedLimits" && draft.Shape == plan.ShapePod:
 		return refusedForGood(info.Err().GetMessage()), nil // more than the whole quota
 	default:
@@ -84,7 +85,7 @@ func (r *round) create(ctx context.Context, draft *build.Draft) (*assess.Verdict
 }
 
 // refused waits, and so tries again, unless the task itself has to change.
-func (r *round) refused(answer string) *assess.Verdict {
+func (r *round) refused(answer string) *judge.Judgment {
 	switch diagnose.ReadRefusal(answer) {
 	case diagnose.AgainstRules:
 		return refusedForGood(answer)
@@ -93,11 +94,11 @@ func (r *round) refused(answer string) *assess.Verdict {
 			return refusedForGood(answer)
 		}
 	}
-	return r.waiting(pluginscore.PhaseWaitingForResources, answer)
+	return waiting(pluginscore.PhaseWaitingForResources, answer)
 }
 
-func refusedForGood(answer string) *assess.Verdict {
-	return assess.Fail(assess.PodRefused, "The API server refuses the task: "+answer)
+func refusedForGood(answer string) *judge.Judgment {
+	return failed(outcome.PodRefused, "The API server refuses the task: "+answer)
 }
 
 // refusedFor returns the time since the first refusal that has a deadline.
@@ -107,7 +108,7 @@ func (r *round) refusedFor() time.Duration {
 	return now.Sub(time.Unix(r.state.RefusedSince, 0))
 }
 
-func (r *round) createFailed(err error) (*assess.Verdict, error) {
+func (r *round) createFailed(err error) (*judge.Judgment, error) {
 	if apierrors.IsNotFound(err) {
 		return r.operatorMissing(), nil // the CRD was removed after propeller had seen it
 	}
@@ -115,27 +116,27 @@ func (r *round) createFailed(err error) (*assess.Verdict, error) {
 		return nil, unavailable(apiServer, err)
 	}
 	if limit := inspect.Limits().Operator; r.refusedFor() > limit {
-		return assess.Fail(assess.OperatorUnresponsive, fmt.Sprintf("The training operator's webhook has not answered for %s\n\n%v", limit, err)), nil
+		return failed(outcome.OperatorUnresponsive, fmt.Sprintf("The training operator's webhook has not answered for %s\n\n%v", limit, err)), nil
 	}
 	return nil, unavailable("the training operator's webhook", err)
 }
 
-func (r *round) operatorMissing() *assess.Verdict {
+func (r *round) operatorMissing() *judge.Judgment {
 	kind := r.shapes[0]
 	if other, _ := r.cluster.serves(kind, "v2beta1"); other {
-		return assess.Fail(assess.OperatorMissing, fmt.Sprintf("This cluster's %s is mpi-operator's kubeflow.org/v2beta1. "+
+		return failed(outcome.OperatorMissing, fmt.Sprintf("This cluster's %s is mpi-operator's kubeflow.org/v2beta1. "+
 			"The plugin needs kubeflow.org/v1, from the training operator; the two cannot be installed together", kind))
 	}
-	return assess.Fail(assess.OperatorMissing, fmt.Sprintf("The task needs a %s, and this cluster has no such kind. "+
+	return failed(outcome.OperatorMissing, fmt.Sprintf("The task needs a %s, and this cluster has no such kind. "+
 		"Install the Kubeflow training operator", kind))
 }
 
-func (r *round) submitted(shape plan.Shape, warnings []string) *assess.Verdict {
+func (r *round) submitted(shape plan.Shape, warnings []string) *judge.Judgment {
 	if shape == "" {
 		return nil
 	}
 	r.state.Phase, r.state.Shape = k8s.PluginPhaseStarted, shape
-	verdict := r.waiting(pluginscore.PhaseQueued, fmt.Sprintf("Submitted as %s %s", shape, r.key.Name))
+	verdict := waiting(pluginscore.PhaseQueued, fmt.Sprintf("Submitted as %s %s", shape, r.key.Name))
 	for _, warning := range warnings {
 		verdict.Lines = append(verdict.Lines, "Warning: "+warning)
 	}

@@ -1,10 +1,8 @@
 package plugin
 
 import (
+	"cmp"
 	"context"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -12,10 +10,9 @@ import (
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/logs"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/tasklog"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 )
 
 // linkBudget, in bytes, keeps an event well under gRPC's limit of 4 MB. The last pods of a huge job get no link.
@@ -35,17 +32,28 @@ func containerID(pod *corev1.Pod, container string) string {
 	return ""
 }
 
+// linkedPods returns a member for each pod whose log may be of use. Where a node rejects pods, a stream of them comes
+// and goes, and only those that have run count.
+func linkedPods(a *attempt.Attempt) attempt.Members {
+	return a.Members.Where(func(m *attempt.Member) bool {
+		mayRun := !m.Gone && a.Memory.Rejection.At == 0
+		return !m.Restarted && (m.HasRun() || m.Exit != nil || mayRun)
+	})
+}
+
 // noteLinks changes the state if any link has changed, so that an event is sent.
-func (r *round) noteLinks(memory assess.Memory) {
-	noneReplaced := memory.Losses == 0 && memory.ResumedAt == 0
+func (r *round) noteLinks(a *attempt.Attempt) {
+	if a.Memory.Suspended {
+		return
+	}
+	noneReplaced := a.Memory.Losses == 0 && a.Memory.ResumedAt == 0
 	r.state.Links = 0
-	for _, pod := range r.seen.Pods {
-		if !r.seen.Job.Owns(pod) {
-			continue
+	for _, m := range linkedPods(a) {
+		if !m.Gone {
+			r.state.Links += linkKey(m.Pod, a.Job.Terms.Container)
 		}
-		r.state.Links += linkKey(pod, r.seen.Job.Terms.Container)
 		if noneReplaced {
-			r.state.FirstPodsUntil = max(r.state.FirstPodsUntil, pod.CreationTimestamp.Unix())
+			r.state.FirstPodsUntil = max(r.state.FirstPodsUntil, m.Pod.CreationTimestamp.Unix())
 		}
 	}
 }
@@ -55,7 +63,7 @@ type sentLinks map[uint64]sets.Set[uint64]
 
 // newLinks returns the links that FlyteAdmin lacks: it keeps the earlier ones, by name. A new phase gets them all,
 // since FlyteAdmin discards those that come while a task is pending.
-func (r *round) newLinks(ctx context.Context) ([]*core.TaskLog, error) {
+func (r *round) newLinks(ctx context.Context, a *attempt.Attempt) ([]*core.TaskLog, error) {
 	linker, err := logs.InitializeLogPlugins(logs.GetLogConfig())
 	if err != nil {
 		return nil, err
@@ -69,11 +77,11 @@ func (r *round) newLinks(ctx context.Context) ([]*core.TaskLog, error) {
 		size      int
 		sent, all = r.linksSent(), sets.New[uint64]()
 	)
-	for _, pod := range podsEverSeen(r.seen) {
+	for _, m := range linkedPods(a) {
 		if size > linkBudget {
 			break
 		}
-		input := r.linkInput(pod)
+		input := r.linkInput(a, m)
 		input.TaskTemplate = template
 		output, err := linker.GetTaskLogs(input)
 		if err != nil {
@@ -82,7 +90,7 @@ func (r *round) newLinks(ctx context.Context) ([]*core.TaskLog, error) {
 		for _, link := range output.TaskLogs {
 			size += len(link.GetUri()) + len(link.GetName())
 		}
-		key := linkKey(pod, r.seen.Job.Terms.Container)
+		key := linkKey(m.Pod, a.Job.Terms.Container)
 		if all.Insert(key); !sent.Has(key) {
 			links = append(links, output.TaskLogs...)
 		}
@@ -99,39 +107,23 @@ func (r *round) linksSent() (sent sets.Set[uint64]) {
 	return sent
 }
 
-// podsEverSeen returns the job's pods, and then those that are gone.
-func podsEverSeen(o *assess.Observation) []*corev1.Pod {
-	gone := map[types.UID]*corev1.Pod{}
-	for _, departure := range o.Departures {
-		gone[departure.Pod.UID] = departure.Pod
-	}
-	for _, pod := range o.Pods {
-		delete(gone, pod.UID)
-	}
-	pods := slices.Concat(o.Pods, slices.SortedFunc(maps.Values(gone), assess.ComparePods))
-	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !o.Job.Owns(pod) })
-}
-
 // linkName tells a replacement from the pod whose name it took.
-func (r *round) linkName(pod *corev1.Pod) string {
-	job := r.seen.Job
-	name, partOfJob := strings.CutPrefix(pod.Name, job.GetName()+"-")
-	if !partOfJob {
-		return "User" // as for a plain task
-	}
-	if name == "master-0" && job.Terms.Store {
+func (r *round) linkName(m *attempt.Member) string {
+	name := cmp.Or(m.Slot, "User") // as for a plain task
+	if m.Role == attempt.Store {
 		name = "rendezvous store"
 	}
-	if replaces := r.state.FirstPodsUntil != 0 && pod.CreationTimestamp.Unix() > r.state.FirstPodsUntil; replaces {
-		name += ", from " + pod.CreationTimestamp.UTC().Format("Jan 2 15:04:05 MST")
+	created := m.Pod.CreationTimestamp
+	if replaces := r.state.FirstPodsUntil != 0 && created.Unix() > r.state.FirstPodsUntil; replaces {
+		name += ", from " + created.UTC().Format("Jan 2 15:04:05 MST")
 	}
 	return name
 }
 
-func (r *round) linkInput(pod *corev1.Pod) tasklog.Input {
-	container, now := r.seen.Job.Terms.Container, r.seen.Now
+func (r *round) linkInput(a *attempt.Attempt, m *attempt.Member) tasklog.Input {
+	pod, container, now := m.Pod, a.Job.Terms.Container, a.Now
 	return tasklog.Input{
-		LogName: " (" + r.linkName(pod) + ")", TaskExecutionID: r.task.TaskExecutionMetadata().GetTaskExecutionID(),
+		LogName: " (" + r.linkName(m) + ")", TaskExecutionID: r.task.TaskExecutionMetadata().GetTaskExecutionID(),
 		PodName: pod.Name, PodUID: string(pod.UID), Namespace: pod.Namespace, HostName: pod.Spec.Hostname, NodeName: pod.Spec.NodeName,
 		ContainerName: container, ContainerID: containerID(pod, container),
 		PodUnixStartTime: pod.CreationTimestamp.Unix(), PodRFC3339StartTime: pod.CreationTimestamp.Format(time.RFC3339),

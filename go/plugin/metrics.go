@@ -4,7 +4,9 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
@@ -33,20 +35,34 @@ func newMetrics(scope promutils.Scope) *metrics {
 
 func (m *metrics) launched(shape plan.Shape) { m.tasks.WithLabelValues(string(shape)).Inc() }
 
-func (m *metrics) observe(verdict *assess.Verdict) {
+func (m *metrics) observe(verdict *judge.Judgment) {
 	if verdict.Phase.IsSuccess() {
 		m.verdicts.WithLabelValues("Success").Inc()
 	} else if verdict.Phase.IsFailure() {
 		// A task's own codes count as WorkerFailed, which keeps the label bounded.
-		m.verdicts.WithLabelValues(string(assess.MeaningOf(verdict.Code).Code)).Inc()
+		m.verdicts.WithLabelValues(string(outcome.MeaningOf(verdict.Code).Code)).Inc()
 	}
-	for cause, pods := range verdict.Lost {
-		m.losses.WithLabelValues(string(cause)).Add(float64(pods))
+	if verdict.Attempt != nil {
+		m.observeChange(verdict.Attempt.Change)
 	}
-	if verdict.Quorum != nil {
-		m.toQuorum.Observe(verdict.Quorum.Seconds())
+}
+
+var lossLabels = map[attempt.LossReason]string{
+	attempt.Deleted: "deleted", attempt.Evicted: "evicted", attempt.Preempted: "preempted", attempt.Killed: "exited", attempt.ExitedEarly: "exited",
+	attempt.NodeTainted: "node", attempt.NodeRemoved: "node", attempt.NodeSilent: "node", attempt.StoppedByKubelet: "node",
+}
+
+func (m *metrics) observeChange(change attempt.Change) {
+	for _, lost := range change.Lost {
+		m.losses.WithLabelValues(lossLabels[lost.Loss]).Inc()
 	}
-	if verdict.Recovery != nil {
-		m.toRecover.Observe(verdict.Recovery.Seconds())
+	if unseen := int(change.Losses) - len(change.Lost); unseen > 0 {
+		m.losses.WithLabelValues(lossLabels[attempt.Deleted]).Add(float64(unseen))
+	}
+	if change.Quorum != nil {
+		m.toQuorum.Observe(change.Quorum.Seconds())
+	}
+	if change.Recovery != nil {
+		m.toRecover.Observe(change.Recovery.Seconds())
 	}
 }

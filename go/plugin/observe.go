@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/flyteorg/flyte/flytestdlib/logger"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
@@ -20,7 +22,7 @@ import (
 var errStale = errors.New("the informer cache is behind")
 
 // observe judges a launched task from the cache. Only an ending is checked against the API server.
-func (r *round) observe(ctx context.Context) (*assess.Verdict, error) {
+func (r *round) observe(ctx context.Context) (*judge.Judgment, error) {
 	if !r.watch.synced() {
 		return nil, errStale
 	}
@@ -36,25 +38,30 @@ func (r *round) observe(ctx context.Context) (*assess.Verdict, error) {
 		return r.concludeGone(ctx)
 	}
 	r.watch.remember(r.key, object)
-	job, err := assess.NewJob(object)
+	if r.look = r.lookAt(view, object); r.look.stillHolds(r.saved, r.clock.Now()) {
+		return waiting(r.saved.K8sPluginState.Phase, r.saved.K8sPluginState.Reason), nil
+	}
+	return r.judgeCached(ctx, view, object)
+}
+
+func (r *round) judgeCached(ctx context.Context, view view, object client.Object) (*judge.Judgment, error) {
+	job, err := attempt.NewJob(object)
 	if err != nil {
-		return assess.Fail(assess.InvalidSpec, fmt.Sprintf("%s has been edited: %v", r.key.Name, err)), nil
+		return failed(outcome.InvalidSpec, fmt.Sprintf("%s has been edited: %v", r.key.Name, err)), nil
 	}
 	if pod, single := object.(*corev1.Pod); single {
 		view.pods = []*corev1.Pod{pod}
 	}
-	verdict, err := r.assess(ctx, job, view)
-	if err != nil {
+	verdict, err := r.judge(ctx, job, view, r.look.reusableEvidence(r.clock.Now()))
+	switch {
+	case err != nil:
 		return nil, err
-	}
-	if verdict.Phase.IsTerminal() && job.Recorded == nil {
+	case verdict.Phase.IsTerminal() && job.Recorded == nil:
 		return r.conclude(ctx)
+	default:
+		r.look.note(verdict)
+		return verdict, r.act(ctx, object, verdict.Actions)
 	}
-	r.makeRoom(ctx, verdict.Remove)
-	if verdict.Reopen {
-		return verdict, unavailable(apiServer, r.cluster.reopen(ctx, object))
-	}
-	return verdict, nil
 }
 
 // find returns the task's object, or nil if the API server has none. Without a saved shape, whichever exists tells.
@@ -86,43 +93,33 @@ func (r *round) find(ctx context.Context, view view) (client.Object, error) {
 	return nil, nil
 }
 
-// assess gathers evidence until there is a verdict. Each kind is asked for at most once.
-func (r *round) assess(ctx context.Context, job *assess.Job, view view) (*assess.Verdict, error) {
+func (r *round) judge(ctx context.Context, job *attempt.Job, view view, known attempt.Evidence) (*judge.Judgment, error) {
 	template, err := r.task.TaskReader().Read(ctx)
 	if err != nil {
 		return nil, unavailable(blobStore, err)
 	}
-	r.seen = &assess.Observation{
-		Job: job, Pods: view.pods, Departures: view.departures,
-		DeclaresOutputs: len(template.GetInterface().GetOutputs().GetVariables()) > 0,
-		Memory:          r.state.Memory, Limits: inspect.Limits(), Now: r.clock.Now(),
-	}
-	for {
-		verdict := assess.Assess(*r.seen)
-		if !verdict.Needs.Any() {
-			return &verdict, nil
-		}
-		if err := r.gather(ctx, verdict.Needs); err != nil {
-			return nil, err
-		}
-	}
+	return judge.Round(r.state.Memory, attempt.Observation{
+		Job: job, Pods: view.pods, Departures: view.departures, Evidence: known,
+		DeclaresOutputs: len(template.GetInterface().GetOutputs().GetVariables()) > 0, Limits: inspect.Limits(), Now: r.clock.Now(),
+	}, func(evidence *attempt.Evidence, needs attempt.Needs) error {
+		return r.gather(ctx, job, evidence, needs)
+	})
 }
 
-func (r *round) gather(ctx context.Context, needs assess.Needs) (err error) {
-	evidence, results := &r.seen.Evidence, results{r.task.DataStore(), r.task.OutputWriter()}
+func (r *round) gather(ctx context.Context, job *attempt.Job, evidence *attempt.Evidence, needs attempt.Needs) (err error) {
 	if needs.Files {
-		if evidence.Files, err = results.files(ctx); err != nil {
+		if evidence.Files, err = (results{r.task.DataStore(), r.task.OutputWriter()}).files(ctx); err != nil {
 			return unavailable(blobStore, err)
 		}
 	}
 	if needs.Checkpoint {
 		evidence.Checkpoint = new(findCheckpoint(ctx, cmp.Or(r.rawData, r.task.DataStore()), r.task.OutputWriter().GetCheckpointPrefix()))
 	}
-	return unavailable(apiServer, inspect.Gather(ctx, r.cluster.clientset, r.seen, needs))
+	return unavailable(apiServer, inspect.Gather(ctx, r.cluster.clientset, job, evidence, needs))
 }
 
 // conclude judges again, from the API server, and records the ending if it holds.
-func (r *round) conclude(ctx context.Context) (*assess.Verdict, error) {
+func (r *round) conclude(ctx context.Context) (*judge.Judgment, error) {
 	object, err := r.cluster.get(ctx, r.state.Shape, r.key)
 	if err != nil {
 		return nil, err
@@ -130,11 +127,11 @@ func (r *round) conclude(ctx context.Context) (*assess.Verdict, error) {
 	if object == nil {
 		return r.concludeGone(ctx)
 	}
-	job, err := assess.NewJob(object)
+	job, err := attempt.NewJob(object)
 	if err != nil {
 		return nil, err
 	}
-	verdict, err := r.assessLive(ctx, job)
+	verdict, err := r.judgeLive(ctx, job)
 	switch {
 	case err != nil:
 		return nil, err
@@ -148,35 +145,26 @@ func (r *round) conclude(ctx context.Context) (*assess.Verdict, error) {
 }
 
 // concludeGone judges an object that no longer exists by the last that was seen of it.
-func (r *round) concludeGone(ctx context.Context) (*assess.Verdict, error) {
+func (r *round) concludeGone(ctx context.Context) (*judge.Judgment, error) {
 	last := r.watch.lastSeen(r.key)
 	if last == nil && r.state.Shape == plan.ShapePod {
-		return assess.Fail(assess.Preempted, "Pod "+r.key.Name+" was deleted"), nil
+		return failed(outcome.Preempted, "Pod "+r.key.Name+" was deleted"), nil
 	}
 	if last != nil {
-		if job, err := assess.NewJob(last); err == nil {
+		if job, err := attempt.NewJob(last); err == nil {
 			job.Gone = true
-			if verdict, err := r.assessLive(ctx, job); err != nil || verdict.Phase.IsTerminal() {
+			if verdict, err := r.judgeLive(ctx, job); err != nil || verdict.Phase.IsTerminal() {
 				return verdict, err
 			}
 		}
 	}
-	return assess.Vanished(r.key.Name, r.state.Memory), nil
+	return failed(outcome.JobDeleted, narrate.Deleted(r.key.Name)), nil
 }
 
-func (r *round) assessLive(ctx context.Context, job *assess.Job) (*assess.Verdict, error) {
+func (r *round) judgeLive(ctx context.Context, job *attempt.Job) (*judge.Judgment, error) {
 	pods, err := r.cluster.pods(ctx, job)
 	if err != nil {
 		return nil, err
 	}
-	return r.assess(ctx, job, r.watch.view(r.key).correctedBy(pods, r.clock.Now()))
-}
-
-// makeRoom deletes the pods that stand in the way of their replacements. The next round tries again if it must.
-func (r *round) makeRoom(ctx context.Context, removals []assess.Removal) {
-	for _, removal := range removals {
-		if err := r.cluster.deletePod(ctx, removal); err != nil {
-			logger.Warnf(ctx, "Task %s cannot replace a worker yet: %v", r.key, err)
-		}
-	}
+	return r.judge(ctx, job, r.watch.view(r.key).correctedBy(pods, r.clock.Now()), attempt.Evidence{})
 }

@@ -12,8 +12,6 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
@@ -100,24 +98,25 @@ func (p *plugin) GetProperties() pluginscore.PluginProperties { return pluginsco
 // round is one call from propeller about one attempt.
 type round struct {
 	*plugin
-	task pluginscore.TaskExecutionContext
-	key  types.NamespacedName
+	task         pluginscore.TaskExecutionContext
+	key          types.NamespacedName
+	possibleKeys []types.NamespacedName
 	// saved is the state that the round began with, and state what it will leave.
 	saved, state state
-	// seen is what the round observed, if it got that far.
-	seen *assess.Observation
+	// look is zero unless the round got as far as the cache.
+	look look
 }
 
 func (p *plugin) newRound(task pluginscore.TaskExecutionContext) *round {
-	execution := task.TaskExecutionMetadata()
-	return &round{plugin: p, task: task, key: types.NamespacedName{Namespace: execution.GetNamespace(), Name: build.Names(execution)[0]}}
+	keys := possibleKeys(task.TaskExecutionMetadata())
+	return &round{plugin: p, task: task, key: keys[0], possibleKeys: keys}
 }
 
 // Handle returns an error only for state that it cannot read or write. An error spends the whole workflow's
 // retries, so a failing API server or blob store makes the task wait instead.
 func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionContext) (pluginscore.Transition, error) {
 	r := p.newRound(task)
-	for _, key := range r.possibleKeys() {
+	for _, key := range r.possibleKeys {
 		p.watch.follow(key, task.TaskExecutionMetadata().GetOwnerID())
 	}
 	if err := r.loadState(); err != nil {
@@ -136,5 +135,6 @@ func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionConte
 	if err != nil {
 		return pluginscore.UnknownTransition, err
 	}
+	r.keepLook()
 	return pluginscore.DoTransition(info), nil
 }

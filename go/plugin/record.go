@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
 // jobParts returns nil for a Pod.
@@ -31,10 +31,10 @@ func jobParts(object client.Object) (*kubeflowv1.JobStatus, *kubeflowv1.RunPolic
 
 // record writes a terminal outcome on the object. For a job that also ends it: the operator recreates deleted pods
 // until it sees a terminal condition.
-func (c *cluster) record(ctx context.Context, object client.Object, outcome assess.Outcome, now time.Time) error {
+func (c *cluster) record(ctx context.Context, object client.Object, ending outcome.Outcome, now time.Time) error {
 	if pod, single := object.(*corev1.Pod); single {
 		original := pod.DeepCopy()
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, assess.OutcomeAnnotation, outcome.Encode())
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, outcome.Annotation, ending.Encode())
 		return wrapRecordError(object, c.live.Patch(ctx, pod, client.MergeFrom(original)))
 	}
 	fresh := true
@@ -46,7 +46,7 @@ func (c *cluster) record(ctx context.Context, object client.Object, outcome asse
 		}
 		fresh = false
 		status, _ := jobParts(object)
-		markEnded(status, outcome, metav1.NewTime(now))
+		markEnded(status, ending, metav1.NewTime(now))
 		return c.live.Status().Update(ctx, object)
 	}))
 }
@@ -76,19 +76,19 @@ func wrapRecordError(object client.Object, err error) error {
 }
 
 // markEnded makes the job's own conditions agree with the outcome. The last one is what kubectl shows.
-func markEnded(status *kubeflowv1.JobStatus, outcome assess.Outcome, now metav1.Time) {
+func markEnded(status *kubeflowv1.JobStatus, ending outcome.Outcome, now metav1.Time) {
 	status.Conditions = lastingConditions(status)
 	add := func(kind kubeflowv1.JobConditionType, reason, message string) {
 		status.Conditions = append(status.Conditions, kubeflowv1.JobCondition{
 			Type: kind, Status: corev1.ConditionTrue, Reason: reason, Message: message, LastUpdateTime: now, LastTransitionTime: now,
 		})
 	}
-	add(assess.OutcomeCondition, outcome.Phase.String(), outcome.Encode())
-	if outcome.Phase.IsSuccess() {
+	add(outcome.Condition, ending.Phase.String(), ending.Encode())
+	if ending.Phase.IsSuccess() {
 		add(kubeflowv1.JobSucceeded, "TaskSucceeded", "The Flyte task has succeeded.")
 	} else {
-		headline, _, _ := strings.Cut(outcome.Message, "\n")
-		add(kubeflowv1.JobFailed, string(outcome.Code), headline)
+		headline, _, _ := strings.Cut(ending.Message, "\n")
+		add(kubeflowv1.JobFailed, string(ending.Code), headline)
 	}
 	if status.CompletionTime == nil {
 		status.CompletionTime = &now

@@ -15,18 +15,23 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/utils"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
 // waiting is a verdict that leaves the memory as it is.
-func (r *round) waiting(phase pluginscore.Phase, reason string) *assess.Verdict {
-	return &assess.Verdict{Outcome: assess.Outcome{Phase: phase, Message: assess.Reason(reason)}, Memory: r.state.Memory}
+func waiting(phase pluginscore.Phase, reason string) *judge.Judgment {
+	return &judge.Judgment{Outcome: outcome.Outcome{Phase: phase}.Saying(reason)}
+}
+
+func failed(code outcome.Code, message string) *judge.Judgment {
+	return &judge.Judgment{Outcome: outcome.Failure(code, message)}
 }
 
 // delayed keeps the task in its phase while an error passes.
-func (r *round) delayed(err error) *assess.Verdict {
-	r.seen = nil
+func (r *round) delayed(err error) *judge.Judgment {
+	r.look = look{}
 	last := r.saved.K8sPluginState
 	switch {
 	case !r.state.launched():
@@ -35,14 +40,14 @@ func (r *round) delayed(err error) *assess.Verdict {
 		last.Phase = pluginscore.PhaseQueued
 	}
 	if errors.Is(err, errStale) {
-		return r.waiting(last.Phase, last.Reason)
+		return waiting(last.Phase, last.Reason)
 	}
-	return r.waiting(last.Phase, delayReason(err))
+	return waiting(last.Phase, delayReason(err))
 }
 
 // report turns a verdict into Flyte's terms. Propeller sends an event, and saves the state, only when the phase or
 // the version changes. So any change within a phase takes the next version.
-func (r *round) report(ctx context.Context, verdict *assess.Verdict) (pluginscore.PhaseInfo, error) {
+func (r *round) report(ctx context.Context, verdict *judge.Judgment) (pluginscore.PhaseInfo, error) {
 	last, now := r.saved.K8sPluginState, r.clock.Now()
 	if verdict.Phase == pluginscore.PhaseWaitingForResources && r.state.launched() && r.stateless() {
 		verdict.Phase = pluginscore.PhaseQueued // an ArrayNode takes a waiting task for one that is yet to be launched
@@ -53,10 +58,11 @@ func (r *round) report(ctx context.Context, verdict *assess.Verdict) (pluginscor
 	}
 	r.state.K8sPluginState = pluginsk8s.PluginState{Phase: verdict.Phase, PhaseVersion: last.PhaseVersion}
 	if !verdict.Phase.IsTerminal() {
-		r.state.K8sPluginState.Reason, r.state.Memory = verdict.Message, verdict.Memory
+		r.state.K8sPluginState.Reason = verdict.Message
 	}
-	if r.seen != nil && !verdict.Memory.Suspended {
-		r.noteLinks(verdict.Memory)
+	if verdict.Attempt != nil {
+		r.state.Memory = verdict.Attempt.Memory
+		r.noteLinks(verdict.Attempt)
 	}
 	if r.state == r.saved && len(info.AdditionalReasons) == 0 && !verdict.Phase.IsTerminal() {
 		return phaseInfo(verdict, last.PhaseVersion, info), nil
@@ -96,25 +102,25 @@ func isWaiting(phase pluginscore.Phase) bool {
 }
 
 // describe fills in what only an event needs, and a quiet round must not pay for.
-func (r *round) describe(ctx context.Context, verdict *assess.Verdict, info *pluginscore.TaskInfo, now time.Time) {
+func (r *round) describe(ctx context.Context, verdict *judge.Judgment, info *pluginscore.TaskInfo, now time.Time) {
 	if verdict.Phase == pluginscore.PhaseRunning && (verdict.Message != r.saved.K8sPluginState.Reason || len(verdict.Lines) > 0) {
 		info.AdditionalReasons = append(info.AdditionalReasons, pluginscore.ReasonInfo{Reason: verdict.Message, OccurredAt: &now})
 	}
-	if r.seen == nil {
+	if verdict.Attempt == nil {
 		return
 	}
 	var err error
-	if info.Logs, err = r.newLinks(ctx); err != nil {
+	if info.Logs, err = r.newLinks(ctx, verdict.Attempt); err != nil {
 		logger.Warnf(ctx, "Task %s has no log links: %v", r.key, err)
 	}
 	if r.state.Shape != plan.ShapePod && !verdict.Phase.IsTerminal() {
-		info.CustomInfo, _ = utils.MarshalObjToStruct(r.seen.Job.Status) // as the stock plugins send it; a status always marshals
+		info.CustomInfo, _ = utils.MarshalObjToStruct(verdict.Attempt.Job.Status) // as the stock plugins send it; a status always marshals
 	}
 }
 
 // objectEvents returns the object's new Kubernetes events, under Flyte's send-object-events.
-func (r *round) objectEvents(ctx context.Context, verdict *assess.Verdict) []pluginscore.ReasonInfo {
-	if !k8sconfig.GetK8sPluginConfig().SendObjectEvents || r.seen == nil || verdict.Phase.IsTerminal() {
+func (r *round) objectEvents(ctx context.Context, verdict *judge.Judgment) []pluginscore.ReasonInfo {
+	if !k8sconfig.GetK8sPluginConfig().SendObjectEvents || verdict.Attempt == nil || verdict.Phase.IsTerminal() {
 		return nil
 	}
 	task := r.managed()
@@ -130,7 +136,7 @@ func (r *round) objectEvents(ctx context.Context, verdict *assess.Verdict) []plu
 }
 
 // phaseInfo never asks for clean-up on failure, which would delete the pods and their logs.
-func phaseInfo(verdict *assess.Verdict, version uint32, info *pluginscore.TaskInfo) pluginscore.PhaseInfo {
+func phaseInfo(verdict *judge.Judgment, version uint32, info *pluginscore.TaskInfo) pluginscore.PhaseInfo {
 	switch verdict.Phase {
 	case pluginscore.PhaseWaitingForResources:
 		return pluginscore.PhaseInfoWaitingForResourcesInfo(version, verdict.Message, info)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +28,7 @@ func (p *propeller) requireVersionsCountFromZero() {
 }
 
 // refusePod leaves the event with which the operator tells that it could not create a pod.
-func (a *attempt) refusePod(second int, answer string) *corev1.Event {
+func (a *trial) refusePod(second int, answer string) *corev1.Event {
 	event := &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "flyte", Name: "refusal"}, InvolvedObject: corev1.ObjectReference{UID: a.object(firstAttempt).GetUID()},
 		LastTimestamp: fixtures.At(second), Reason: "FailedCreatePod", Message: `Error creating: pods "x" is forbidden: ` + answer,
@@ -38,12 +39,15 @@ func (a *attempt) refusePod(second int, answer string) *corev1.Event {
 
 func TestEachPhaseStartsAtVersionZeroAndNeverRepeatsOne(t *testing.T) {
 	a := launch(t, elastic)
-	for _, second := range []int{10, 30} {
+	job := a.object(firstAttempt)
+	fixtures.SetCondition(job, kubeflowv1.JobCreated, corev1.ConditionTrue, 1, "")
+	a.put(job)
+	for _, second := range []int{10, 1000} {
 		a.at(second)
 		refusal := a.refusePod(second, "exceeded quota: team")
 		require.Equal(t, core.TaskExecution_WAITING_FOR_RESOURCES, a.settle().last().GetPhase())
 		a.remove(refusal)
-		a.at(second + 10)
+		a.at(second + 500)
 		require.Equal(t, core.TaskExecution_QUEUED, a.settle().last().GetPhase())
 	}
 	a.training().finish().succeeds()

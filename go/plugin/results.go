@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 )
 
 const (
@@ -32,8 +32,8 @@ type results struct {
 	paths io.OutputFilePaths
 }
 
-func (r results) files(ctx context.Context) (*assess.Files, error) {
-	files := &assess.Files{}
+func (r results) files(ctx context.Context) (*attempt.Files, error) {
+	files := &attempt.Files{}
 	for _, name := range []string{ioutils.OutputsSuffix, ioutils.FuturesSuffix} {
 		head, err := r.store.Head(ctx, r.file(name))
 		if err != nil {

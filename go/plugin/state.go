@@ -8,7 +8,7 @@ import (
 	pluginsk8s "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
@@ -25,7 +25,7 @@ type state struct {
 
 	// Shape is empty for a task that a stock plugin launched, until its object is found.
 	Shape  plan.Shape
-	Memory assess.Memory
+	Memory attempt.Memory
 	// Links is a digest of the pods whose log links were last sent.
 	Links uint64
 	// FirstPodsUntil is when the last pod that replaced no other was created, in Unix seconds.
@@ -43,7 +43,7 @@ func (r *round) loadState() error {
 		return fmt.Errorf("reading the plugin state of %s: %w", r.key, err)
 	}
 	if r.stateless() {
-		if kept := r.watch.recall(r.possibleKeys()[0]); kept != nil && kept.launched() == r.saved.launched() {
+		if kept := r.watch.recall(r.possibleKeys[0]); kept != nil && kept.launched() == r.saved.launched() {
 			r.saved = *kept
 		}
 	}
@@ -55,7 +55,7 @@ func (r *round) loadState() error {
 
 func (r *round) saveState() error {
 	if r.stateless() {
-		r.watch.keep(r.possibleKeys()[0], r.state)
+		r.watch.keep(r.possibleKeys[0], r.state)
 	}
 	if err := r.task.PluginStateWriter().Put(stateVersion, &r.state); err != nil {
 		return fmt.Errorf("writing the plugin state of %s: %w", r.key, err)

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"flag"
 	"os"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
@@ -15,8 +17,9 @@ import (
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
 )
@@ -28,11 +31,21 @@ var stateV1 = state{
 	Phase:           k8s.PluginPhaseStarted,
 	K8sPluginState:  pluginsk8s.PluginState{Phase: pluginscore.PhaseRunning, PhaseVersion: 7, Reason: "3 of 4 workers running"},
 	LastEventUpdate: fixtures.At(9).Time, Shape: plan.ShapePyTorchJob, Links: 1 << 63, RefusedSince: 1,
-	Memory: assess.Memory{
-		Placed: true, Ran: true, Suspended: true, ResumedAt: 2, Census: assess.Census{Total: 3, Newest: 4, AtNewest: 5},
+	Memory: attempt.Memory{
+		Placed: true, Ran: true, Suspended: true, ResumedAt: 2, Census: attempt.Census{Total: 3, Newest: 4, AtNewest: 5},
 		Losses: 6, EarlierLosses: 7, Restarts: 8, LastLoss: "Pod a was evicted", LastLossAt: 9, LastStartAt: 10,
 		BelowQuorumSince: 11, DegradedSince: 12, OutputsSeenAt: 13,
 	},
+}
+
+// stateV2 also has every field that version 2 added.
+func stateV2() state {
+	s, note := stateV1, attempt.Note{Pod: "a", Node: "b", At: 14, Reason: "evicted", Summary: "c", Detail: "d", Waited: time.Minute}
+	s.FirstPodsUntil, s.ReturnVersion = 15, 16
+	m := &s.Memory
+	m.Started, m.StartedRestarts, m.Leader, m.IncidentAt, m.ErrorsSeenAt = 17, 18, "uid", 19, 20
+	m.Loss, m.Symptom, m.Rejection = note, note, note
+	return s
 }
 
 func decode[T any](t *testing.T, saved []byte) (value T) {
@@ -43,11 +56,12 @@ func decode[T any](t *testing.T, saved []byte) (value T) {
 // The files in testdata/stored are what releases wrote. They never change.
 func TestStoredDataKeepsOpening(t *testing.T) {
 	if *writeState {
-		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v1.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
+		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v2.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
 		require.NoError(t, err)
-		require.NoError(t, gob.NewEncoder(file).Encode(stateV1))
+		require.NoError(t, gob.NewEncoder(file).Encode(stateV2()))
 		require.NoError(t, file.Close())
 	}
+	require.Equal(t, stateV2(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v2.gob")))
 	saved := fixtures.Read(t, "testdata", "stored", "state-v1.gob")
 	require.Equal(t, stateV1, decode[state](t, saved))
 	require.Equal(t, k8s.PluginState{Phase: stateV1.Phase, K8sPluginState: stateV1.K8sPluginState, LastEventUpdate: stateV1.LastEventUpdate},
@@ -55,21 +69,63 @@ func TestStoredDataKeepsOpening(t *testing.T) {
 
 	var object kubeflowv1.PyTorchJob
 	require.NoError(t, json.Unmarshal(fixtures.Read(t, "testdata", "stored", "job-v1.json"), &object))
-	job, err := assess.NewJob(&object)
+	job, err := attempt.NewJob(&object)
 	require.NoError(t, err)
 	require.Equal(t, terms.Terms{
 		Container: "pytorch", Flytekit: true, MinWorkers: 2, MaxWorkers: 4, Store: true, FirstWorkerHosts: true, Replace: true,
 		RestartInPlace: true, GuardCheckpoint: true, QuorumTimeoutSeconds: 1200, MaxReplacements: 20, CleanPods: kubeflowv1.CleanPodPolicyAll,
 	}, job.Terms)
-	require.Equal(t, &assess.Outcome{
-		Phase: pluginscore.PhaseRetryableFailure, Code: assess.Preempted, Kind: core.ExecutionError_SYSTEM,
+	require.Equal(t, &outcome.Outcome{
+		Phase: pluginscore.PhaseRetryableFailure, Code: outcome.Preempted, Kind: core.ExecutionError_SYSTEM,
 		Message: "Pod a was evicted", Worker: "a", At: fixtures.At(10).Time, Unused: []string{"b"},
 	}, job.Recorded)
 }
 
+func TestATaskInFlightGoesOnFromVersion1(t *testing.T) {
+	upgrade := func(t *testing.T, meanwhile func(*trial)) *trial {
+		a := launch(t, elastic)
+		a.pods = a.start(a.object(firstAttempt))
+		a.put(fixtures.NewPod(a.object(firstAttempt), "worker-3", 1).Unschedulable("no GPU").Pod)
+		delete(a.pods, "worker-3")
+		a.at(5)
+		a.settle()
+		old := decode[state](t, a.node().TaskNodeStatus.PluginState)
+		old.Memory = attempt.Memory{
+			Placed: true, Ran: true, LastStartAt: fixtures.At(2).Unix(), Census: attempt.Census{Total: 5, Newest: fixtures.At(1).Unix(), AtNewest: 5},
+		}
+		var saved bytes.Buffer
+		require.NoError(t, gob.NewEncoder(&saved).Encode(old))
+		a.node().TaskNodeStatus.PluginState = saved.Bytes()
+		meanwhile(a)
+		require.NoError(t, a.restart())
+		a.at(30)
+		a.settle()
+		return a
+	}
+	replace := func(name string) func(*trial) {
+		return func(a *trial) {
+			a.pods[name] = fixtures.NewPod(a.object(firstAttempt), name, 20).Running(21)
+			a.put(a.pods[name].Pod)
+		}
+	}
+	t.Run("undisturbed", func(t *testing.T) {
+		a := upgrade(t, func(*trial) {})
+		a.finish().succeeds()
+		require.NotContains(t, strings.Join(a.timeline(), "\n"), "deleted")
+	})
+	t.Run("a worker is replaced during the upgrade", func(t *testing.T) {
+		a := upgrade(t, replace("worker-0"))
+		require.Contains(t, describe(a.last()), "A pod of the job was deleted | worker-0 joined as a replacement")
+		a.finish().succeeds()
+	})
+	t.Run("the store is", func(t *testing.T) {
+		require.Equal(t, "RendezvousLost", upgrade(t, replace("master-0")).failure().GetCode())
+	})
+}
+
 func TestTakingOverFromStock(t *testing.T) {
 	for _, name := range []string{elastic, "elastic-1-str", "pytorch-2-workers", "mpi"} {
-		takeOver := func(t *testing.T) *attempt {
+		takeOver := func(t *testing.T) *trial {
 			template := fixtures.Template(t, name)
 			a := launchWith(t, "stock-"+template.GetType(), template).training()
 			a.workflow.ExecutionConfig.TaskPluginImpls = nil

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
 )
@@ -46,8 +46,10 @@ type watch struct {
 // family is the pods of one job, or a single Pod. They are the informer's own, and must not be modified.
 type family struct {
 	pods map[types.UID]*corev1.Pod
-	// sorted is nil after a change. It is replaced and never modified, so rounds can share it.
-	sorted []*corev1.Pod
+	// sorted is replaced and never modified, so rounds can share it. It holds the pods as of sortedAt changes, and is
+	// nil once one has come or gone.
+	sorted            []*corev1.Pod
+	changes, sortedAt uint64
 	// task is nil unless this plugin is running the family's task.
 	task *followed
 }
@@ -55,16 +57,20 @@ type family struct {
 type followed struct {
 	workflow   types.NamespacedName
 	lastRound  time.Time
-	departures []assess.Departure
+	departures []attempt.Departure
 	object     client.Object
 	state      *state
 	links      sentLinks
+	look       look
+	// avoidAfter is when to try again to change the job's template.
+	avoidAfter time.Time
 }
 
 // view is a family at one moment.
 type view struct {
 	pods       []*corev1.Pod
-	departures []assess.Departure
+	departures []attempt.Departure
+	changes    uint64
 }
 
 func newWatch(shapes []plan.Shape, enqueue pluginscore.EnqueueOwner, clock clock.PassiveClock) *watch {
@@ -134,9 +140,12 @@ func (w *watch) store(key types.NamespacedName, pod *corev1.Pod, exists bool) (w
 	f := w.family(key)
 	if before := f.pods[pod.UID]; f.task != nil && before != nil && before.DeletionTimestamp == nil && (!exists || pod.DeletionTimestamp != nil) {
 		kept := f.task.departures[max(0, len(f.task.departures)+1-maxDepartures):]
-		f.task.departures = append(slices.Clip(kept), assess.Departure{Pod: before, At: w.clock.Now()})
+		f.task.departures = append(slices.Clip(kept), attempt.Departure{Pod: before, At: w.clock.Now()})
 	}
-	if f.sorted = nil; exists {
+	if f.changes++; !exists || f.pods[pod.UID] == nil {
+		f.sorted = nil
+	}
+	if exists {
 		f.pods[pod.UID] = pod
 	} else {
 		delete(f.pods, pod.UID)
@@ -204,12 +213,22 @@ func (w *watch) with(key types.NamespacedName, do func(*family)) {
 
 func (w *watch) view(key types.NamespacedName) (v view) {
 	w.with(key, func(f *family) {
-		if f.sorted == nil {
-			f.sorted = slices.SortedFunc(maps.Values(f.pods), assess.ComparePods)
-		}
-		v = view{pods: f.sorted, departures: f.task.departures}
+		v = view{pods: f.inOrder(), departures: f.task.departures, changes: f.changes}
 	})
 	return v
+}
+
+func (f *family) inOrder() []*corev1.Pod {
+	if f.sorted == nil {
+		f.sorted = slices.SortedFunc(maps.Values(f.pods), attempt.ComparePods)
+	} else if f.sortedAt != f.changes {
+		f.sorted = slices.Clone(f.sorted)
+		for i, old := range f.sorted {
+			f.sorted[i] = f.pods[old.UID]
+		}
+	}
+	f.sortedAt = f.changes
+	return f.sorted
 }
 
 func (w *watch) remember(key types.NamespacedName, object client.Object) {
@@ -247,7 +266,7 @@ func (v view) correctedBy(live []*corev1.Pod, now time.Time) view {
 	departures := slices.Clone(v.departures)
 	for _, pod := range v.pods {
 		if !staying[pod.UID] && pod.DeletionTimestamp == nil {
-			departures = append(departures, assess.Departure{Pod: pod, At: now})
+			departures = append(departures, attempt.Departure{Pod: pod, At: now})
 		}
 	}
 	return view{pods: live, departures: departures}

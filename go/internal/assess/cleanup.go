@@ -2,10 +2,13 @@ package assess
 
 import (
 	"slices"
-	"time"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
 // Cleanup is how to free an ended task's machines.
@@ -20,33 +23,27 @@ type Cleanup struct {
 }
 
 // PlanCleanup decides the fate of each pod of a task that has ended.
-func PlanCleanup(job *Job, pods []*corev1.Pod, now time.Time) Cleanup {
-	var (
-		cleanup Cleanup
-		outcome Outcome
-	)
-	if job.Recorded != nil {
-		outcome = *job.Recorded
-	}
-	for _, pod := range pods {
-		if !job.Owns(pod) || pod.DeletionTimestamp != nil {
-			continue
-		}
-		m := newMember(job, pod, now)
-		done := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		// The pod at fault can still be running: its error file is there before it exits.
-		atFault := pod.Name == outcome.Worker && (m.exit != nil || m.state == running)
-		worthKeeping := atFault || m.exit != nil && m.exit.ExitCode == 0
-		switch {
-		case job.Terms.CleanPods == kubeflowv1.CleanPodPolicyAll || slices.Contains(outcome.Unused, pod.Name):
+func PlanCleanup(a *attempt.Attempt) (cleanup Cleanup) {
+	ending, policy := ptr.Deref(a.Job.Recorded, outcome.Outcome{}), a.Job.Terms.CleanPods
+	for _, m := range a.Members {
+		switch pod := m.Pod; {
+		case !m.IsCurrent() || pod.DeletionTimestamp != nil:
+		case policy == kubeflowv1.CleanPodPolicyAll || slices.Contains(ending.Unused, pod.Name):
 			cleanup.Delete = append(cleanup.Delete, pod)
-		case done:
+		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
 			cleanup.Keeps = true
-		case worthKeeping && job.Terms.CleanPods != kubeflowv1.CleanPodPolicyRunning:
+		case logMatters(m, ending) && policy != kubeflowv1.CleanPodPolicyRunning:
 			cleanup.Keeps, cleanup.Stop = true, append(cleanup.Stop, pod)
 		default:
 			cleanup.Delete = append(cleanup.Delete, pod)
 		}
 	}
 	return cleanup
+}
+
+// logMatters allows for a pod at fault that still runs: its error file is there before it exits.
+func logMatters(m *attempt.Member, ending outcome.Outcome) bool {
+	finished := m.Exit != nil && m.Exit.ExitCode == 0
+	hasLog := m.Exit != nil || m.HasRun() && m.State != attempt.Silent
+	return finished || hasLog && m.Pod.Name == ending.Worker
 }

@@ -2,91 +2,93 @@ package assess
 
 import (
 	"cmp"
-	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
-// deadNodeTime is how long past its grace period a pod may stay Terminating, before its node counts as dead.
-const deadNodeTime = time.Minute
-
-// canReplace is false once the operator has stopped creating pods.
-func (s *situation) canReplace() bool { return s.Job.Terms.Replace && !s.Job.Finished() }
-
-// workerLost applies the retry policy.
-func (s *situation) workerLost() *Verdict {
-	if s.Job.Terms.Replace && s.Job.led && s.chief != nil && s.chief.state == lost {
-		return s.preempted(s.chief)
-	}
-	if s.losses() > 0 && !s.canReplace() {
-		return s.preempted(s.firstLoss)
-	}
-	if !s.Job.Terms.Replace {
+// jobDeleted is for a job that someone removed. A single Pod that is gone is a lost worker instead.
+func jobDeleted(a *attempt.Attempt) *Verdict {
+	removed := a.Job.Gone || a.Job.GetDeletionTimestamp() != nil
+	if !removed || a.Job.Layout == attempt.SinglePod || a.Facts.Any(isCauseInTraining) {
 		return nil
 	}
-	if used := s.next.Losses + s.next.Restarts; used > s.Job.Terms.MaxReplacements {
-		return Fail(TooManyReplacements, compose(fmt.Sprintf("Workers were replaced or restarted %d times, and max-replacements is %d",
-			used, s.Job.Terms.MaxReplacements), s.next.LastLoss))
-	}
-	if s.Memory.Ran && (s.next.Losses > s.Memory.Losses || s.next.Restarts > s.Memory.Restarts || s.joined) {
-		return s.guardCheckpoint(cmp.Or(s.next.LastLoss, "A worker was restarted"))
-	}
-	return nil
+	return fail(outcome.JobDeleted, JobDeleted)
 }
 
-// preempted names the member if it is still known, and otherwise what an earlier round remembered.
-func (s *situation) preempted(m *member) *Verdict {
-	if m == nil {
-		return Fail(Preempted, s.next.LastLoss)
-	}
-	return Fail(Preempted, compose(s.lossSentence(m), "")).blaming(m, m.lostAt)
-}
-
-// guardCheckpoint ends the attempt where the workers are about to start over. Flytekit restores only the previous
-// attempt's checkpoint, so they would discard what this one has saved.
-func (s *situation) guardCheckpoint(cause string) *Verdict {
+// podCannotBeRecreated is for a pod that never ran, where the operator will not create another.
+func podCannotBeRecreated(a *attempt.Attempt) *Verdict {
+	neverRan := a.Facts.First(func(f *attempt.Fact) bool { return f.Kind == attempt.NeverRan && !willBeRecreated(a.Job, f.Member) })
 	switch {
-	case !s.Job.Terms.GuardCheckpoint:
+	case neverRan == nil || a.Facts.Any(isCauseInTraining) || a.Facts.Any(a.EndsTraining):
 		return nil
-	case s.Evidence.Checkpoint == nil:
-		return &Verdict{Needs: Needs{Checkpoint: true}}
-	case *s.Evidence.Checkpoint == NoCheckpoint:
-		return nil
-	case *s.Evidence.Checkpoint == CheckpointUnknown:
-		s.tell("Cannot check for a Flyte checkpoint, since propeller cannot list the raw output bucket. " +
-			"Training goes on, and ctx.checkpoint will not restore what this attempt has saved")
-		return nil
+	case attempt.IsMachineFault(neverRan):
+		return fail(outcome.NodeFault, MachineFault).because(neverRan)
 	default:
-		return Fail(Preempted, compose(cause+". The attempt ends so that the next one resumes from its Flyte checkpoint",
-			"ctx.checkpoint restores only the previous attempt. A task that reads its own checkpoints can set flyte-elastic/retry-policy to replica."))
+		return fail(outcome.Preempted, PodLost).because(neverRan)
 	}
 }
 
-// holes returns the lost workers that the operator would never replace: it waits for the old pod to be gone, and
-// deletes neither one that exited 0 on a node shutdown, nor any MPI worker.
-func (s *situation) holes() []Removal {
-	if !s.canReplace() {
+func willBeRecreated(job *attempt.Job, m *attempt.Member) bool {
+	switch {
+	case job.Layout == attempt.SinglePod:
+		return false
+	case m.Role == attempt.Worker && job.Recovery == attempt.Replacement:
+		return true
+	case job.Finished():
+		return false
+	default:
+		return m.Gone || m.Pod.Spec.RestartPolicy != corev1.RestartPolicyNever
+	}
+}
+
+// rankZeroLost ends the attempt at once where the other ranks would wait minutes for rank 0, and then exit 0.
+func rankZeroLost(a *attempt.Attempt) *Verdict {
+	loss := a.RankZeroLeftUnfinished()
+	if loss == nil || a.HasOutputs() {
 		return nil
 	}
-	var holes []Removal
-	for _, m := range s.filter(func(m *member) bool { return m.state == lost && m.role == worker && !m.gone }) {
-		deletion, phase := m.pod.DeletionTimestamp, m.pod.Status.Phase
-		switch {
-		case deletion == nil && (phase == corev1.PodSucceeded || phase == corev1.PodFailed || m.status != nil && m.status.State.Terminated != nil):
-			holes = append(holes, Removal{Pod: m.pod})
-		case deletion != nil && s.since(deletion.Time) > deadNodeTime && ptr.Deref(m.pod.DeletionGracePeriodSeconds, 1) > 0:
-			holes = append(holes, Removal{Pod: m.pod, Force: true})
-		}
-	}
-	return holes
+	return fail(outcome.Preempted, RankZeroLost).because(loss)
 }
 
-func (s *situation) removeAll(members []*member) {
-	for _, m := range members {
-		if !m.gone {
-			s.remove = append(s.remove, Removal{Pod: m.pod})
-		}
+// lossEndsAttempt applies the retry policy.
+func lossEndsAttempt(a *attempt.Attempt) *Verdict {
+	if !a.CannotOutliveLoss() {
+		return nil
 	}
+	var loss *attempt.Fact
+	if incident := a.LastIncident(); incident != nil {
+		loss = incident.Loss
+	}
+	if a.Job.Recovery == attempt.Replacement {
+		loss = cmp.Or(a.Facts.First(isLossOfLeader), loss)
+	}
+	return fail(outcome.Preempted, PodLost).because(loss)
+}
+
+// notRecoveredFromLoss is for a survivor that a loss has brought down after all.
+func notRecoveredFromLoss(a *attempt.Attempt) *Verdict {
+	effect := a.Facts.First(attempt.Stands(attempt.Explained))
+	if effect == nil {
+		return nil
+	}
+	verdict := fail(outcome.Preempted, NotRecovered).because(effect.Incident.Loss)
+	verdict.Fact = effect
+	return verdict
+}
+
+// regroupingRisksCheckpoint ends the attempt where the workers are about to start over. Flytekit restores only the
+// previous attempt's checkpoint, so they would discard what this one has saved.
+func regroupingRisksCheckpoint(a *attempt.Attempt) *Verdict {
+	if !checkpointAtRisk(a) {
+		return nil
+	}
+	return fail(outcome.Preempted, CheckpointAtRisk)
+}
+
+func checkpointAtRisk(a *attempt.Attempt) bool {
+	seen := a.Evidence.Checkpoint != nil && *a.Evidence.Checkpoint == attempt.CheckpointSeen
+	return seen && a.Job.Terms.GuardCheckpoint && a.AboutToStartOver()
 }

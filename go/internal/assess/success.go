@@ -1,127 +1,168 @@
 package assess
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
-// maxUnused bounds the spares that an outcome names.
-const maxUnused = 64
+const (
+	// deckTime is how long a worker may go on once the outputs exist, to upload its deck.
+	deckTime = 2 * time.Minute
+	// barrierTime is how long after a loss an agent can still exit 0 without having trained on: torch's exit barrier
+	// holds it for 5 minutes, and its ranks may have taken a little longer to return.
+	barrierTime = 7 * time.Minute
+	// maxUnused bounds the spares that an outcome names.
+	maxUnused = 64
+)
 
-// succeeded wants proof, and the pod that holds the result done with its upload.
-func (s *situation) succeeded() *Verdict {
-	if s.Evidence.Files == nil || s.next.Suspended || !s.proven() || len(s.stillWorking()) > 0 && !s.waitedOut() {
+// succeeded wants proof that rank 0 finished, and the pod that holds the result done with its upload.
+func succeeded(a *attempt.Attempt) *Verdict {
+	if !rankZeroFinished(a) || resultMayStillCome(a) {
 		return nil
 	}
-	verdict := inPhase(pluginscore.PhaseSuccess, "")
-	for _, r := range s.reports {
-		if r.class == closed && r.who != nil && len(verdict.Unused) < maxUnused {
-			verdict.Unused = append(verdict.Unused, r.who.pod.Name)
+	verdict := inPhase(pluginscore.PhaseSuccess, Succeeded)
+	for _, spare := range a.Facts.Where(attempt.Says(diagnose.RunOver)) {
+		if spare.Member != nil && len(verdict.Unused) < maxUnused {
+			verdict.Unused = append(verdict.Unused, spare.Pod)
 		}
 	}
 	return verdict
 }
 
-func (s *situation) proven() bool {
-	outputs := s.Evidence.Files.Outputs
-	switch {
-	case s.firstReport(isBug) != nil:
-		return false
-	case s.Job.led:
-		// Every rank writes outputs.pb, so it proves nothing alone.
-		undisturbed := !s.Job.Terms.Flytekit || s.losses() == 0
-		return s.leaderFinished() && len(s.reports) == 0 && (outputs || !s.DeclaresOutputs && undisturbed)
-	case s.Job.Terms.Flytekit:
-		// Only rank 0 writes it. A task with no outputs may skip it on every rank.
-		return outputs || !s.DeclaresOutputs && s.running == 0 && len(s.filter(finished)) >= int(max(s.Job.Terms.MinWorkers, 1))
-	default:
-		return s.find(finished) != nil && (outputs || !s.DeclaresOutputs)
-	}
-}
-
-// finished is true for a pod that ran the task's code to a clean end. Without outputs.pb to vouch for it, a pod
-// that lost a process to the OOM killer has not.
-func finished(m *member) bool { return m.role != store && m.clean() && !m.oomKilled() }
-
-func (s *situation) leaderFinished() bool {
-	if s.chief != nil {
-		return finished(s.chief) || s.chief.clean() && s.Evidence.Files.Outputs
-	}
-	// The operator has cleaned up after a job that the stock plugin launched.
-	return s.Job.holds(kubeflowv1.JobSucceeded) && s.Evidence.Files.Outputs && s.Memory.Losses == 0
-}
-
-// firstToFinish returns the pod whose clean exit says that training is over, or nil. Under a leader, workers may be
-// done long before it.
-func (s *situation) firstToFinish() *member {
-	return s.earliestExit(func(m *member) bool { return finished(m) && (!s.Job.led || m.role == leader) })
-}
-
-// stillWorking returns the pods that may yet write a result or an error. One that started after the end cannot.
-func (s *situation) stillWorking() []*member {
-	first := s.firstToFinish()
-	return s.filter(func(m *member) bool {
-		hostsRanks := s.Job.mpi() && m.role == worker
-		late := first != nil && m.startedAt().After(first.exit.FinishedAt.Time)
-		return m.role != store && !hostsRanks && (m.uploading() || m.state == running && m.exit == nil && !late)
-	})
-}
-
-// waitedOut reports whether the pods that are still working have had their time.
-func (s *situation) waitedOut() bool {
-	first, working := s.firstToFinish(), s.stillWorking()
-	proven := s.proven()
-	switch {
-	case proven && s.Job.Terms.Flytekit && !s.Job.led:
-		return s.since(time.Unix(s.next.OutputsSeenAt, 0)) > deckTime
-	case first == nil:
-		return false
-	case slices.ContainsFunc(working, (*member).uploading):
-		return s.since(first.exit.FinishedAt.Time) > uploadTime
-	case proven && s.Job.led, s.Job.Terms.Flytekit && !s.Job.led && len(working) > 1:
-		// In the second case, training goes on: at its true end, all ranks but the first exit together.
-		return s.since(first.exit.FinishedAt.Time) > settleTime
-	default:
-		return s.since(first.exit.FinishedAt.Time) > uploadTime
-	}
-}
-
 // finishing keeps the task Running while the result is on its way, whatever happens to the other pods.
-func (s *situation) finishing() *Verdict {
-	if s.Evidence.Files == nil {
+func finishing(a *attempt.Attempt) *Verdict {
+	if !resultMayStillCome(a) {
 		return nil
 	}
-	first, working := s.firstToFinish(), s.stillWorking()
+	return inPhase(pluginscore.PhaseRunning, Finishing)
+}
+
+func resultOverdue(a *attempt.Attempt) *Verdict {
+	if !a.Facts.Any(a.EndsTraining) || len(a.StillWorking) == 0 {
+		return nil
+	}
+	return fail(outcome.NoResult, NoResultInTime).about(a.StillWorking[0], a.Now).after(attempt.UploadTime)
+}
+
+// endedWithoutResult is for pods that have all exited, some of them with code 0, and prove nothing.
+func endedWithoutResult(a *attempt.Attempt) *Verdict {
+	last := a.Facts.Last(a.EndsTraining)
 	switch {
-	case first == nil && !s.proven() || len(working) == 0:
+	case last == nil:
 		return nil
-	case !s.waitedOut():
-		return inPhase(pluginscore.PhaseRunning, "Training has ended; waiting for "+s.names(working)+" to finish")
-	case s.canReplace() && !s.Job.led:
-		// Flytekit exits 0 on any SIGTERM, and the operator does not replace a pod that succeeded.
-		s.removeAll(s.filter(finished))
-		return nil
-	case len(working) > 1 && s.Job.Terms.Flytekit && !s.Job.led:
-		return Fail(Preempted, first.subject()+" exited with code 0 while training went on").blaming(first, first.exit.FinishedAt.Time)
+	case last.Cause.Kind == diagnose.Interrupted:
+		return fail(outcome.Preempted, Interrupted).because(last)
+	case lossNear(a, last):
+		return fail(outcome.Preempted, LostBeforeResult).because(a.LastIncident().Loss)
 	default:
-		return Fail(NoResult, fmt.Sprintf("%s wrote no result within %s of the end of training", working[0].subject(), uploadTime)).
-			blaming(working[0], s.Now)
+		return fail(outcome.NoResult, NoOutputs).because(last)
 	}
 }
 
-func (s *situation) names(members []*member) string {
-	if len(members) > 3 {
-		return fmt.Sprintf("%d pods", len(members))
+// jobEndedUnexplained is for a job that the operator has ended, whose pods show nothing.
+func jobEndedUnexplained(a *attempt.Attempt) *Verdict {
+	podWasDeleted := a.Memory.Placed && a.Count.Pods > 0 && a.Count.Pods < a.Job.Pods()
+	switch {
+	case a.Job.MarkedFailed() && podWasDeleted:
+		return fail(outcome.Preempted, PodLost)
+	case a.Job.MarkedFailed():
+		return fail(outcome.WorkerFailed, JobFailedUnexplained)
+	case a.Job.MarkedSucceeded() && a.Count.Running == 0:
+		return fail(outcome.NoResult, NoSignOfSuccess).chargedTo(system)
+	default:
+		return nil
 	}
-	var names []string
-	for _, m := range members {
-		names = append(names, cmp.Or(s.shortName(m), "the pod"))
+}
+
+// rankZeroFinished looks for positive proof. Whose word counts depends on the kind of task.
+func rankZeroFinished(a *attempt.Attempt) bool {
+	lacksOutputs := a.DeclaresOutputs && !a.HasOutputs()
+	switch {
+	case a.Evidence.Files == nil || a.Memory.Suspended || lacksOutputs || a.Facts.Any(spoilsSuccess):
+		return false
+	case a.Job.Layout.HasLeader():
+		return leaderFinished(a)
+	case a.Job.Reporting == attempt.ByResultFiles:
+		return a.HasOutputs() || quorumFinished(a) && lastWorldFinished(a) // only rank 0 writes them
+	default:
+		return lastWorldFinished(a)
 	}
-	return strings.Join(names, ", ")
+}
+
+// spoilsSuccess matches a worker's own error, even if a loss may have brought it about.
+func spoilsSuccess(f *attempt.Fact) bool {
+	signedException := f.Cause.Kind == diagnose.TaskError && f.Member != nil && !fromStore(f)
+	return isCauseInTraining(f) || signedException && f.Is(attempt.Explained)
+}
+
+// leaderFinished does not go by the outputs alone, since every rank writes them.
+func leaderFinished(a *attempt.Attempt) bool {
+	rankFailed := a.Facts.Any(func(f *attempt.Fact) bool { return f.Source == attempt.FromResultFile || attempt.IsEffect(f) })
+	maybeInterrupted := a.Job.Reporting == attempt.ByResultFiles && a.Memory.LossesSinceResume() > 0 && !a.HasOutputs()
+	if rankFailed || maybeInterrupted {
+		return false
+	}
+	// The operator may have cleaned up after a job that the stock plugin launched.
+	sweptAway := a.Leader == nil && a.Job.MarkedSucceeded() && !a.LeaderLost()
+	return a.Facts.Any(a.EndsTraining) || sweptAway && a.HasOutputs()
+}
+
+func quorumFinished(a *attempt.Attempt) bool {
+	return a.Count.Running == 0 && len(a.Facts.Where(attempt.IsFinish)) >= int(a.Job.Quorum())
+}
+
+// lastWorldFinished goes by exit codes. After a disturbance they prove nothing, since an agent exits 0 when it has
+// waited long enough for the others. Its log tells whether it did.
+func lastWorldFinished(a *attempt.Attempt) bool {
+	finishes := a.Facts.Where(attempt.IsFinish)
+	if len(finishes) == 0 {
+		return false
+	}
+	last := finishes[len(finishes)-1]
+	switch {
+	case last.Cause.Kind == diagnose.Interrupted:
+		return false
+	case len(finishes) >= int(a.Job.FullWorld()):
+		return true
+	case last.Source == attempt.FromLog:
+		return last.Cause.Kind != diagnose.PeersUnfinished && !lostForGoodBefore(a, last)
+	default:
+		return !lossNear(a, last) && !a.Facts.Any(attempt.IsEffect) && !a.StillWorking.Any(attempt.In(attempt.Running))
+	}
+}
+
+// lostForGoodBefore reports whether the attempt had been brought to an end before a member finished.
+func lostForGoodBefore(a *attempt.Attempt, finish *attempt.Fact) bool {
+	incident := a.LastIncident()
+	return incident != nil && a.Job.Recovery != attempt.Replacement && incident.OpenedAt.Before(finish.At)
+}
+
+// lossNear reports whether a loss came after a finish, or so shortly before that training may not have gone on.
+func lossNear(a *attempt.Attempt, finish *attempt.Fact) bool {
+	incident := a.LastIncident()
+	return incident != nil && finish.At.Sub(incident.LastLossAt) < barrierTime || lostForGoodBefore(a, finish)
+}
+
+// resultMayStillCome reports whether training has ended, and the pods that still work have time left.
+func resultMayStillCome(a *attempt.Attempt) bool {
+	if len(a.StillWorking) == 0 {
+		return false
+	}
+	end := a.Facts.First(a.EndsTraining)
+	onlyTheDeckIsLeft := a.HasOutputs() && a.Job.Reporting == attempt.ByResultFiles && !a.Job.Layout.HasLeader()
+	switch {
+	case onlyTheDeckIsLeft:
+		return a.Since(time.Unix(a.Memory.OutputsSeenAt, 0)) <= deckTime
+	case end == nil:
+		return false
+	case a.Job.Layout.HasLeader() && rankZeroFinished(a) && !a.StillWorking.Any((*attempt.Member).Uploading):
+		return a.Since(end.At) <= attempt.SettleTime
+	default:
+		return a.Since(end.At) <= attempt.UploadTime
+	}
 }

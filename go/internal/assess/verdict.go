@@ -1,118 +1,118 @@
 package assess
 
 import (
-	"encoding/json"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
-	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
-// Verdict is what one round concludes. If Needs.Any(), nothing else is set: gather that evidence and assess again.
-type Verdict struct {
-	Outcome
-	News
-	// Remove lists pods to delete, so that the operator replaces them.
-	Remove []Removal
-	// Reopen asks for the job's terminal condition to be cleared, so that the operator creates its pods again.
-	Reopen bool
-	Memory Memory
-	Needs  Needs
-}
+// Finding names what a rule found. Each has its sentence in package narrate.
+type Finding uint8
 
-// News is what has happened since the Memory that was passed in.
-type News struct {
-	// Lines are for the task's timeline.
-	Lines []string
-	// Lost counts the pods that were lost, by cause.
-	Lost map[LossCause]int
-	// Quorum is the time from the object's creation to its first quorum, in the round that finds it.
-	Quorum *time.Duration
-	// Recovery is the time from a loss until all workers ran again, in the round that finds them so.
-	Recovery *time.Duration
-}
-
-// LossCause is one of a few ways to lose a pod.
-type LossCause string
-
-// Removal is a pod that keeps its replacement from being created.
-type Removal struct {
-	Pod *corev1.Pod
-	// Force is for a pod whose node will never confirm the deletion.
-	Force bool
-}
-
-// Outcome is the part of a verdict that Flyte is told.
-type Outcome struct {
-	Phase pluginscore.Phase
-	// Message is the error of a failure, and otherwise the reason for the phase.
-	Message string
-	Code    Code
-	Kind    core.ExecutionError_ErrorKind
-	// Worker names the pod at fault, and At the time of the fault, where they are known.
-	Worker string
-	At     time.Time
-	// Unused names the spares that gave up when training ended.
-	Unused []string
-}
-
-// A terminal outcome is recorded on the object. Ending a job destroys the evidence, and propeller saves no state with
-// a retryable failure, so this is what keeps the verdict from changing.
+// The findings that leave the task going, and its success.
 const (
-	// OutcomeAnnotation holds it on a Pod.
-	OutcomeAnnotation = "status.flyte-elastic/verdict"
-	// OutcomeCondition holds it on a job, whose status can be written even while the operator's webhook is down.
-	OutcomeCondition kubeflowv1.JobConditionType = "FlyteVerdict"
+	Progress Finding = iota
+	Suspended
+	Resuming
+	Finishing
+	AwaitingCause
+	Succeeded
 )
 
-// storedOutcome is the format of the record.
-type storedOutcome struct {
-	Phase   string    `json:"phase"`
-	Code    Code      `json:"code,omitempty"`
-	Kind    string    `json:"kind,omitempty"`
-	Message string    `json:"message,omitempty"`
-	Worker  string    `json:"worker,omitempty"`
-	At      time.Time `json:"at,omitzero"`
-	Unused  []string  `json:"unused,omitempty"`
+// The findings that fail it.
+const (
+	// TaskError blames the verdict's Fact, whatever its cause.
+	TaskError Finding = iota + Succeeded + 1
+	OutOfMemory
+	MachineFault
+	OverStorageLimit
+	PodPastDeadline
+	JobPastDeadline
+	RestartsUsedUp
+	JobDeleted
+	JobFailedUnexplained
+	NoOutputs
+	NoResultInTime
+	NoSignOfSuccess
+
+	StoreOutOfMemory
+	StoreCannotStart
+	StoreExited
+	StoreLost
+	StoreUnreachable
+
+	PodLost
+	Interrupted
+	NotRecovered
+	RankZeroLost
+	LostBeforeResult
+	CheckpointAtRisk
+	TooManyReplacements
+
+	ContainerBlocked
+	PodsRefused
+	OperatorSilent
+	PendingTooLong
+	BelowQuorumTooLong
+	GaveUpOnQuorum
+
+	// Findings is how many there are.
+	Findings
+)
+
+// Verdict is what the rules conclude. Its outcome has no message yet.
+type Verdict struct {
+	outcome.Outcome
+	Finding Finding
+	// Fact or Member is what the finding is about, and Limit the time that has run out, where there is one.
+	Fact   *attempt.Fact
+	Member *attempt.Member
+	Limit  time.Duration
+	Actions
 }
 
-// Encode returns the record of the outcome.
-func (o Outcome) Encode() string {
-	stored := storedOutcome{Phase: o.Phase.String(), Code: o.Code, Message: o.Message, Worker: o.Worker, At: o.At.UTC(), Unused: o.Unused}
-	if o.Phase.IsFailure() {
-		stored.Kind = o.Kind.String()
-	}
-	text, _ := json.Marshal(stored) // times are from protobuf or Kubernetes, so in range
-	return string(text)
+func inPhase(phase pluginscore.Phase, finding Finding) *Verdict {
+	return &Verdict{Outcome: outcome.Outcome{Phase: phase}, Finding: finding}
 }
 
-// decodeOutcome returns nil unless the record holds a terminal outcome.
-func decodeOutcome(record string) *Outcome {
-	var stored storedOutcome
-	if record == "" || json.Unmarshal([]byte(record), &stored) != nil {
-		return nil
-	}
-	phase, err := pluginscore.PhaseString(stored.Phase)
-	if err != nil || !phase.IsSuccess() && !phase.IsFailure() {
-		return nil
-	}
-	return &Outcome{
-		Phase: phase, Code: Code(oneLine(string(stored.Code), maxHeadline)), Kind: core.ExecutionError_ErrorKind(core.ExecutionError_ErrorKind_value[stored.Kind]),
-		Message: boundMessage(stored.Message), Worker: stored.Worker, At: stored.At, Unused: stored.Unused,
-	}
+// fail charges a failure as its code usually is.
+func fail(code outcome.Code, finding Finding) *Verdict {
+	return &Verdict{Outcome: outcome.Failure(code, ""), Finding: finding}
 }
 
-func inPhase(phase pluginscore.Phase, reason string) *Verdict {
-	return &Verdict{Outcome: Outcome{Phase: phase, Message: Reason(reason)}}
+const (
+	user   = core.ExecutionError_USER
+	system = core.ExecutionError_SYSTEM
+)
+
+func (v *Verdict) chargedTo(kind core.ExecutionError_ErrorKind) *Verdict {
+	v.Kind = kind
+	return v
 }
 
-// blaming records which pod was at fault, and when.
-func (v *Verdict) blaming(m *member, at time.Time) *Verdict {
-	if m != nil {
-		v.Worker = m.pod.Name
+func (v *Verdict) retryable(retryable bool) *Verdict {
+	v.Phase = outcome.FailurePhase(retryable)
+	return v
+}
+
+// because takes the pod at fault, and the time, from a fact. That may be nil.
+func (v *Verdict) because(f *attempt.Fact) *Verdict {
+	if v.Fact = f; f != nil {
+		v.Worker, v.At = f.Pod, f.At
 	}
-	v.At = at
+	return v
+}
+
+func (v *Verdict) about(m *attempt.Member, at time.Time) *Verdict {
+	v.Member, v.Worker, v.At = m, m.Pod.Name, at
+	return v
+}
+
+func (v *Verdict) after(limit time.Duration) *Verdict {
+	v.Limit = limit
 	return v
 }

@@ -1,162 +1,133 @@
 package assess
 
 import (
-	"fmt"
-	"strings"
 	"time"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
-// creationTime is how long the operator gets to create pods before anyone asks why it has not.
-const creationTime = 5 * time.Second
-
-// cannotStart fails the task for a container that will not start, if the quorum needs its pod.
-func (s *situation) cannotStart() *Verdict {
-	stuck := s.filter(func(m *member) bool {
-		blocked := m.blocked()
-		return blocked != nil && s.since(m.blockedSince()) >= s.patience(blocked)
+// containerBlocked fails the task for a container that will not start, if the quorum needs its pod.
+func containerBlocked(a *attempt.Attempt) *Verdict {
+	stuck := a.Members.Where(func(m *attempt.Member) bool {
+		blockage := m.Blockage()
+		return blockage != nil && a.Since(m.BlockedSince()) >= patience(a.Limits, blockage)
 	})
-	for _, m := range stuck {
-		hosts := s.Job.Terms.FirstWorkerHosts && s.shortName(m) == "worker-0"
-		if m.role == worker && !hosts && int(s.Job.workers)-len(stuck) >= int(s.Job.Terms.MinWorkers) {
-			continue
-		}
-		blocked, code := m.blocked(), ContainerStartFailed
-		if blocked.byImage() {
-			code = ImagePullFailed
-		}
-		verdict := Fail(code, compose(m.subject()+" "+blocked.phrase(), blocked.Message)).blaming(m, s.Now)
-		if s.next.Ran && m.state != running {
-			verdict.charged(system, true) // the same pod has started before
-		} else if blocked.Reason == "InvalidImageName" {
-			verdict.charged(user, false)
-		}
+	enoughOthers := int(a.Job.Workers)-len(stuck) >= int(a.Job.Terms.MinWorkers)
+	needed := stuck.First(func(m *attempt.Member) bool { return !enoughOthers || holdsRendezvous(a.Job, m) })
+	if needed == nil {
+		return nil
+	}
+	verdict := fail(outcome.ContainerStartFailed, ContainerBlocked).about(needed, a.Now)
+	if needed.Blockage().ByImage() {
+		verdict = fail(outcome.ImagePullFailed, ContainerBlocked).about(needed, a.Now)
+	}
+	switch {
+	case a.Memory.Ran: // the same pod has started before
+		return verdict.chargedTo(system).retryable(true)
+	case needed.Blockage().Reason == "InvalidImageName":
+		return verdict.retryable(false)
+	default:
 		return verdict
 	}
-	return nil
 }
 
-// blockedSince leaves out the time that a pod spent in its init containers, waiting for its peers.
-func (m *member) blockedSince() time.Time {
-	if initialized := condition(m.pod, corev1.PodInitialized, corev1.ConditionTrue); initialized != nil && initialized.LastTransitionTime.After(m.placedAt()) {
-		return initialized.LastTransitionTime.Time
-	}
-	return m.placedAt()
+func holdsRendezvous(job *attempt.Job, m *attempt.Member) bool {
+	return m.Role != attempt.Worker || job.Terms.FirstWorkerHosts && m.Slot == "worker-0"
 }
 
-func (s *situation) patience(blocked *blockage) time.Duration {
-	switch blocked.Reason {
+func patience(limits attempt.Limits, blockage *attempt.Blockage) time.Duration {
+	switch blockage.Reason {
 	case "InvalidImageName":
 		return 0
 	case "CreateContainerError":
-		return s.Limits.CreateContainer
+		return limits.CreateContainer
 	case "CreateContainerConfigError":
-		return s.Limits.ContainerConfig
+		return limits.ContainerConfig
 	default:
-		return s.Limits.ImagePull
+		return limits.ImagePull
 	}
 }
 
-// podsMissing finds out why the operator has not created the pods that the quorum needs. When the API server
-// refuses one, the operator writes no status, only an event.
-func (s *situation) podsMissing() *Verdict {
-	age := s.since(s.Job.GetCreationTimestamp().Time)
-	if s.Job.Kind == kindPod || s.quorate() || s.present >= s.Job.pods() || age < creationTime {
+// podsRefused fails a task whose pods break the cluster's rules. Those of a job that has run do not: the rules have
+// changed, and its quorum-timeout applies.
+func podsRefused(a *attempt.Attempt) *Verdict {
+	refusal := diagnose.ReadRefusal(a.Refusal())
+	forGood := refusal == diagnose.AgainstRules || refusal == diagnose.NamespaceNotReady && operatorOverdue(a)
+	if !forGood || a.Memory.Ran {
 		return nil
 	}
-	if s.Evidence.Refusal == nil {
-		return &Verdict{Needs: Needs{Refusal: true}}
-	}
-	switch refusal := *s.Evidence.Refusal; {
-	case strings.Contains(refusal, "exceeded quota"):
-		if verdict := s.waitedTooLong(); verdict != nil {
-			return verdict
-		}
-		_, words, _ := strings.Cut(refusal, "exceeded quota") // the rest names a pod, and changes with each try
-		return inPhase(pluginscore.PhaseWaitingForResources, s.headcount()+"; the API server refuses pods: exceeded quota"+words)
-	case refusedForGood(refusal, age > s.Limits.Operator):
-		return Fail(PodRefused, compose(fmt.Sprintf("The API server refuses the pods of %s %s: %s", s.Job.Kind, s.Job.GetName(), refusal), ""))
-	case s.present == 0 && !s.Job.acknowledged() && age > s.Limits.Operator:
-		return Fail(OperatorUnresponsive, compose(fmt.Sprintf("The training operator has not acted on %s %s within %s",
-			s.Job.Kind, s.Job.GetName(), s.Limits.Operator), refusal))
-	default:
+	return fail(outcome.PodRefused, PodsRefused)
+}
+
+// operatorSilent is for an operator that does nothing, or may not create pods.
+func operatorSilent(a *attempt.Attempt) *Verdict {
+	if !a.LacksPods() || a.Memory.Ran || !operatorOverdue(a) {
 		return nil
 	}
-}
-
-// refusedForGood gives a missing service account, and a quota that is still being counted, time to appear.
-func refusedForGood(refusal string, overdue bool) bool {
-	if strings.Contains(refusal, "service account") || strings.Contains(refusal, "status unknown for quota") {
-		return overdue
-	}
-	return strings.Contains(refusal, "is forbidden") || strings.Contains(refusal, "denied") || strings.Contains(refusal, "is invalid")
-}
-
-// waitedTooLong bounds the time below the quorum: by quorum-timeout while the job holds machines, and by Flyte's
-// pod-pending-timeout before it has run.
-func (s *situation) waitedTooLong() *Verdict {
-	if s.quorate() {
-		s.next.BelowQuorumSince = 0
+	refusal := diagnose.ReadRefusal(a.Refusal())
+	doesNothing := a.Count.Pods == 0 && !a.Job.Acknowledged() && refusal != diagnose.OverQuota
+	if !doesNothing && refusal != diagnose.CreatorLacksRight {
 		return nil
 	}
-	if m := s.find(s.pendingTooLong); m != nil && !s.next.Ran {
-		return Fail(PodPendingTimeout, compose(fmt.Sprintf("%s has been pending for more than %s: %s", m.subject(), s.Limits.Pending, m.hindrance()), "")).
-			blaming(m, s.Now)
-	}
-	if s.find(s.holdsMachine) == nil {
-		s.next.BelowQuorumSince = 0
+	return fail(outcome.OperatorUnresponsive, OperatorSilent).after(a.Limits.Operator)
+}
+
+func operatorOverdue(a *attempt.Attempt) bool {
+	return a.Since(a.Job.GetCreationTimestamp().Time) > a.Limits.Operator
+}
+
+// pendingTooLong applies Flyte's pod-pending-timeout, until the job has run. A pod that a queue holds back is exempt.
+func pendingTooLong(a *attempt.Attempt) *Verdict {
+	if a.Limits.Pending == 0 || a.Memory.Ran {
 		return nil
 	}
-	if s.next.BelowQuorumSince == 0 {
-		s.next.BelowQuorumSince = s.belowQuorumSince().Unix()
+	overdue := a.Members.First(func(m *attempt.Member) bool {
+		return m.IsPending() && len(m.Pod.Spec.SchedulingGates) == 0 && a.Since(m.Pod.CreationTimestamp.Time) >= a.Limits.Pending
+	})
+	if overdue == nil {
+		return nil
 	}
-	if limit := s.Job.Terms.QuorumTimeout(); limit > 0 && s.since(time.Unix(s.next.BelowQuorumSince, 0)) >= limit {
-		return Fail(QuorumLost, compose(fmt.Sprintf("Too few pods have run for %s: %s", limit, s.status()), s.next.LastLoss))
-	}
-	return nil
+	return fail(outcome.PodPendingTimeout, PendingTooLong).about(overdue, a.Now).after(a.Limits.Pending)
 }
 
-func (s *situation) pendingTooLong(m *member) bool {
-	queued := len(m.pod.Spec.SchedulingGates) > 0
-	return s.Limits.Pending > 0 && (m.state == unplaced || m.state == starting) && !queued && s.since(m.pod.CreationTimestamp.Time) >= s.Limits.Pending
+// belowQuorumTooLong applies quorum-timeout, which runs while the job holds machines.
+func belowQuorumTooLong(a *attempt.Attempt) *Verdict {
+	limit := a.Job.Terms.QuorumTimeout()
+	if limit == 0 || timeBelowQuorum(a) < limit {
+		return nil
+	}
+	return fail(outcome.QuorumLost, BelowQuorumTooLong).after(limit)
 }
 
-// holdsMachine does not count the small store of a job that has yet to place a worker.
-func (s *situation) holdsMachine(m *member) bool {
-	return !m.gone && m.state != unplaced && m.state != exited && (m.role != store || s.next.Ran)
+func timeBelowQuorum(a *attempt.Attempt) time.Duration {
+	if a.Memory.BelowQuorumSince == 0 {
+		return 0
+	}
+	return a.Since(time.Unix(a.Memory.BelowQuorumSince, 0))
 }
 
-// belowQuorumSince takes the time from the pods, for the rounds that have no memory of it.
-func (s *situation) belowQuorumSince() time.Time {
-	if !s.next.Ran {
-		first := s.Now
-		for _, m := range s.filter(s.holdsMachine) {
-			first = earlier(first, m.placedAt())
-		}
-		return first
+// gaveUpOnQuorum is for a launcher whose own timeout is shorter than quorum-timeout, as flytekit's is. Horovod's does
+// not always say that this is why it ends.
+func gaveUpOnQuorum(a *attempt.Attempt) *Verdict {
+	effect := a.Facts.First(attempt.IsEffect)
+	if effect == nil || a.CannotOutliveLoss() {
+		return nil
 	}
-	var last time.Time
-	for _, m := range s.filter(func(m *member) bool { return m.state == lost || m.state == unreachable }) {
-		last = later(last, m.lostAt)
+	saysSo := effect.Cause.Kind == diagnose.TooFewPeers && !a.HasQuorum()
+	horovodWaited := a.Job.Layout == attempt.LauncherAndHosts && timeBelowQuorum(a) > attempt.SettleTime && a.Job.Recovery == attempt.Replacement
+	if !saysSo && !horovodWaited {
+		return nil
 	}
-	if last.Unix() < s.Memory.LastStartAt || s.next.Losses > s.Memory.Losses && s.next.LastLossAt > last.Unix() || s.next.Restarts > s.Memory.Restarts || last.IsZero() {
-		return s.Now
-	}
-	return last
+	return fail(outcome.QuorumLost, GaveUpOnQuorum).because(effect)
 }
 
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
+func waitingForQuota(a *attempt.Attempt) *Verdict {
+	if diagnose.ReadRefusal(a.Refusal()) != diagnose.OverQuota {
+		return nil
 	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
+	return inPhase(pluginscore.PhaseWaitingForResources, Progress)
 }

@@ -17,8 +17,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 )
 
 const (
@@ -28,9 +29,9 @@ const (
 )
 
 // Limits returns the waits that Flyte's configuration sets.
-func Limits() assess.Limits {
+func Limits() attempt.Limits {
 	pods := k8sconfig.GetK8sPluginConfig()
-	return assess.Limits{
+	return attempt.Limits{
 		Operator:        common.GetConfig().Timeout.Duration,
 		ImagePull:       pods.ImagePullBackoffGracePeriod.Duration,
 		CreateContainer: pods.CreateContainerErrorGracePeriod.Duration,
@@ -40,7 +41,7 @@ func Limits() assess.Limits {
 }
 
 // Pods lists a job's pods, in order.
-func Pods(ctx context.Context, clientset kubernetes.Interface, job *assess.Job) ([]*corev1.Pod, error) {
+func Pods(ctx context.Context, clientset kubernetes.Interface, job *attempt.Job) ([]*corev1.Pod, error) {
 	if pod, single := job.Object.(*corev1.Pod); single {
 		if job.Gone {
 			return nil, nil
@@ -55,82 +56,84 @@ func Pods(ctx context.Context, clientset kubernetes.Interface, job *assess.Job) 
 	for i := range list.Items {
 		pods[i] = &list.Items[i]
 	}
-	slices.SortFunc(pods, assess.ComparePods)
+	slices.SortFunc(pods, attempt.ComparePods)
 	return pods, nil
 }
 
-// Gather adds to the observation those of the needs that Kubernetes can meet. Logs and events only add detail, so
-// it does without those that it may not read.
-func Gather(ctx context.Context, clientset kubernetes.Interface, o *assess.Observation, needs assess.Needs) error {
+// Gather meets those of the needs that Kubernetes can. Logs and events only add detail, so it does without those that
+// it may not read.
+func Gather(ctx context.Context, clientset kubernetes.Interface, job *attempt.Job, evidence *attempt.Evidence, needs attempt.Needs) error {
 	if len(needs.Logs) > 0 {
-		o.Evidence.Logs = readLogs(ctx, clientset, o.Job.GetNamespace(), needs.Logs)
+		evidence.Logs = readLogs(ctx, clientset, job.GetNamespace(), needs.Logs)
 	}
 	if !needs.Refusal {
 		return nil
 	}
-	events, err := clientset.CoreV1().Events(o.Job.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(o.Job.GetUID())})
-	if apierrors.IsForbidden(err) {
-		o.Evidence.Refusal = new("")
-		return nil
+	events, err := clientset.CoreV1().Events(job.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(job.GetUID())})
+	switch {
+	case apierrors.IsForbidden(err):
+		evidence.Refusal = &attempt.Refusal{}
+	case err != nil:
+		return fmt.Errorf("listing the events of %s: %w", job.GetName(), err)
+	default:
+		evidence.Refusal = LatestRefusal(job, events.Items)
 	}
-	if err != nil {
-		return fmt.Errorf("listing the events of %s: %w", o.Job.GetName(), err)
-	}
-	o.Evidence.Refusal = new(LatestRefusal(o.Job, events.Items))
 	return nil
 }
 
-// LatestRefusal returns why the operator last failed to create one of the job's pods, or "".
-func LatestRefusal(job *assess.Job, events []corev1.Event) string {
-	var (
-		refusal string
-		latest  time.Time
-	)
+// LatestRefusal returns why the operator last failed to create one of the job's pods.
+func LatestRefusal(job *attempt.Job, events []corev1.Event) *attempt.Refusal {
+	latest := &attempt.Refusal{}
 	for _, event := range events {
-		_, words, failed := strings.Cut(event.Message, "Error creating: ")
+		_, answer, failed := strings.Cut(event.Message, "Error creating: ")
 		if !failed {
-			_, words, failed = strings.Cut(event.Message, "pod created failed: ") // the MPI controller's wording
+			_, answer, failed = strings.Cut(event.Message, "pod created failed: ") // the MPI controller's wording
 		}
-		if failed && event.InvolvedObject.UID == job.GetUID() && !strings.Contains(words, "already exists") && !event.LastTimestamp.Time.Before(latest) {
-			refusal, latest = words, event.LastTimestamp.Time
+		refused := failed && event.InvolvedObject.UID == job.GetUID() && !strings.Contains(answer, "already exists")
+		if refused && !event.LastTimestamp.Time.Before(latest.At) {
+			latest = &attempt.Refusal{Answer: answer, At: event.LastTimestamp.Time}
 		}
 	}
-	return refusal
+	return latest
 }
 
 // readLogs leaves out the logs that cannot be had: their node may be gone, and the termination message stands in.
-func readLogs(ctx context.Context, clientset kubernetes.Interface, namespace string, requests []assess.LogRequest) map[string]string {
+func readLogs(ctx context.Context, clientset kubernetes.Interface, namespace string, requests []attempt.LogRequest) map[attempt.ID]string {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
-	texts := make([]string, len(requests))
-	var readers sync.WaitGroup
-	for i, request := range requests {
-		readers.Go(func() { texts[i] = crashLog(ctx, clientset, namespace, request) })
+	var (
+		logs    = map[attempt.ID]string{}
+		mutex   sync.Mutex
+		readers sync.WaitGroup
+	)
+	for _, request := range requests {
+		readers.Go(func() {
+			if text, read := readLog(ctx, clientset.CoreV1().Pods(namespace), request); read {
+				mutex.Lock()
+				defer mutex.Unlock()
+				logs[request.Member] = text
+			}
+		})
 	}
 	readers.Wait()
-	logs := map[string]string{}
-	for i, request := range requests {
-		logs[request.Pod] = texts[i]
-	}
 	return logs
 }
 
-// crashLog returns the end of a crashed container's log, or "". The kubelet may restart the container at any moment,
-// which makes that log the previous one, so it reads the current one first and then puts the previous one before it.
-func crashLog(ctx context.Context, clientset kubernetes.Interface, namespace string, request assess.LogRequest) string {
-	read := func(previous bool) string {
-		text, err := clientset.CoreV1().Pods(namespace).GetLogs(request.Pod, &corev1.PodLogOptions{
-			Container: request.Container, Previous: previous, SinceTime: &metav1.Time{Time: request.Since},
-			TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes)),
-		}).DoRaw(ctx)
-		if err != nil || strings.HasPrefix(string(text), "unable to retrieve container logs") {
-			return ""
+// readLog returns the end of a member's log. The kubelet may restart a container that has crashed at any moment, which
+// makes its log the previous one. So it reads the current one first, and then puts the previous one before it.
+func readLog(ctx context.Context, pods corev1client.PodInterface, request attempt.LogRequest) (text string, read bool) {
+	options := corev1.PodLogOptions{Container: request.Container, TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes))}
+	if !request.Since.IsZero() {
+		options.SinceTime = &metav1.Time{Time: request.Since}
+	}
+	for _, options.Previous = range []bool{false, true} {
+		if wanted := options.Previous == request.Previous || options.Previous && request.MayRestart; !wanted {
+			continue
 		}
-		return string(text)
+		part, err := pods.GetLogs(request.Pod, &options).DoRaw(ctx)
+		if err == nil && !strings.HasPrefix(string(part), "unable to retrieve container logs") {
+			text, read = string(part)+text, true
+		}
 	}
-	var current string
-	if !request.Previous {
-		current = read(false)
-	}
-	return read(true) + current
+	return text, read
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 )
 
 func TestACrashsLogIsFoundWhenItsContainerHasJustRestarted(t *testing.T) {
@@ -26,6 +26,10 @@ func TestACrashsLogIsFoundWhenItsContainerHasJustRestarted(t *testing.T) {
 	defer server.Close()
 	clientset := kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL})
 
-	require.Equal(t, map[string]string{"stopped": "crash\n", "restarted": "crash\nnew run\n", "gone": ""},
-		readLogs(t.Context(), clientset, "flyte", []assess.LogRequest{{Pod: "stopped"}, {Pod: "restarted"}, {Pod: "gone"}}))
+	var requests []attempt.LogRequest
+	for _, pod := range []string{"stopped", "restarted", "gone"} {
+		requests = append(requests, attempt.LogRequest{Member: attempt.ID{Slot: pod}, Pod: pod, MayRestart: true})
+	}
+	require.Equal(t, map[attempt.ID]string{{Slot: "stopped"}: "crash\n", {Slot: "restarted"}: "crash\nnew run\n"},
+		readLogs(t.Context(), clientset, "flyte", requests))
 }

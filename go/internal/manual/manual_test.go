@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
@@ -54,7 +54,7 @@ func TestTheOptionTable(t *testing.T) {
 
 func TestTheErrorTable(t *testing.T) {
 	var want, got [][]string
-	for _, m := range assess.Meanings {
+	for _, m := range outcome.Meanings {
 		want = append(want, []string{fmt.Sprintf("`%s`", m.Code), m.Kind.String(), map[bool]string{true: "yes", false: "no"}[m.Retryable], m.Advice})
 	}
 	for _, row := range table(t, "errors.md", "Code") {

@@ -1,0 +1,142 @@
+package attempt
+
+import (
+	"slices"
+	"time"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+)
+
+// clockSlack allows for whole-second timestamps, and for nodes whose clocks differ.
+const clockSlack = 2 * time.Second
+
+// FactKind is what a member did, or had done to it.
+type FactKind uint8
+
+// The kinds.
+const (
+	// Joined is a worker's start in a job that was already training.
+	Joined FactKind = iota
+	// Left is the loss of a member that had run.
+	Left
+	// NeverRan is a pod that was refused or taken away before it started. It disturbs no training.
+	NeverRan
+	Raised
+	Finished
+)
+
+// Source is where a fact comes from. Where two tell of the same member, the later one in this list wins.
+type Source uint8
+
+// The sources.
+const (
+	// Inferred is a loss that nobody saw, known only because a pod is missing.
+	Inferred Source = iota
+	FromMemory
+	FromPod
+	// FromLog is a container's log, or the end of it in the termination message.
+	FromLog
+	FromResultFile
+)
+
+// Standing is what an error means for the attempt.
+type Standing uint8
+
+// The standings.
+const (
+	// OwnCause needs nothing else to explain it.
+	OwnCause Standing = iota
+	// Symptom is an effect whose cause is not known.
+	Symptom
+	// Explained is an effect of a loss.
+	Explained
+	// Bystander is the error of a member without which training can go on, or has ended: a spare or a latecomer.
+	Bystander
+	// Retried is a crash after which the kubelet restarts the container, as the template asked.
+	Retried
+)
+
+// Fact is one thing that happened to one member.
+type Fact struct {
+	Kind   FactKind
+	Source Source
+	// Member is nil if its pod is no longer known, or an error file is unsigned. Pod and Node may still name it.
+	Member    *Member
+	Pod, Node string
+	// At is when it happened, as near as its source tells. SeenAt is when it first showed.
+	At, SeenAt time.Time
+	// Loss is why a member left, and Cause.Summary then has the platform's words.
+	Loss  LossReason
+	Cause diagnose.Cause
+
+	// The rest is for Raised. File is the error file, and Incident the one that explains the error.
+	Standing Standing
+	File     *core.ContainerError
+	Incident *Incident
+}
+
+func newFact(kind FactKind, source Source, m *Member, at time.Time) *Fact {
+	return &Fact{Kind: kind, Source: source, Member: m, Pod: m.Pod.Name, Node: m.Pod.Spec.NodeName, At: at, SeenAt: at}
+}
+
+// cameAfter reports whether a loss clearly followed the given time. In a node's shutdown, the kubelet marks a pod only
+// once its containers have exited.
+func (f *Fact) cameAfter(t time.Time) bool {
+	if f.Loss == StoppedByKubelet {
+		return f.At.Sub(t) > SettleTime
+	}
+	return f.At.Sub(t) > clockSlack
+}
+
+// Facts are in the order in which they happened.
+type Facts []*Fact
+
+// Any reports whether a fact matches.
+func (all Facts) Any(matches func(*Fact) bool) bool { return slices.ContainsFunc(all, matches) }
+
+// First returns the earliest fact that matches, or nil.
+func (all Facts) First(matches func(*Fact) bool) *Fact { return first(all, matches) }
+
+// Last returns the latest fact that matches, or nil.
+func (all Facts) Last(matches func(*Fact) bool) *Fact {
+	for _, fact := range slices.Backward(all) {
+		if matches(fact) {
+			return fact
+		}
+	}
+	return nil
+}
+
+// Where returns the facts that match.
+func (all Facts) Where(matches func(*Fact) bool) Facts { return where(all, matches) }
+
+func (all Facts) sort() {
+	slices.SortStableFunc(all, func(a, b *Fact) int { return a.At.Compare(b.At) })
+}
+
+// IsFinish matches a clean end of the task's code.
+func IsFinish(f *Fact) bool { return f.Kind == Finished }
+
+// IsError matches any error.
+func IsError(f *Fact) bool { return f.Kind == Raised }
+
+// IsLoss matches a member that has left, or fallen silent.
+func IsLoss(f *Fact) bool { return f.Kind == Left }
+
+// Is reports whether a fact is an error of a standing.
+func (f *Fact) Is(standing Standing) bool { return f.Kind == Raised && f.Standing == standing }
+
+// Stands matches the errors of a standing.
+func Stands(standing Standing) func(*Fact) bool {
+	return func(f *Fact) bool { return f.Is(standing) }
+}
+
+// IsEffect matches an error that has ended training, and that something else may have brought about.
+func IsEffect(f *Fact) bool { return f.Is(Symptom) || f.Is(Explained) }
+
+// Says matches the errors of some kinds.
+func Says(kinds ...diagnose.Kind) func(*Fact) bool {
+	return func(f *Fact) bool { return f.Kind == Raised && slices.Contains(kinds, f.Cause.Kind) }
+}

@@ -1,0 +1,273 @@
+package attempt
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+)
+
+// Layout is which pods a job has.
+type Layout uint8
+
+// The layouts.
+const (
+	SinglePod Layout = iota
+	// Peers are workers that meet in one of them, or in a store outside the job.
+	Peers
+	// PeersAndStore have their rendezvous in the Master replica, which does not train.
+	PeersAndStore
+	MasterAndWorkers
+	// LauncherAndHosts is MPI: the launcher starts the ranks, and the workers only host them.
+	LauncherAndHosts
+)
+
+// HasLeader reports whether a master or a launcher decides the result.
+func (l Layout) HasLeader() bool { return l == MasterAndWorkers || l == LauncherAndHosts }
+
+// Recovery is what becomes of a worker that stops.
+type Recovery uint8
+
+// The kinds of recovery.
+const (
+	// NoRecovery ends the attempt.
+	NoRecovery Recovery = iota
+	// Replacement has a lost pod replaced, while the others go on.
+	Replacement
+	// RestartInPlace has the kubelet restart a crashed container, because the template asked for that.
+	RestartInPlace
+)
+
+// Reporting is how the task's command tells its result.
+type Reporting uint8
+
+// The kinds of reporting.
+const (
+	ByExitCode Reporting = iota
+	// ByResultFiles is flytekit's way. It exits 0 whatever happens.
+	ByResultFiles
+)
+
+// Job is a Pod, PyTorchJob or MPIJob, seen alike.
+type Job struct {
+	metav1.Object
+	Kind      string
+	Layout    Layout
+	Recovery  Recovery
+	Reporting Reporting
+	Terms     terms.Terms
+	Workers   int32
+	// MaxRestarts is torch's allowance for each agent.
+	MaxRestarts int32
+	// AvoidedNodes are those that the workers' template rules out by name.
+	AvoidedNodes []string
+	RunPolicy    kubeflowv1.RunPolicy
+	Status       kubeflowv1.JobStatus
+	// Recorded is the outcome that an earlier round wrote on the object, or nil.
+	Recorded *outcome.Outcome
+	// Gone marks an object that no longer exists, and is known from an earlier look.
+	Gone bool
+}
+
+// NewJob reads a *Pod, *PyTorchJob or *MPIJob. It keeps references into the object.
+func NewJob(object metav1.Object) (*Job, error) {
+	job := &Job{Object: object}
+	switch object := object.(type) {
+	case *corev1.Pod:
+		job.readPod(object)
+	case *kubeflowv1.PyTorchJob:
+		job.readPyTorchJob(object)
+	case *kubeflowv1.MPIJob:
+		job.Kind, job.Layout, job.Status, job.RunPolicy = kubeflowv1.MPIJobKind, LauncherAndHosts, object.Status, object.Spec.RunPolicy
+		job.readReplicas(object.Spec.MPIReplicaSpecs, kubeflowv1.MPIJobDefaultContainerName)
+	default:
+		return nil, fmt.Errorf("a %T is not a training job", object)
+	}
+	if record := job.condition(outcome.Condition); record != nil {
+		job.Recorded = outcome.Decode(record.Message)
+	}
+	return job, job.readTerms()
+}
+
+func (j *Job) launchedByStock() bool {
+	_, ours := j.GetAnnotations()[terms.Annotation]
+	return !ours
+}
+
+func (j *Job) readTerms() (err error) {
+	if !j.launchedByStock() {
+		j.Terms, err = terms.Decode(j.GetAnnotations()[terms.Annotation])
+	}
+	if j.Terms.Store {
+		j.Layout = PeersAndStore
+	}
+	if j.Terms.Flytekit {
+		j.Reporting = ByResultFiles
+	}
+	if j.Terms.Replace {
+		j.Recovery = Replacement
+	} else if j.Terms.RestartInPlace {
+		j.Recovery = RestartInPlace
+	}
+	return err
+}
+
+func (j *Job) readPod(pod *corev1.Pod) {
+	j.Kind, j.Workers, j.Recorded = "Pod", 1, outcome.Decode(pod.Annotations[outcome.Annotation])
+	j.RunPolicy.ActiveDeadlineSeconds, j.Status.StartTime = pod.Spec.ActiveDeadlineSeconds, pod.Status.StartTime
+	if j.launchedByStock() && len(pod.Spec.Containers) > 0 {
+		j.Terms = terms.Terms{Container: pod.Spec.Containers[0].Name, Flytekit: runsFlytekit(pod.Spec.Containers), MinWorkers: 1, MaxWorkers: 1}
+	}
+}
+
+func (j *Job) readPyTorchJob(job *kubeflowv1.PyTorchJob) {
+	j.Kind, j.Layout, j.Status, j.RunPolicy = kubeflowv1.PyTorchJobKind, Peers, job.Status, job.Spec.RunPolicy
+	j.readReplicas(job.Spec.PyTorchReplicaSpecs, kubeflowv1.PyTorchJobDefaultContainerName)
+	policy := job.Spec.ElasticPolicy
+	if policy != nil {
+		j.MaxRestarts = ptr.Deref(policy.MaxRestarts, 0)
+	}
+	if job.Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeMaster] != nil {
+		j.Layout = MasterAndWorkers
+	} else if policy != nil {
+		j.Terms.MinWorkers = cmp.Or(ptr.Deref(policy.MinReplicas, 0), j.Workers)
+		j.Terms.MaxWorkers = cmp.Or(ptr.Deref(policy.MaxReplicas, 0), j.Workers)
+		j.Terms.FirstWorkerHosts = policy.RDZVHost == nil
+	}
+}
+
+// readReplicas also infers the terms of a job that the stock plugin launched.
+func (j *Job) readReplicas(specs map[kubeflowv1.ReplicaType]*kubeflowv1.ReplicaSpec, container string) {
+	if workers := specs[kubeflowv1.PyTorchJobReplicaTypeWorker]; workers != nil {
+		j.Workers, j.AvoidedNodes = ptr.Deref(workers.Replicas, 1), avoidedNodes(workers.Template.Spec.Affinity)
+	}
+	if !j.launchedByStock() {
+		return
+	}
+	j.Terms = terms.Terms{
+		Container: container, MinWorkers: j.Workers, MaxWorkers: j.Workers,
+		MaxReplacements: terms.DefaultMaxReplacements(j.Workers), QuorumTimeoutSeconds: int64(terms.DefaultQuorumTimeout.Seconds()),
+	}
+	for _, spec := range specs {
+		if spec != nil {
+			restarts := cmp.Or(spec.RestartPolicy, kubeflowv1.RestartPolicyNever) != kubeflowv1.RestartPolicyNever
+			j.Terms.RestartInPlace = j.Terms.RestartInPlace || restarts
+			j.Terms.Flytekit = j.Terms.Flytekit || runsFlytekit(spec.Template.Spec.Containers)
+		}
+	}
+}
+
+func runsFlytekit(containers []corev1.Container) bool {
+	return slices.ContainsFunc(containers, func(c corev1.Container) bool { return command.Of(&c).Flytekit() })
+}
+
+func avoidedNodes(affinity *corev1.Affinity) (nodes []string) {
+	required := ptr.Deref(ptr.Deref(affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution
+	if required == nil || len(required.NodeSelectorTerms) == 0 {
+		return nil
+	}
+	for _, field := range required.NodeSelectorTerms[0].MatchFields {
+		if field.Operator == corev1.NodeSelectorOpNotIn {
+			nodes = append(nodes, field.Values...)
+		}
+	}
+	return nodes
+}
+
+// Owns reports whether the pod is one of this very job's, and not of an earlier job with the same name.
+func (j *Job) Owns(pod *corev1.Pod) bool {
+	if j.Layout == SinglePod {
+		return pod.UID == j.GetUID() && pod.Name == j.GetName()
+	}
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.UID == j.GetUID() && owner.Name == j.GetName()
+}
+
+// Pods returns how many pods the job should have.
+func (j *Job) Pods() int32 {
+	if j.Layout == SinglePod || j.Layout == Peers {
+		return j.Workers
+	}
+	return j.Workers + 1
+}
+
+// FullWorld returns how many workers train when none is missing.
+func (j *Job) FullWorld() int32 { return min(j.Terms.MaxWorkers, j.Workers) }
+
+// Quorum returns the fewest workers that can train.
+func (j *Job) Quorum() int32 { return max(j.Terms.MinWorkers, 1) }
+
+// ReplacesWorkers is false once the operator has stopped creating pods.
+func (j *Job) ReplacesWorkers() bool { return j.Recovery == Replacement && !j.Finished() }
+
+// Finished reports whether the operator has stopped looking after the job.
+func (j *Job) Finished() bool { return j.MarkedSucceeded() || j.MarkedFailed() }
+
+// MarkedSucceeded gives the operator's view, which one pod that exits 0 can bring about.
+func (j *Job) MarkedSucceeded() bool { return j.holds(kubeflowv1.JobSucceeded) }
+
+// MarkedFailed gives the operator's view.
+func (j *Job) MarkedFailed() bool { return j.holds(kubeflowv1.JobFailed) }
+
+// FailureMessage returns the operator's reason for failing the job, or "".
+func (j *Job) FailureMessage() string {
+	if !j.MarkedFailed() {
+		return ""
+	}
+	return j.condition(kubeflowv1.JobFailed).Message
+}
+
+// Acknowledged reports whether the operator has written anything.
+func (j *Job) Acknowledged() bool {
+	return len(j.Status.Conditions) > 0 || j.Status.StartTime != nil || j.Status.LastReconcileTime != nil
+}
+
+// Deadline returns the run policy's limit and when it passes. Both are zero if there is none, or the job has not started.
+func (j *Job) Deadline() (time.Duration, time.Time) {
+	limit := time.Duration(ptr.Deref(j.RunPolicy.ActiveDeadlineSeconds, 0)) * time.Second
+	if j.RunPolicy.ActiveDeadlineSeconds == nil || j.Status.StartTime == nil {
+		return limit, time.Time{}
+	}
+	return limit, j.Status.StartTime.Add(limit)
+}
+
+// ResumedAt is zero for a job that was never suspended.
+func (j *Job) ResumedAt() time.Time {
+	if condition := j.condition(kubeflowv1.JobSuspended); condition != nil && condition.Status == corev1.ConditionFalse {
+		return condition.LastTransitionTime.Time
+	}
+	return time.Time{}
+}
+
+func (j *Job) suspended() bool {
+	asked := ptr.Deref(j.RunPolicy.Suspend, false) || j.holds(kubeflowv1.JobSuspended)
+	return asked && !j.Finished()
+}
+
+// sweptByOperator reports whether the operator deletes the job's pods because it has ended.
+func (j *Job) sweptByOperator() bool {
+	return j.Finished() && ptr.Deref(j.RunPolicy.CleanPodPolicy, kubeflowv1.CleanPodPolicyNone) != kubeflowv1.CleanPodPolicyNone
+}
+
+func (j *Job) condition(kind kubeflowv1.JobConditionType) *kubeflowv1.JobCondition {
+	for i := range j.Status.Conditions {
+		if j.Status.Conditions[i].Type == kind {
+			return &j.Status.Conditions[i]
+		}
+	}
+	return nil
+}
+
+func (j *Job) holds(kind kubeflowv1.JobConditionType) bool {
+	condition := j.condition(kind)
+	return condition != nil && condition.Status == corev1.ConditionTrue
+}

@@ -1,0 +1,59 @@
+package attempt
+
+import (
+	"cmp"
+	"time"
+)
+
+// noteQuorum keeps the times since the job has had too few workers to train, and fewer than all.
+func (b *builder) noteQuorum() {
+	b.Memory.Ran = b.Memory.Ran || b.HasQuorum()
+	if b.Memory.Ran && !b.before.Ran {
+		b.Change.Quorum = new(b.Since(b.Job.GetCreationTimestamp().Time))
+	}
+	if b.HasQuorum() || !b.holdsMachines() {
+		b.Memory.BelowQuorumSince = 0
+	} else if b.Memory.BelowQuorumSince == 0 {
+		b.Memory.BelowQuorumSince = b.belowQuorumSince().Unix()
+	}
+	if b.Change.Losses > 0 {
+		b.Memory.DegradedSince = cmp.Or(b.Memory.DegradedSince, b.latestLoss().Unix())
+	}
+	if b.Memory.DegradedSince != 0 && b.Count.Running >= b.Job.Workers {
+		b.Change.Recovery, b.Memory.DegradedSince = new(b.Since(time.Unix(b.Memory.DegradedSince, 0))), 0
+	}
+}
+
+func (b *builder) holdsMachines() bool {
+	return b.NodeKeepsRejecting() || b.Members.Any(b.holdsMachine)
+}
+
+// holdsMachine does not count the small store of a job that has yet to train.
+func (b *builder) holdsMachine(m *Member) bool {
+	onNode := m.IsCurrent() && m.State != Unscheduled && m.State != Exited
+	return onNode && (m.Role != Store || b.Memory.Ran)
+}
+
+// belowQuorumSince takes the time from the pods, for the rounds that have no memory of it.
+func (b *builder) belowQuorumSince() time.Time {
+	if b.Memory.Ran {
+		if loss := b.latestLoss(); loss.Unix() >= b.before.LastStartAt {
+			return loss
+		}
+		return b.Now
+	}
+	since := b.Now
+	for _, m := range b.Members.Where(b.holdsMachine) {
+		if m.PlacedAt().Before(since) {
+			since = m.PlacedAt()
+		}
+	}
+	return since
+}
+
+func (b *builder) latestLoss() (latest time.Time) {
+	for _, loss := range b.Facts.Where(IsLoss) {
+		latest = later(latest, loss.At)
+	}
+	return cmp.Or(latest, b.Now)
+}

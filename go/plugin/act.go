@@ -1,0 +1,94 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+// avoidRetryTime is the wait after a job has refused a change to its template, as one does that Kueue has admitted.
+const avoidRetryTime = 5 * time.Minute
+
+// act only logs what fails to keep workers coming: the next round tries again.
+func (r *round) act(ctx context.Context, job client.Object, actions assess.Actions) error {
+	if len(actions.Avoid) > 0 {
+		r.avoid(ctx, job, actions.Avoid)
+	}
+	for _, removal := range actions.Remove {
+		if err := r.cluster.deletePod(ctx, removal); err != nil {
+			logger.Warnf(ctx, "Task %s cannot replace a worker yet: %v", r.key, err)
+		}
+	}
+	if actions.Reopen {
+		return unavailable(apiServer, r.cluster.reopen(ctx, job))
+	}
+	return nil
+}
+
+func (r *round) avoid(ctx context.Context, job client.Object, nodes []string) {
+	var notBefore time.Time
+	if r.watch.with(r.key, func(f *family) { notBefore = f.task.avoidAfter }); r.clock.Now().Before(notBefore) {
+		return
+	}
+	if err := r.cluster.avoidNodes(ctx, r.state.Shape, client.ObjectKeyFromObject(job), nodes); err != nil {
+		logger.Warnf(ctx, "Task %s cannot avoid the nodes %v: %v", r.key, nodes, err)
+		r.watch.with(r.key, func(f *family) { f.task.avoidAfter = r.clock.Now().Add(avoidRetryTime) })
+	}
+}
+
+// avoidNodes rules nodes out in the template of a job's workers.
+func (c *cluster) avoidNodes(ctx context.Context, shape plan.Shape, key client.ObjectKey, nodes []string) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		job, err := c.get(ctx, shape, key)
+		if job == nil {
+			return err
+		}
+		original, _ := job.DeepCopyObject().(client.Object)
+		for _, node := range nodes {
+			ruleOut(workerPod(job), node)
+		}
+		return c.live.Patch(ctx, job, client.MergeFromWithOptions(original, client.MergeFromWithOptimisticLock{}))
+	})
+}
+
+// workerPod returns the spec in the workers' template, or one of no consequence if the job has no workers.
+func workerPod(object client.Object) *corev1.PodSpec {
+	var workers *kubeflowv1.ReplicaSpec
+	switch job := object.(type) {
+	case *kubeflowv1.PyTorchJob:
+		workers = job.Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeWorker]
+	case *kubeflowv1.MPIJob:
+		workers = job.Spec.MPIReplicaSpecs[kubeflowv1.MPIJobReplicaTypeWorker]
+	}
+	return &cmp.Or(workers, &kubeflowv1.ReplicaSpec{}).Template.Spec
+}
+
+// ruleOut adds to every term, since a node has to match only one of them.
+func ruleOut(pod *corev1.PodSpec, node string) {
+	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
+	affinity := cmp.Or(pod.Affinity.NodeAffinity, &corev1.NodeAffinity{})
+	required := cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
+	pod.Affinity.NodeAffinity, affinity.RequiredDuringSchedulingIgnoredDuringExecution = affinity, required
+	if len(required.NodeSelectorTerms) == 0 {
+		required.NodeSelectorTerms = []corev1.NodeSelectorTerm{{}}
+	}
+	other := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}}
+	for i := range required.NodeSelectorTerms {
+		term := &required.NodeSelectorTerms[i]
+		if !slices.ContainsFunc(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool { return reflect.DeepEqual(field, other) }) {
+			term.MatchFields = append(term.MatchFields, other)
+		}
+	}
+}
