@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import time
+from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import torch.distributed as dist
@@ -11,6 +13,9 @@ import torch.distributed as dist
 from train import SharedCheckpoint, train
 
 RUN = Path(os.environ["E2E_RUN"])
+FAULT, _, VICTIM = os.environ.get("E2E_FAULT", "").partition("@")
+# It also bounds how much later than its peers a rank may start.
+COLLECTIVE_TIMEOUT = timedelta(seconds=15)
 
 
 def process_age():
@@ -23,27 +28,67 @@ def note(file, **facts):
         lines.write(json.dumps({"time": time.time(), **facts}) + "\n")
 
 
+def hang():
+    while True:
+        time.sleep(60)
+
+
+def is_victim():
+    return socket.gethostname().endswith(VICTIM) or f"rank-{dist.get_rank()}" == VICTIM
+
+
+def is_due(step):
+    if FAULT.startswith("late-"):
+        return (RUN / "released").exists()
+    # A hang returns in every generation, whichever step that resumes from.
+    return step >= 3 if FAULT == "hang" else step == 3
+
+
+def strike(fault):
+    if fault == "bug":
+        raise ValueError("the batch has no labels")
+    if fault == "ecc":
+        raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
+    if fault == "memory":
+        _ = b"x" * (8 << 30)
+    if fault == "hang":
+        hang()
+
+
 def on_step(step, loss):
     pod = socket.gethostname()
     if dist.get_rank() == 0:
         note("progress", step=step, loss=loss, world=dist.get_world_size(), pod=pod, processAge=process_age())
-    fault, _, victim = os.environ.get("E2E_FAULT", "").partition("@")
-    due = (RUN / "released").exists() if fault.startswith("late-") else step == 3
-    if fault and due and pod.endswith(victim):
-        if fault == "memory":
-            _ = b"x" * (8 << 30)
-        raise ValueError("the batch has no labels")
+    if is_due(step) and is_victim():
+        strike(FAULT.removeprefix("late-"))
     # While the scenario holds the run, it is paced; once released, it races to its end.
     if not (RUN / "released").exists():
         time.sleep(0.5)
 
 
+def save_slowly():
+    """Rank 0 saves once the last collective is over, so the others return. The first attempt's save never ends."""
+    pod = socket.gethostname()
+    if os.environ["RANK"] != "0":
+        note("returned", pod=pod)
+    elif os.environ["FLYTE_ATTEMPT_NUMBER"] == "0":
+        note("saving", pod=pod)
+        hang()
+    else:
+        note("saved", pod=pod)
+
+
 def run(checkpoint=None):
+    if FAULT.endswith("hang"):
+        dist.init_process_group = partial(dist.init_process_group, timeout=COLLECTIVE_TIMEOUT)
     try:
-        return train(int(os.environ["E2E_STEPS"]), checkpoint or SharedCheckpoint(str(RUN / "checkpoint")), on_step)
+        loss = train(int(os.environ["E2E_STEPS"]), checkpoint or SharedCheckpoint(str(RUN / "checkpoint")), on_step)
     except RuntimeError:
         note("interruptions")
         raise
+    if FAULT == "slow-save":
+        save_slowly()
+    return loss
 
 
 if __name__ == "__main__":

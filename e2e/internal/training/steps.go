@@ -26,6 +26,17 @@ func (r *Run) Steps() []Step { return r.read("progress") }
 // Interruptions returns the times at which a rank found that it had lost a peer.
 func (r *Run) Interruptions() []Step { return r.read("interruptions") }
 
+// LastSave is how far the ranks of a "slow-save" task have got after their last step.
+type LastSave struct {
+	// Returned has the other ranks, Saving a rank 0 whose save never ends, and Saved one whose save is complete.
+	Returned, Saving, Saved []Step
+}
+
+// LastSave returns what the ranks of all attempts have recorded so far.
+func (r *Run) LastSave() LastSave {
+	return LastSave{Returned: r.read("returned"), Saving: r.read("saving"), Saved: r.read("saved")}
+}
+
 func (r *Run) read(file string) []Step {
 	content, _ := os.ReadFile(r.File(file)) // there is none before its first line
 	var steps []Step

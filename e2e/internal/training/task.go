@@ -39,7 +39,8 @@ type Task struct {
 	Steps int
 	// Function names one in scenario_tasks.py.
 	Function string
-	// Fault is "bug@POD" or "memory@POD", by the end of the pod's name. With "late-" before it, it waits for the release.
+	// Fault is "KIND@VICTIM". The kind is bug, memory, ecc or hang, and with "late-" before it, it waits for the release.
+	// The victim is the end of a pod's name, or "rank-N". With "slow-save", the first attempt's last save never ends.
 	Fault     string
 	OnFailure bool
 	Retries   uint32
