@@ -21,6 +21,9 @@ const (
 	system = core.ExecutionError_SYSTEM
 )
 
+// raisedCode is the code of an exception that the task's own code raised.
+var raisedCode = map[training.Launcher]string{training.Flytekit: "USER:RuntimeError", training.Torchrun: "WorkerFailed"}
+
 func TestEvictionIsNeverSuccessAndCostsNoUserRetry(t *testing.T) {
 	notInSmokeTest(t)
 	for name, task := range map[string]training.Task{
@@ -46,6 +49,84 @@ func TestEvictionIsNeverSuccessAndCostsNoUserRetry(t *testing.T) {
 			s.tookEveryStep(60)
 		})
 	}
+}
+
+func TestEvictedLastSaveIsRedone(t *testing.T) {
+	notInSmokeTest(t)
+	for name, task := range map[string]training.Task{
+		"no-outputs": {Launcher: training.Flytekit, Min: 2, Max: 3, Function: "without_output"},
+		"torchrun":   {Launcher: training.Torchrun, Min: 2, Max: 3},
+		"flytekit":   {Launcher: training.Flytekit, Min: 1, Max: 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			task.MaxRestarts, task.Steps, task.Fault = 3, longRun, "slow-save"
+			s := start(t, task)
+			s.capture("last-save-" + name)
+			s.awaitWorld(task.Max, time.Time{})
+			s.release().await("only rank 0 to be left", func() bool {
+				save := s.LastSave()
+				return len(save.Saving) == 1 && len(save.Returned) == task.Max-1
+			})
+			// An agent looks at its ranks every 5 s, and nothing shows when it has entered the exit barrier.
+			s.hold(time.Now().Add(7 * time.Second))
+
+			rankZero := s.LastSave().Saving[0].Pod
+			at := s.evict(rankZero)
+			event := s.fails("Preempted", system, rankZero, "rank 0")
+			require.Less(t, event.Received.Sub(at), 30*time.Second)
+			s.succeeds(1)
+			require.NotEmpty(t, s.LastSave().Saved)
+		})
+	}
+}
+
+func TestDeadlockIsTheUsers(t *testing.T) {
+	notInSmokeTest(t)
+	task := training.Task{Min: 1, Max: 2, MaxRestarts: 1, Steps: longRun}
+
+	t.Run("from the start", func(t *testing.T) {
+		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+			task.Launcher, task.Fault = launcher, "hang@rank-1"
+			s := start(t, task)
+			s.capture("deadlock-" + string(launcher))
+			s.failsWithTimeout(launcher, s.awaitPod(s.awaitWorld(2, time.Time{}).Pod))
+		})
+	})
+
+	t.Run("after an eviction that was outlived", func(t *testing.T) {
+		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+			task.Launcher, task.Fault = launcher, "late-hang@rank-1"
+			s := start(t, task)
+			s.capture("deadlock-after-eviction-" + string(launcher))
+			s.awaitWorld(2, time.Time{})
+			regrown := s.awaitWorld(2, s.resumed(s.evict(s.pod("worker-1"))).At())
+			rankZero := s.awaitPod(s.awaitStep(regrown.Step + 40).Pod)
+			s.release().failsWithTimeout(launcher, rankZero)
+		})
+	})
+}
+
+// failsWithTimeout checks that the task ends with the timeout of a pod's collective, and that the pod stays for its log.
+func (s *scenario) failsWithTimeout(launcher training.Launcher, waiter *corev1.Pod) {
+	s.t.Helper()
+	s.fails(raisedCode[launcher], user, "imed out")
+	require.Equal(s.t, 1, s.ends().Attempts)
+	kept := &corev1.Pod{}
+	require.NoError(s.t, s.get(waiter.Name, kept))
+	require.Equal(s.t, waiter.UID, kept.UID, "the pod with the traceback was replaced")
+	require.Nil(s.t, kept.DeletionTimestamp)
+	// The kubelet may have restarted the container before the verdict. If it has not, there is no previous log.
+	previous, _ := local.Kubectl(s.t.Context(), "logs", "--namespace", s.Name, waiter.Name, "--container=pytorch", "--previous")
+	require.Contains(s.t, previous+s.logs(waiter.Name), "imed out")
+}
+
+func TestECCErrorIsTheNodes(t *testing.T) {
+	notInSmokeTest(t)
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Fault: "ecc@worker-1"})
+		s.capture("ecc-" + string(launcher))
+		s.fails("NodeFault", system, "on node node", "ECC")
+	})
 }
 
 func TestSurplusWorkerDoesNotFailTheTask(t *testing.T) {
@@ -81,8 +162,7 @@ func TestBugIsReportedWithItsTraceback(t *testing.T) {
 			task.Fault = "bug@worker-1"
 			s := start(t, task)
 			s.capture("bug-" + name)
-			code := map[training.Launcher]string{training.Flytekit: "USER:RuntimeError", training.Torchrun: "WorkerFailed"}[task.Launcher]
-			event := s.fails(code, user, s.pod("worker-1"), "on node node", "ValueError: the batch has no labels")
+			event := s.fails(raisedCode[task.Launcher], user, s.pod("worker-1"), "on node node", "ValueError: the batch has no labels")
 			require.Contains(t, event.GetError().GetMessage(), `scenario.py", line`)
 			require.Equal(t, 1, s.ends().Attempts)
 			require.NotEmpty(t, s.logs(s.pod("worker-1")))
