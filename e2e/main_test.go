@@ -35,7 +35,8 @@ const patience = 4 * time.Minute
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	os.Exit(cluster.Main(cluster.Options{MPI: !testing.Short(), Race: *raceDetector}, func(ctx context.Context, c *cluster.Cluster) int {
+	options := cluster.Options{MPI: !testing.Short(), FakeNodes: !testing.Short(), Race: *raceDetector}
+	os.Exit(cluster.Main(options, func(ctx context.Context, c *cluster.Cluster) int {
 		local = c
 		stopWatching := context.AfterFunc(ctx, func() { os.Exit(1) })
 		defer stopWatching()

@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	// Node is the name of the only node.
+	// Node is the name of the only real node.
 	Node = "node"
 	// Address is the node's, on the pods' network.
 	Address = "10.244.0.1"
@@ -156,7 +156,9 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 		c.start("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir=pki", "--secure-port=443", "--advertise-address="+Address,
 			"--token-auth-file=tokens", "--authorization-mode=RBAC", "--service-cluster-ip-range=10.96.0.0/16",
 			"--service-account-issuer=https://cluster.invalid", "--service-account-key-file=signer.key",
-			"--service-account-signing-key-file=signer.key", "--kubelet-preferred-address-types=InternalIP"),
+			"--service-account-signing-key-file=signer.key", "--kubelet-preferred-address-types=InternalIP",
+			// With this feature, kwok's watches need progress notifications that this etcd does not send.
+			"--feature-gates=WatchList=false"),
 	); err != nil {
 		return err
 	}

@@ -27,6 +27,8 @@ const (
 type Options struct {
 	// MPI installs Open MPI and Horovod.
 	MPI bool
+	// FakeNodes builds kwok.
+	FakeNodes bool
 	// Race builds propeller with the race detector.
 	Race bool
 }

@@ -36,6 +36,11 @@ func install(ctx context.Context, home folders, conda string, options Options) e
 	if err := installDebian(ctx, home); err != nil {
 		return err
 	}
+	if options.FakeNodes {
+		if err := buildKwok(ctx, home); err != nil {
+			return err
+		}
+	}
 	return buildPrograms(ctx, home, options)
 }
 
@@ -103,6 +108,12 @@ func buildPrograms(ctx context.Context, home folders, options Options) error {
 	}
 	link := filepath.Join(home.cache, "crds")
 	return errors.Join(os.RemoveAll(link), os.Symlink(filepath.Join(source, "manifests", "base", "crds"), link))
+}
+
+func buildKwok(ctx context.Context, home folders) error {
+	log.Print("Building kwok (some minutes, the first time)")
+	_, err := output(ctx, filepath.Join(home.checkout, "boilerplate", "kwok"), "go", "build", "-o", home.bin(kwok), "sigs.k8s.io/kwok/cmd/kwok")
+	return err
 }
 
 // searchPath puts the installed programs before the host's.
