@@ -5,11 +5,14 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"flag"
 	"maps"
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
@@ -61,6 +64,44 @@ func TestTakingOverFromStock(t *testing.T) {
 				s.fails("USER:RuntimeError", user, "ValueError: the batch has no labels")
 			}
 			require.Contains(t, s.lastPlugin(), "elastic")
+		})
+	}
+}
+
+var released = flag.String("released", "", "a folder with the flytepropeller of an earlier release, to upgrade from")
+
+func TestUpgradingFromARelease(t *testing.T) {
+	if *released == "" {
+		t.Skip("needs -released")
+	}
+	withOperator(t)
+	for name, task := range map[string]training.Task{
+		"flytekit": {Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3},
+		"torchrun": {Launcher: training.Torchrun, Min: 2, Max: 3, MaxRestarts: 3},
+		"pod":      {Launcher: training.Flytekit, Min: 1, Max: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := os.Getenv("PATH")
+			t.Setenv("PATH", *released+":"+path)
+			require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+			t.Setenv("PATH", path)
+			s, evictions := startTraining(t, task), 0
+			outlive := func(worker string) {
+				s.awaitWorld(3, time.Time{})
+				s.awaitWorld(3, s.resumed(s.evict(s.pod(worker))).At())
+				evictions++
+			}
+			if task.Launcher == training.Torchrun {
+				outlive("worker-0")
+			}
+			require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+			if task.Max > 1 {
+				outlive("worker-1")
+			}
+			s.release().succeeds(0)
+			s.tookEveryStep(longRun)
+			joins := slices.DeleteFunc(s.Events(), func(e cluster.Event) bool { return !strings.Contains(training.Describe(e), "joined as") })
+			require.Len(t, joins, evictions)
 		})
 	}
 }
