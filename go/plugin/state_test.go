@@ -44,6 +44,7 @@ func stateV2() state {
 	s.FirstPodsUntil, s.ReturnVersion = 15, 16
 	m := &s.Memory
 	m.Started, m.StartedRestarts, m.Leader, m.IncidentAt, m.ErrorsSeenAt = 17, 18, "uid", 19, 20
+	m.ExitedZero, m.IncidentClosedAt = 21, 22
 	m.Loss, m.Symptom, m.Rejection = note, note, note
 	return s
 }

@@ -77,8 +77,8 @@ func turnedAwayFromEndedRun(a *attempt.Attempt) *Verdict {
 	switch {
 	case turnedAway == nil || a.QuorumTrains():
 		return nil
-	case a.LastIncident() != nil:
-		return fail(outcome.Preempted, LostBeforeResult).because(a.LastIncident().Loss)
+	case turnedAway.Incident != nil:
+		return fail(outcome.Preempted, LostBeforeResult).because(turnedAway.Incident.Loss)
 	case causeMayStillShow(a, turnedAway):
 		return inPhase(pluginscore.PhaseRunning, AwaitingCause).because(turnedAway)
 	default:

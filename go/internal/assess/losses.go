@@ -55,7 +55,8 @@ func rankZeroLost(a *attempt.Attempt) *Verdict {
 
 // lossEndsAttempt applies the retry policy.
 func lossEndsAttempt(a *attempt.Attempt) *Verdict {
-	if !a.CannotOutliveLoss() {
+	operatorGaveUp := a.Job.Finished() && a.OpenIncident() != nil && a.Memory.LossesSinceResume() > 0
+	if !a.CannotOutliveLoss() && !operatorGaveUp {
 		return nil
 	}
 	var loss *attempt.Fact

@@ -55,10 +55,10 @@ func endedWithoutResult(a *attempt.Attempt) *Verdict {
 	switch {
 	case last == nil:
 		return nil
-	case last.Cause.Kind == diagnose.Interrupted:
-		return fail(outcome.Preempted, Interrupted).because(last)
 	case lossNear(a, last):
 		return fail(outcome.Preempted, LostBeforeResult).because(a.LastIncident().Loss)
+	case last.Cause.Kind == diagnose.Interrupted, last.Cause.Kind == diagnose.PeersUnfinished:
+		return fail(outcome.Preempted, Interrupted).because(last)
 	default:
 		return fail(outcome.NoResult, NoOutputs).because(last)
 	}
@@ -125,12 +125,12 @@ func lastWorldFinished(a *attempt.Attempt) bool {
 	}
 	last := finishes[len(finishes)-1]
 	switch {
-	case last.Cause.Kind == diagnose.Interrupted:
+	case last.Cause.Kind == diagnose.Interrupted, last.Cause.Kind == diagnose.PeersUnfinished, a.RankZeroLeftUnfinished() != nil:
 		return false
 	case len(finishes) >= int(a.Job.FullWorld()):
 		return true
 	case last.Source == attempt.FromLog:
-		return last.Cause.Kind != diagnose.PeersUnfinished && !lostForGoodBefore(a, last)
+		return !lostForGoodBefore(a, last)
 	default:
 		return !lossNear(a, last) && !a.Facts.Any(attempt.IsEffect) && !a.StillWorking.Any(attempt.In(attempt.Running))
 	}

@@ -4,6 +4,8 @@ package attempt
 
 import (
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 const (
@@ -60,7 +62,7 @@ type Change struct {
 func Advance(memory Memory, o Observation) *Attempt {
 	b := &builder{Attempt: &Attempt{Observation: o, Memory: memory}, before: memory}
 	b.noteSuspension()
-	b.readPods()
+	b.Members = readMembers(b.Attempt)
 	if b.Memory.Suspended || o.Job.Recorded != nil {
 		return b.Attempt // what becomes of the pods then is no news
 	}
@@ -68,6 +70,7 @@ func Advance(memory Memory, o Observation) *Attempt {
 	b.Memory = b.before
 	b.readErrors()
 	b.readFinishes()
+	b.readOutOfMemory()
 	b.countPods()
 	b.countLosses()
 	b.noteJoins()
@@ -76,7 +79,7 @@ func Advance(memory Memory, o Observation) *Attempt {
 	b.Facts.sort()
 	b.openIncidents()
 	b.weighErrors()
-	b.Settled = b.allRun() && b.OpenIncident() == nil && !b.Facts.Any(IsError) && !b.NodeKeepsRejecting()
+	b.Settled = isSettled(b.Attempt)
 	return b.Attempt
 }
 
@@ -98,9 +101,25 @@ func (b *builder) noteSuspension() {
 	b.Memory = b.before
 }
 
-func (b *builder) allRun() bool {
-	inDoubt := b.Members.Any(func(m *Member) bool { return m.State != Running && (!m.Gone || m.State == Exited) })
-	return !inDoubt && b.Count.Pods == b.Job.Pods() && !b.Job.Finished()
+func isSettled(a *Attempt) bool {
+	inDoubt := func(m *Member) bool { return m.State == Exited || m.State != Running && !m.Gone }
+	switch {
+	case a.Job.Finished(), a.Count.Pods != a.Job.Pods(), a.Members.Any(inDoubt):
+		return false
+	case a.OpenIncident() != nil, a.Facts.Any(IsError), a.NodeKeepsRejecting():
+		return false
+	default:
+		return true
+	}
+}
+
+func (a *Attempt) predatesResume(pod *corev1.Pod) bool {
+	return pod.CreationTimestamp.Unix() < a.Memory.ResumedAt
+}
+
+// LeavesForSuspension reports whether a suspension is taking the pod away, which is no fault.
+func (a *Attempt) LeavesForSuspension(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && a.predatesResume(pod)
 }
 
 // Since returns the time that has passed.
@@ -136,7 +155,10 @@ func (a *Attempt) LeaderLost() bool {
 
 // CannotOutliveLoss reports whether a pod was lost that training cannot go on without.
 func (a *Attempt) CannotOutliveLoss() bool {
-	return a.LeaderLost() || a.Memory.LossesSinceResume() > 0 && !a.Job.ReplacesWorkers()
+	if a.Memory.LossesSinceResume() == 0 {
+		return a.LeaderLost()
+	}
+	return a.LeaderLost() || a.Job.Recovery != Replacement
 }
 
 // Disturbed reports whether any member has been lost, restarted or has failed.
@@ -158,6 +180,12 @@ func (a *Attempt) HasSpares() bool { return a.Count.Running > a.Job.Terms.MaxWor
 func (a *Attempt) RestartsSpentOnLosses() bool {
 	killed := a.Facts.Where(func(f *Fact) bool { return f.Kind == Left && f.Member != nil && f.Member.State != Lost })
 	return int(a.Memory.LossesSinceResume())+len(killed) > int(a.Job.MaxRestarts)
+}
+
+// QuorumTrains reports whether enough peers run without an error to go on by themselves.
+func (a *Attempt) QuorumTrains() bool {
+	healthy := a.Members.Where(func(m *Member) bool { return m.Role == Worker && m.State == Running && m.Error == nil })
+	return !a.Job.Layout.HasLeader() && len(healthy) >= int(a.Job.Quorum())
 }
 
 // Refusal returns the API server's reason for not creating a pod, unless a pod has been created since. Else "".

@@ -44,32 +44,30 @@ func (b *builder) noteLeader(m *Member) {
 	}
 }
 
-// countLosses compares the pods that have run with those that had. So it needs neither a list, nor to see a pod go.
-func (b *builder) countLosses() {
-	var lost Facts
-	missing, neverCounted := b.before.Started, int32(0)
-	b.Memory.Started, b.Memory.StartedRestarts = 0, 0
-	for _, m := range b.Members {
-		if !m.HasRun() || m.Restarted {
-			continue
-		}
-		counted := m.podStartedAt().Unix() <= b.before.LastStartAt
-		b.Memory.LastStartAt = max(b.Memory.LastStartAt, m.podStartedAt().Unix())
-		if m.State == Lost {
-			lost = append(lost, m.Left)
-			neverCounted += oneIf(!counted)
-			continue
-		}
-		missing -= oneIf(counted)
-		b.Memory.Started += oneIf(!m.Gone)
-		b.Memory.StartedRestarts += m.Run * oneIf(!m.Gone)
+// tally sums up the pods that have run.
+type tally struct {
+	// present are still there, and have had restarts. returning are not lost, and the last round had counted them.
+	present, restarts, returning  int32
+	exitedZero, exitedZeroPresent int32
+	// lost are known, and lostUncounted of them came and went between two rounds.
+	lost          Facts
+	lostUncounted int32
+	lastStartAt   int64
+}
+
+func (t *tally) add(m *Member, countedUntil int64) {
+	startedAt := m.podStartedAt().Unix()
+	counted, exitedZero := startedAt <= countedUntil, m.Exit != nil && m.Exit.ExitCode == 0
+	t.lastStartAt = max(t.lastStartAt, startedAt)
+	t.exitedZero += oneIf(exitedZero)
+	if m.State == Lost {
+		t.lost, t.lostUncounted = append(t.lost, m.Left), t.lostUncounted+oneIf(!counted)
+		return
 	}
-	if b.Job.sweptByOperator() {
-		missing = 0
+	t.returning += oneIf(counted)
+	if !m.Gone {
+		t.present, t.restarts, t.exitedZeroPresent = t.present+1, t.restarts+m.Run, t.exitedZeroPresent+oneIf(exitedZero)
 	}
-	b.Memory.Losses = max(b.before.Losses+max(missing, 0)+neverCounted, b.Memory.EarlierLosses+int32(len(lost))) //nolint:gosec // pods fit
-	b.Change.Losses = b.Memory.Losses - b.before.Losses
-	b.noteNewLosses(lost)
 }
 
 func oneIf(condition bool) int32 {
@@ -79,22 +77,57 @@ func oneIf(condition bool) int32 {
 	return 0
 }
 
-// noteNewLosses takes the latest losses for the new ones, and counts the restarts of the pods that went with them.
+// countLosses compares the pods that have run with those that had. So it needs neither a list, nor to see a pod go.
+func (b *builder) countLosses() {
+	t := tally{lastStartAt: b.before.LastStartAt}
+	for _, m := range b.Members {
+		if m.HasRun() && !m.Restarted {
+			t.add(m, b.before.LastStartAt)
+		}
+	}
+	clearedAway := max(b.before.ExitedZero-t.exitedZero, 0)
+	missing := max(b.before.Started-t.returning-clearedAway, 0)
+	if b.Job.sweptByOperator() {
+		missing = 0
+	}
+	m := &b.Memory
+	m.Started, m.StartedRestarts, m.ExitedZero, m.LastStartAt = t.present, t.restarts, t.exitedZeroPresent, t.lastStartAt
+	m.Losses = max(b.before.Losses+missing+t.lostUncounted, m.EarlierLosses+int32(len(t.lost))) //nolint:gosec // pods fit
+	b.noteNewLosses(t.lost)
+	b.countRestarts()
+}
+
+// noteNewLosses takes the latest of the known losses for the new ones, and infers the rest.
 func (b *builder) noteNewLosses(lost Facts) {
-	lost = lost.Where(func(f *Fact) bool {
-		return f.At.Unix() >= b.before.LastLossAt || f.Loss.isNodeDeath()
-	})
+	b.Change.Losses = b.Memory.Losses - b.before.Losses
+	lost = lost.Where(func(f *Fact) bool { return f.At.Unix() >= b.before.LastLossAt || f.Loss.isNodeDeath() })
 	lost.sort()
 	b.Change.Lost = lost[max(0, len(lost)-int(b.Change.Losses)):]
+	if len(b.Change.Lost) < int(b.Change.Losses) {
+		b.Facts = append(b.Facts, &Fact{Kind: Left, Source: Inferred, Loss: Deleted, At: b.latestTimeOfUnseenLoss(), SeenAt: b.Now})
+	}
+}
+
+// latestTimeOfUnseenLoss is when the last replacement was created, if every slot is taken again.
+func (b *builder) latestTimeOfUnseenLoss() time.Time {
+	var created time.Time
+	for _, m := range b.Members {
+		created = later(created, m.Pod.CreationTimestamp.Time)
+	}
+	if b.Count.Pods < b.Job.Pods() || created.Unix() <= max(b.before.LastStartAt, b.before.LastLossAt) {
+		return b.Now
+	}
+	return created
+}
+
+// countRestarts keeps those of the pods that have just gone.
+func (b *builder) countRestarts() {
 	restarts := b.Memory.StartedRestarts - b.before.StartedRestarts
 	for _, loss := range b.Change.Lost {
 		restarts += loss.Member.Run
 	}
 	b.Change.Restarts = max(restarts, 0)
 	b.Memory.Restarts += b.Change.Restarts
-	if len(b.Change.Lost) < int(b.Change.Losses) {
-		b.Facts = append(b.Facts, &Fact{Kind: Left, Source: Inferred, Loss: Deleted, At: b.Now, SeenAt: b.Now})
-	}
 }
 
 func (b *builder) noteJoins() {

@@ -2,7 +2,6 @@ package attempt
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -32,6 +31,10 @@ func (b *builder) readErrors() {
 func (b *builder) readErrorFile(file *core.ContainerError, namesakes Members) {
 	if file.GetWorker() == "" && b.Job.Layout == SinglePod {
 		namesakes = b.Members
+	}
+	// Whoever writes a file exits soon after, so until somebody has, an unsigned one is from a pod that was lost.
+	if file.GetWorker() == "" && b.before.LossesSinceResume() > 0 && !b.Members.Any(In(Exited)) {
+		return
 	}
 	fact := &Fact{
 		Kind: Raised, Source: FromResultFile, File: file, Pod: file.GetWorker(),
@@ -68,114 +71,29 @@ func (b *builder) readCrash(m *Member) *Fact {
 
 // addError leaves out what a member said as it was being taken away.
 func (b *builder) addError(fact *Fact) {
-	m := fact.Member
-	if m != nil && m.Left != nil && m.State != Silent {
-		if canBeEffect(fact.Cause.Kind) || !m.Left.cameAfter(fact.At) {
+	if m := fact.Member; m != nil {
+		if takenAway := m.Left != nil && m.State != Silent; takenAway && !predates(fact, m.Left, m.Left.At) {
 			return
 		}
-	}
-	if m != nil {
 		m.Error = cmp.Or(m.Error, fact)
 	}
 	b.Facts = append(b.Facts, fact)
 }
 
-func canBeEffect(kind diagnose.Kind) bool {
-	return isBrokenConnection(kind) || kind == diagnose.CollectiveTimeout || kind == diagnose.Aborted
-}
-
-// isBrokenConnection is true for the effects that follow their cause at once.
-func isBrokenConnection(kind diagnose.Kind) bool {
-	return slices.Contains([]diagnose.Kind{
-		diagnose.LostPeer, diagnose.StoreUnreachable, diagnose.TooFewPeers, diagnose.RunOver, diagnose.Interrupted, diagnose.UploadFailed,
-	}, kind)
-}
-
-// weighErrors gives each error its standing, and drops those that training has outlived.
-func (b *builder) weighErrors() {
-	b.recallSymptom()
-	if !b.Facts.Any(IsError) {
-		return
-	}
-	b.Facts = slices.DeleteFunc(b.Facts, b.leftByLostPod)
-	quorumTrains := b.QuorumTrains()
-	for _, fact := range b.Facts.Where(IsError) {
-		fact.Incident = b.incidentBehind(fact)
-		fact.Standing = b.standingOf(fact, quorumTrains)
-	}
-	b.rememberSymptom()
-}
-
-// leftByLostPod recognises the error file of a pod that nobody knows any more, and the co-pilot's, which has no name.
-func (b *builder) leftByLostPod(f *Fact) bool {
-	if f.Source != FromResultFile || f.Member != nil || b.Memory.LossesSinceResume() == 0 {
-		return false
-	}
-	return f.Pod != "" || f.Cause.Kind == diagnose.UploadFailed
-}
-
-func (b *builder) standingOf(f *Fact, quorumTrains bool) Standing {
-	// Where pods have been lost, an unsigned file may be from one of them.
-	authorInDoubt := f.Pod == "" && b.Memory.LossesSinceResume() > 0
-	neverTookPart := Says(diagnose.StoreUnreachable, diagnose.TooFewPeers, diagnose.Interrupted)(f) && quorumTrains && b.Job.ReplacesWorkers()
-	switch {
-	case b.willBeRestarted(f):
-		return Retried
-	case f.Cause.Kind == diagnose.RunOver || neverTookPart || b.outlivedLeader(f):
-		return Bystander
-	case f.Incident != nil:
-		return Explained
-	case canBeEffect(f.Cause.Kind) || authorInDoubt:
-		return Symptom
-	default:
-		return OwnCause
-	}
-}
-
-func (b *builder) willBeRestarted(f *Fact) bool {
-	if f.Source != FromLog || f.Cause.Kind == diagnose.OutOfMemory || f.Member.State != Exited {
-		return false
-	}
-	restarts := f.Member.Restarted || !b.Job.Finished() && restartsContainers(f.Member.Pod)
-	return restarts && b.Job.Recovery == RestartInPlace
-}
-
-// outlivedLeader is true for a worker that crashes because the master has finished and gone.
-func (b *builder) outlivedLeader(f *Fact) bool {
-	leader := b.Leader
-	if f.Source != FromLog || !b.Job.Layout.HasLeader() || leader == nil {
-		return false
-	}
-	return leader.exitedClean() && !f.At.Before(leader.Exit.FinishedAt.Time)
-}
-
-// QuorumTrains reports whether enough peers run without an error to go on by themselves.
-func (a *Attempt) QuorumTrains() bool {
-	healthy := a.Members.Where(func(m *Member) bool { return m.Role == Worker && m.State == Running && m.Error == nil })
-	return !a.Job.Layout.HasLeader() && len(healthy) >= int(a.Job.Quorum())
-}
-
-// recallSymptom brings back an error whose log has gone since.
-func (b *builder) recallSymptom() {
-	recalled := b.before.Symptom.Fact(Raised)
-	b.Memory.Symptom = Note{}
-	if recalled == nil {
-		return
-	}
-	isSame := func(f *Fact) bool {
-		return Says(recalled.Cause.Kind)(f) && f.Pod == recalled.Pod && f.At.Equal(recalled.At)
-	}
-	if !b.Facts.Any(isSame) {
-		b.Facts = append(b.Facts, recalled)
-		b.Facts.sort()
-	}
-}
-
-func (b *builder) rememberSymptom() {
-	awaitsCause := b.Facts.First(func(f *Fact) bool {
-		return IsEffect(f) && f.Source != FromResultFile
-	})
-	if awaitsCause != nil {
-		b.Memory.Symptom = noteOf(awaitsCause)
+// readOutOfMemory spares a pod whose agent restarted the killed process, and saw training to its end.
+func (b *builder) readOutOfMemory() {
+	othersWork := len(b.StillWorking) > 0 && !b.Job.Layout.HasLeader()
+	for _, m := range b.Members {
+		if !m.OutOfMemory() || !m.endedByItself() {
+			continue
+		}
+		if recovered := m.exitedClean() && (b.HasOutputs() || othersWork); recovered {
+			continue
+		}
+		if m.Error == nil {
+			m.Error = newFact(Raised, FromPod, m, m.Exit.FinishedAt.Time)
+			b.Facts = append(b.Facts, m.Error)
+		}
+		m.Error.Cause, m.Error.File = diagnose.Cause{Kind: diagnose.OutOfMemory}, nil
 	}
 }

@@ -27,7 +27,8 @@ const (
 	Finished
 )
 
-// Source is where a fact comes from. Where two tell of the same member, the later one in this list wins.
+// Source is where a fact comes from. A member's error file outranks its log, and an error that names its own cause
+// outranks a loss that is only inferred.
 type Source uint8
 
 // The sources.
@@ -79,15 +80,6 @@ type Fact struct {
 
 func newFact(kind FactKind, source Source, m *Member, at time.Time) *Fact {
 	return &Fact{Kind: kind, Source: source, Member: m, Pod: m.Pod.Name, Node: m.Pod.Spec.NodeName, At: at, SeenAt: at}
-}
-
-// cameAfter reports whether a loss clearly followed the given time. In a node's shutdown, the kubelet marks a pod only
-// once its containers have exited.
-func (f *Fact) cameAfter(t time.Time) bool {
-	if f.Loss == StoppedByKubelet {
-		return f.At.Sub(t) > SettleTime
-	}
-	return f.At.Sub(t) > clockSlack
 }
 
 // Facts are in the order in which they happened.

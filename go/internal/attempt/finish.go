@@ -31,7 +31,6 @@ func (b *builder) readFinishes() {
 	finishes = b.withoutEarlyExits(finishes)
 	b.StillWorking = b.stillWorking(finishes)
 	b.Facts = append(b.Facts, finishes.Where(func(f *Fact) bool { return !f.Member.OutOfMemory() || b.HasOutputs() })...)
-	b.readOutOfMemory()
 }
 
 func (m *Member) exitedClean() bool {
@@ -41,7 +40,7 @@ func (m *Member) exitedClean() bool {
 // readFinish says in the fact's cause whether the log belies the exit code.
 func (b *builder) readFinish(m *Member) *Fact {
 	fact := newFact(Finished, FromPod, m, m.Exit.FinishedAt.Time)
-	if log, read := b.Evidence.Logs[m.ID]; read {
+	if log := b.Evidence.Logs[m.ID]; strings.TrimSpace(log) != "" {
 		fact.Source, fact.Cause = FromLog, diagnose.CleanExit(log)
 	}
 	return fact
@@ -60,7 +59,7 @@ func (b *builder) withoutEarlyExits(finishes Facts) Facts {
 		return finishes
 	}
 	for _, finish := range finishes {
-		b.lose(finish.Member, ExitedEarly, finish.At)
+		finish.Member.lose(ExitedEarly, finish.At)
 	}
 	return nil
 }
@@ -71,8 +70,14 @@ func (b *builder) stillWorking(finishes Facts) Members {
 	return b.Members.Where(func(m *Member) bool {
 		onlyHosts := m.Role == Store || b.Job.Layout == LauncherAndHosts && m.Role == Worker
 		late := end != nil && m.StartedAt.After(end.At)
-		works := m.State == Running && !late || m.Uploading() || m.exitedClean() && b.awaitsLastWord(m, b.Now)
-		return works && !onlyHosts && !m.Gone
+		switch {
+		case onlyHosts || m.Gone:
+			return false
+		case m.State == Running:
+			return !late
+		default:
+			return m.Uploading() || !b.HasOutputs() && awaitsLastWord(b.Job, m, b.Now)
+		}
 	})
 }
 
@@ -83,47 +88,9 @@ func (a *Attempt) EndsTraining(f *Fact) bool {
 
 // awaitsLastWord reports whether flytekit's exit code 0 may yet turn out to be a node's shutdown. The kubelet says so
 // only when the whole pod has stopped.
-func (b *builder) awaitsLastWord(m *Member, now time.Time) bool {
-	if b.Job.Reporting != ByResultFiles || b.HasOutputs() || podEnded(m.Pod) {
+func awaitsLastWord(job *Job, m *Member, now time.Time) bool {
+	if job.Reporting != ByResultFiles || !m.exitedClean() || podEnded(m.Pod) {
 		return false
 	}
-	return m.Exit.ExitCode == 0 && now.Sub(m.Exit.FinishedAt.Time) <= min(gracePeriod(m.Pod)+10*time.Second, maxLastWordWait)
-}
-
-// readOutOfMemory spares a pod whose agent restarted the killed process, and saw training to its end.
-func (b *builder) readOutOfMemory() {
-	othersWork := len(b.StillWorking) > 0 && !b.Job.Layout.HasLeader()
-	for _, m := range b.Members {
-		if recovered := m.exitedClean() && (b.HasOutputs() || othersWork); recovered || !m.OutOfMemory() || !m.endedByItself() {
-			continue
-		}
-		if m.Error == nil {
-			m.Error = newFact(Raised, FromPod, m, m.Exit.FinishedAt.Time)
-			b.Facts = append(b.Facts, m.Error)
-		}
-		m.Error.Cause, m.Error.File = diagnose.Cause{Kind: diagnose.OutOfMemory}, nil
-	}
-}
-
-// RankZeroLeftUnfinished returns the loss of rank 0, if the store says that the other ranks of its world have finished.
-// They wait for it, and then exit 0.
-func (a *Attempt) RankZeroLeftUnfinished() *Fact {
-	if !a.storeMayKnowMore() {
-		return nil
-	}
-	world, reported := diagnose.ReadStoreLog(a.Evidence.Logs[a.Leader.ID])
-	hadRankZero := func(m *Member) bool {
-		return m != nil && m.HasRun() && m.StartedAt.Before(world.Formed) && m.answersTo(world.RankZero)
-	}
-	alive := a.Members.Any(func(m *Member) bool { return hadRankZero(m) && m.Left == nil })
-	if !reported || alive {
-		return nil
-	}
-	return cmp.Or(a.Facts.Last(func(f *Fact) bool { return f.Kind == Left && hadRankZero(f.Member) }), a.OpenIncident().Loss)
-}
-
-func (m *Member) answersTo(host string) bool {
-	// With the host's network, a pod has its node's name.
-	node, _, _ := strings.Cut(m.Pod.Spec.NodeName, ".")
-	return host == cmp.Or(m.Pod.Spec.Hostname, m.Pod.Name) || host == m.Pod.Status.PodIP || m.Pod.Spec.HostNetwork && host == node
+	return now.Sub(m.Exit.FinishedAt.Time) <= min(gracePeriod(m.Pod)+10*time.Second, maxLastWordWait)
 }

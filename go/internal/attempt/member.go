@@ -42,6 +42,8 @@ const (
 	Running
 	// Silent was running when its node stopped reporting. It may come back.
 	Silent
+	// Restarting was killed. That disturbs training, but the kubelet starts it again in the same pod.
+	Restarting
 	// Exited ended by itself.
 	Exited
 	// Lost was taken away.
@@ -70,7 +72,7 @@ type Member struct {
 	StartedAt time.Time
 	// Exit is how the run ended, or nil.
 	Exit *corev1.ContainerStateTerminated
-	// Left is why a Lost, Silent or Rejected member is so.
+	// Left is why a Lost, Silent, Restarting or Rejected member is so.
 	Left *Fact
 	// Error is the member's own account of a bad end, or nil.
 	Error *Fact
@@ -132,7 +134,7 @@ func (m *Member) OutOfMemory() bool { return m.Exit != nil && m.Exit.Reason == "
 // endedByItself includes a member that was taken away only afterwards.
 func (m *Member) endedByItself() bool {
 	if m.State == Lost {
-		return m.Exit != nil && m.Left.cameAfter(m.Exit.FinishedAt.Time)
+		return m.Exit != nil && m.Left.At.Sub(m.Exit.FinishedAt.Time) > clockSlack
 	}
 	return m.State == Exited
 }

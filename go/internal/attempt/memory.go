@@ -21,6 +21,8 @@ type Memory struct {
 	// is missing from them was lost, whether or not anybody saw it go. StartedRestarts is the sum of their restarts.
 	Started, StartedRestarts int32
 	LastStartAt              int64
+	// ExitedZero counts those of them that exited 0, whose deletion is no loss.
+	ExitedZero int32
 	// Leader is the pod of the master, the launcher or the store, once it has run.
 	Leader types.UID
 
@@ -28,7 +30,9 @@ type Memory struct {
 	Losses, EarlierLosses int32
 	Restarts              int32
 	// IncidentAt is when the latest incident opened, Loss the fact that opened it, and LastLossAt its latest loss.
+	// Once it has closed, it stays so.
 	IncidentAt, LastLossAt int64
+	IncidentClosedAt       int64
 	Loss                   Note
 	// Symptom is the first error that awaits its cause. A container that restarts soon loses its log.
 	Symptom Note

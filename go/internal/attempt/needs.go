@@ -93,12 +93,6 @@ func (a *Attempt) exitCodesNeedBacking() bool {
 	}
 }
 
-// storeMayKnowMore reports whether a loss may have hit rank 0 after the others had finished.
-func (a *Attempt) storeMayKnowMore() bool {
-	storeRuns := a.Job.Layout == PeersAndStore && a.Leader != nil && a.Leader.State == Running
-	return storeRuns && a.Job.ReplacesWorkers() && a.OpenIncident() != nil
-}
-
 func appendRequest(requests []LogRequest, m *Member) []LogRequest {
 	if m == nil || m.Gone {
 		return requests

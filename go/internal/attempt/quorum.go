@@ -3,6 +3,8 @@ package attempt
 import (
 	"cmp"
 	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 )
 
 // noteQuorum keeps the times since the job has had too few workers to train, and fewer than all.
@@ -11,7 +13,7 @@ func (b *builder) noteQuorum() {
 	if b.Memory.Ran && !b.before.Ran {
 		b.Change.Quorum = new(b.Since(b.Job.GetCreationTimestamp().Time))
 	}
-	if b.HasQuorum() || !b.holdsMachines() {
+	if b.HasQuorum() || !b.waitIsBounded() {
 		b.Memory.BelowQuorumSince = 0
 	} else if b.Memory.BelowQuorumSince == 0 {
 		b.Memory.BelowQuorumSince = b.belowQuorumSince().Unix()
@@ -24,8 +26,11 @@ func (b *builder) noteQuorum() {
 	}
 }
 
-func (b *builder) holdsMachines() bool {
-	return b.NodeKeepsRejecting() || b.Members.Any(b.holdsMachine)
+// waitIsBounded is false only for a job that holds no machine, and waits for its turn.
+func (b *builder) waitIsBounded() bool {
+	refusal := diagnose.ReadRefusal(b.Refusal())
+	barred := b.Memory.Ran && refusal != diagnose.NoRefusal && refusal != diagnose.OverQuota
+	return barred || b.NodeKeepsRejecting() || b.Members.Any(b.holdsMachine)
 }
 
 // holdsMachine does not count the small store of a job that has yet to train.

@@ -24,9 +24,12 @@ var falseSuccesses = []struct {
 // CleanExit looks for what belies exit code 0 in the end of a log: PeersUnfinished or Interrupted. Else Unexplained.
 func CleanExit(log string) Cause {
 	e := readEnding(log, Exit{})
-	end := sinceProgress(e.lines)
-	end = end[lastIndex(end, matching(generationFailed))+1:]
+	generation := e.lines[lastIndex(e.lines, matching(generationFailed))+1:]
 	for _, f := range falseSuccesses {
+		end := sinceProgress(generation)
+		if f.kind == PeersUnfinished {
+			end = generation // nothing trains after the barrier, whatever a wrapper prints
+		}
 		if slices.ContainsFunc(end, matching(f.pattern)) {
 			return Cause{Kind: f.kind, Summary: f.summary, Detail: joinEnd(end)}.bounded()
 		}

@@ -22,7 +22,7 @@ func TestCleanExit(t *testing.T) {
 		"a signal":                {steps + signalled, interrupted},
 		"a signal, as JSON":       {`{"name": "flytekit", "levelname": "ERROR", "message": ` + strconv.Quote(signalled) + "}\n", interrupted},
 		"a signal in the barrier": {inBarrier(stopped), interrupted},
-		"trained on":              {signalled + barrier + steps, want{}},
+		"trained on":              {signalled + steps, want{}},
 		"an earlier generation":   {signalled + failedLine(1) + "done\n", want{}},
 		"a mere mention":          {"installed a handler for SignalException\n", want{}},
 	} {

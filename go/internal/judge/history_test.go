@@ -130,6 +130,10 @@ var endings = map[string]func(*history) string{
 			h.pick()
 		}
 		h.othersFail(h.now+20, fixtures.TimedOut)
+		if name, at := h.alive[0], h.now+85; h.job.Layout != attempt.SinglePod && h.chance("drained afterwards") {
+			h.announce(name, at, func(w *world) { w.depart(name, at) })
+			h.announce(name, at+1, func(w *world) { w.create(name, at+1).Running(at + 1) })
+		}
 		return "USER"
 	},
 	"a GPU fails": func(h *history) string {

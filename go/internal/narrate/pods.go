@@ -97,6 +97,8 @@ func failure(f *attempt.Fact) string { return who(f) + " " + howFailed(f) }
 
 func howFailed(f *attempt.Fact) string {
 	switch {
+	case f.Cause.Kind == diagnose.OutOfMemory && f.Member == nil:
+		return "ran out of memory"
 	case f.Cause.Kind == diagnose.OutOfMemory:
 		return "ran out of memory: " + memoryLimit(f.Member)
 	case f.Member != nil && !f.Member.HasRun() && f.Cause.Summary != "":

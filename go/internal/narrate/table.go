@@ -23,7 +23,7 @@ type Pod struct {
 
 var stateNames = [...]string{
 	attempt.Unscheduled: "Pending", attempt.Starting: "Starting", attempt.Running: "Running", attempt.Silent: "Unreachable",
-	attempt.Exited: "Exited", attempt.Lost: "Lost", attempt.Rejected: "Rejected", attempt.OverLimit: "OverLimit", attempt.Stopped: "Stopped",
+	attempt.Restarting: "Starting", attempt.Exited: "Exited", attempt.Lost: "Lost", attempt.Rejected: "Rejected", attempt.OverLimit: "OverLimit", attempt.Stopped: "Stopped",
 }
 
 // Pods describes each of the job's pods.

@@ -1,0 +1,111 @@
+package attempt
+
+import (
+	"slices"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+)
+
+const (
+	// noticeTime is how soon after a loss the others are waiting for the rank that is gone.
+	noticeTime = 15 * time.Second
+	// watchdogTime is how long a collective may have waited, where its error does not say. NCCL's default is 10 minutes.
+	watchdogTime = 15 * time.Minute
+)
+
+// brokenConnections are the effects that follow their cause at once, and hangs those that come after a timeout.
+var (
+	brokenConnections = []diagnose.Kind{
+		diagnose.LostPeer, diagnose.StoreUnreachable, diagnose.TooFewPeers, diagnose.RunOver, diagnose.Interrupted, diagnose.UploadFailed,
+	}
+	hangs = []diagnose.Kind{diagnose.CollectiveTimeout, diagnose.Aborted}
+)
+
+func canBeEffect(kind diagnose.Kind) bool {
+	return slices.Contains(brokenConnections, kind) || slices.Contains(hangs, kind)
+}
+
+// incidentBehind returns the incident that caused an error, or nil.
+func incidentBehind(a *Attempt, f *Fact) *Incident {
+	for _, incident := range slices.Backward(a.Incidents) {
+		if lossCaused(a, incident, f) {
+			return incident
+		}
+	}
+	return nil
+}
+
+// lossCaused is the one answer to "did a loss cause this error of a survivor".
+func lossCaused(a *Attempt, i *Incident, f *Fact) bool {
+	switch kind := f.Cause.Kind; {
+	case kind == diagnose.MachineFault, predates(f, i.Loss, i.OpenedAt):
+		return false
+	case kind == diagnose.WrongWorldSize:
+		return true // it can take many restarts to come out
+	case slices.Contains(brokenConnections, kind):
+		return i.openAt(f.At) || followsReplacement(a, i, f)
+	case i.unseen() && (kind == diagnose.TaskError || kind == diagnose.OutOfMemory):
+		return false
+	case i.ClosesAt.IsZero():
+		return true // nothing has trained since
+	case slices.Contains(hangs, kind):
+		return wasWaitingForLost(a, i, f)
+	case kind == diagnose.Unexplained:
+		return i.openAt(f.At)
+	case kind == diagnose.OutOfMemory:
+		return false
+	default:
+		return i.openAt(f.At) && i.shortOfWorkersAt(f.At)
+	}
+}
+
+// predates reports whether an error was there before a loss. Some losses show later than their effects do.
+func predates(f, loss *Fact, lostAt time.Time) bool {
+	lag := clockSlack
+	if slices.Contains(brokenConnections, f.Cause.Kind) || showsLate(loss, f) {
+		lag = SettleTime
+	}
+	return lostAt.Sub(f.At) > lag
+}
+
+// showsLate knows that a node's death takes a while to be noticed, and that in a node's shutdown the kubelet marks a
+// pod only once its containers have exited.
+func showsLate(loss, f *Fact) bool {
+	switch {
+	case loss == nil:
+		return false
+	case loss.Loss == StoppedByKubelet:
+		return loss.Pod == f.Pod
+	default:
+		return loss.Loss.isNodeDeath() && canBeEffect(f.Cause.Kind)
+	}
+}
+
+// followsReplacement allows for a replacement that comes late. To let it in, the agents stop their ranks one by one.
+func followsReplacement(a *Attempt, i *Incident, f *Fact) bool {
+	joined := time.Unix(a.Memory.LastStartAt, 0)
+	sinceJoin := f.At.Sub(joined)
+	return joined.After(i.LastLossAt) && sinceJoin >= 0 && sinceJoin < regroupTime
+}
+
+// wasWaitingForLost tells a collective that the loss left hanging from a deadlock in the world that came after.
+func wasWaitingForLost(a *Attempt, i *Incident, f *Fact) bool {
+	began := f.At.Add(-f.Cause.Waited)
+	switch joinedAfterLoss := f.Member != nil && f.Member.podStartedAt().After(i.LastLossAt); {
+	case joinedAfterLoss:
+		return false
+	case f.Cause.Waited == 0:
+		return f.At.Sub(i.LastLossAt) < watchdogTime
+	case began.Sub(i.LastLossAt) <= noticeTime:
+		return true
+	default:
+		// With a restart to spare, an agent outlives the first failure after a loss, so what ends it is a later one.
+		return a.RestartsSpentOnLosses() && i.openAt(began)
+	}
+}
+
+// FollowsLossAtOnce reports whether an explained error leaves no room for another cause.
+func (f *Fact) FollowsLossAtOnce() bool {
+	return f.At.Add(-f.Cause.Waited).Sub(f.Incident.LastLossAt) <= noticeTime
+}
