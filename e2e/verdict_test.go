@@ -106,18 +106,16 @@ func TestDeadlockIsTheUsers(t *testing.T) {
 	})
 }
 
-// failsWithTimeout checks that the task ends with the timeout of a pod's collective, and that the pod stays for its log.
+// failsWithTimeout checks that the task ends with the timeout of a pod's collective, and that the pod stays.
 func (s *scenario) failsWithTimeout(launcher training.Launcher, waiter *corev1.Pod) {
 	s.t.Helper()
-	s.fails(raisedCode[launcher], user, "imed out")
+	// The message has the traceback even where restarts in place have overwritten the log, as they do under torchrun.
+	require.Contains(s.t, s.fails(raisedCode[launcher], user, "imed out").GetError().GetMessage(), `train.py", line`)
 	require.Equal(s.t, 1, s.ends().Attempts)
 	kept := &corev1.Pod{}
 	require.NoError(s.t, s.get(waiter.Name, kept))
 	require.Equal(s.t, waiter.UID, kept.UID, "the pod with the traceback was replaced")
 	require.Nil(s.t, kept.DeletionTimestamp)
-	// The kubelet may have restarted the container before the verdict. If it has not, there is no previous log.
-	previous, _ := local.Kubectl(s.t.Context(), "logs", "--namespace", s.Name, waiter.Name, "--container=pytorch", "--previous")
-	require.Contains(s.t, previous+s.logs(waiter.Name), "imed out")
 }
 
 func TestECCErrorIsTheNodes(t *testing.T) {
