@@ -10,6 +10,7 @@ import (
 	"time"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
@@ -49,6 +50,19 @@ func TestNodeThatRejectsEveryPod(t *testing.T) {
 		s.capture("rejected-fixed-size")
 		s.awaitPodThat("has no machine", unschedulable)
 		s.fails("NodeFault", system, s.addFakeNode(cluster.Rejecting))
+	})
+
+	t.Run("costs that task one attempt if there is room elsewhere", func(t *testing.T) {
+		s := startOneMachineShort(t, training.Task{Launcher: training.Torchrun, Min: 3, Max: 3})
+		s.awaitPodThat("has no machine", unschedulable)
+		local.Admin.OnEvent(func(event cluster.Event) {
+			if event.GetError() != nil {
+				assert.NoError(t, local.SetMachines(t.Context(), 6))
+			}
+		})
+		defer local.Admin.OnEvent(nil)
+		s.fails("NodeFault", system, s.addFakeNode(cluster.Rejecting))
+		s.succeeds(1)
 	})
 }
 

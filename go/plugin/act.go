@@ -10,7 +10,6 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -65,26 +64,18 @@ func (c *cluster) avoidNodes(ctx context.Context, shape plan.Shape, key client.O
 
 // workerPod returns the spec in the workers' template, or one of no consequence if the job has no workers.
 func workerPod(object client.Object) *corev1.PodSpec {
-	var workers *kubeflowv1.ReplicaSpec
-	switch job := object.(type) {
-	case *kubeflowv1.PyTorchJob:
-		workers = job.Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeWorker]
-	case *kubeflowv1.MPIJob:
-		workers = job.Spec.MPIReplicaSpecs[kubeflowv1.MPIJobReplicaTypeWorker]
-	}
-	return &cmp.Or(workers, &kubeflowv1.ReplicaSpec{}).Template.Spec
+	return &cmp.Or(replicas(object)[kubeflowv1.PyTorchJobReplicaTypeWorker], &kubeflowv1.ReplicaSpec{}).Template.Spec
 }
 
 // ruleOut adds to every term, since a node has to match only one of them.
 func ruleOut(pod *corev1.PodSpec, node string) {
-	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
-	affinity := cmp.Or(pod.Affinity.NodeAffinity, &corev1.NodeAffinity{})
+	affinity := nodeAffinity(pod)
 	required := cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
-	pod.Affinity.NodeAffinity, affinity.RequiredDuringSchedulingIgnoredDuringExecution = affinity, required
+	affinity.RequiredDuringSchedulingIgnoredDuringExecution = required
 	if len(required.NodeSelectorTerms) == 0 {
 		required.NodeSelectorTerms = []corev1.NodeSelectorTerm{{}}
 	}
-	other := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpNotIn, Values: []string{node}}
+	other := otherThan(node)
 	for i := range required.NodeSelectorTerms {
 		term := &required.NodeSelectorTerms[i]
 		if !slices.ContainsFunc(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool { return reflect.DeepEqual(field, other) }) {

@@ -37,3 +37,17 @@ func TestANodeThatRejectsPodsIsRuledOut(t *testing.T) {
 	}
 	a.finish().succeeds()
 }
+
+func TestARetryPrefersOtherNodesAfterANodesFault(t *testing.T) {
+	for _, name := range []string{elastic, "elastic-1-str"} {
+		a := launch(t, name).training()
+		a.raise(fixtures.PodNames(a.object(firstAttempt))[len(a.pods)-1], fixtures.BadMemory)
+		require.Equal(t, "NodeFault", a.settle().failure().GetCode())
+		elsewhere := corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{otherThan("node-a")}}}
+		retry := podSpecs(a.object("execution-n0-1"))
+		require.NotEmpty(t, retry)
+		for _, pod := range retry {
+			require.Contains(t, nodeAffinity(pod).PreferredDuringSchedulingIgnoredDuringExecution, elsewhere)
+		}
+	}
+}

@@ -61,7 +61,7 @@ func (r *round) launchedOtherwise(ctx context.Context, p *plan.Plan, installed b
 }
 
 func (r *round) create(ctx context.Context, draft *build.Draft) (*judge.Judgment, error) {
-	transition, err := r.managers[draft.Shape].Handle(context.WithValue(ctx, draftKey{}, draft), r.managed())
+	transition, err := r.managers[draft.Shape].Handle(context.WithValue(ctx, draftKey{}, order{draft, r.suspects()}), r.managed())
 	if err != nil {
 		return r.createFailed(err)
 	}

@@ -43,16 +43,24 @@ type builder struct {
 
 type draftKey struct{}
 
+// order is what the context holds under draftKey.
+type order struct {
+	draft        *build.Draft
+	suspectNodes []string
+}
+
 func (b builder) BuildIdentityResource(context.Context, pluginscore.TaskExecutionMetadata) (client.Object, error) {
 	return identity(b.shape), nil
 }
 
 func (builder) BuildResource(ctx context.Context, task pluginscore.TaskExecutionContext) (client.Object, error) {
-	draft, planned := ctx.Value(draftKey{}).(*build.Draft)
+	order, planned := ctx.Value(draftKey{}).(order)
 	if !planned {
 		return nil, errors.New("the task has not been planned")
 	}
-	return draft.Object(task.TaskExecutionMetadata()), nil
+	object := order.draft.Object(task.TaskExecutionMetadata())
+	preferOtherNodes(object, order.suspectNodes)
+	return object, nil
 }
 
 // GetTaskPhase only gives the manager something to attach Kubernetes events to.

@@ -9,6 +9,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
@@ -59,8 +60,10 @@ type plugin struct {
 	rawData  *storage.DataStore
 	managers map[plan.Shape]manager
 	watch    *watch
-	metrics  *metrics
-	clock    clock.PassiveClock
+	// suspectNodes holds, by execution, the nodes that have ended an attempt.
+	suspectNodes *cache.LRUExpireCache
+	metrics      *metrics
+	clock        clock.PassiveClock
 }
 
 func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect connector, clock clock.PassiveClock) (*plugin, error) {
@@ -72,6 +75,7 @@ func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect
 		return nil, err
 	}
 	p := &plugin{flavor: f, config: cfg, clock: clock, metrics: newMetrics(setup.MetricsScope())}
+	p.suspectNodes = cache.NewLRUExpireCacheWithClock(maxExecutions, clock)
 	if p.cluster, err = connect(ctx, setup.KubeClient()); err != nil {
 		return nil, err
 	}
@@ -130,6 +134,9 @@ func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionConte
 	if err != nil {
 		logger.Warnf(ctx, "Task %s waits: %v", r.key, err)
 		verdict = r.delayed(err)
+	}
+	if verdict.SuspectNode != "" {
+		r.suspect(verdict.SuspectNode)
 	}
 	info, err := r.report(ctx, verdict)
 	if err != nil {

@@ -24,7 +24,7 @@ const (
 	maxAvoidedNodes   = 32
 )
 
-// Actions are for the plugin to take while the task goes on.
+// Actions are for the plugin to take.
 type Actions struct {
 	// Remove lists pods to delete, so that the operator replaces them.
 	Remove []Removal
@@ -32,6 +32,8 @@ type Actions struct {
 	Avoid []string
 	// Reopen asks for the job's terminal condition to be cleared, so that the operator creates its pods again.
 	Reopen bool
+	// SuspectNode has failed the attempt, and the next one should go elsewhere.
+	SuspectNode string
 }
 
 // Removal is a pod that keeps its replacement from being created.
@@ -82,6 +84,16 @@ func wasCutOff(a *attempt.Attempt, f *attempt.Fact) bool {
 func stuckOnDeadNode(a *attempt.Attempt, pod *corev1.Pod) bool {
 	graceful := pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 1) > 0
 	return graceful && a.Since(pod.DeletionTimestamp.Time) > deadNodeTime
+}
+
+func suspectNode(v *Verdict) string {
+	if v.Fact == nil {
+		return ""
+	}
+	if rejected := v.Fact.Member != nil && v.Fact.Member.State == attempt.Rejected; rejected || v.Finding == MachineFault {
+		return v.Fact.Node
+	}
+	return ""
 }
 
 // nodesToAvoid keeps replacements from a node that refuses them. Being empty, it would win them every time.

@@ -57,7 +57,9 @@ var rules = []rule{
 // Assess returns the verdict of the first rule that applies.
 func Assess(a *attempt.Attempt) *Verdict {
 	verdict := decide(a)
-	if !verdict.Phase.IsTerminal() {
+	if verdict.Phase.IsTerminal() {
+		verdict.SuspectNode = suspectNode(verdict)
+	} else {
 		verdict.Phase = furthestPhase(a, verdict.Phase)
 		verdict.Remove, verdict.Avoid = podsInTheWay(a), nodesToAvoid(a)
 	}
