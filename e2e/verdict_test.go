@@ -61,7 +61,6 @@ func TestEvictedLastSaveIsRedone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			task.MaxRestarts, task.Steps, task.Fault = 3, longRun, "slow-save"
 			s := start(t, task)
-			s.capture("last-save-" + name)
 			s.awaitWorld(task.Max, time.Time{})
 			s.release().await("only rank 0 to be left", func() bool {
 				save := s.LastSave()

@@ -26,6 +26,8 @@ var capturedVerdicts = [][2]string{
 	{"evicted-", `^PhaseRetryableFailure Preempted SYSTEM Pod \S+ on node node was evicted$`},
 	{"bug-torchrun", `^PhaseRetryableFailure WorkerFailed USER Pod \S+-worker-1 on node node failed: ` + fixtures.Bug},
 	{"bug-", `^PhasePermanentFailure USER:RuntimeError USER Pod \S+-worker-1 on node node failed: .*` + fixtures.Bug},
+	{"deadlock-", `^Phase\w+Failure \S+ USER Pod \S+ on node node failed: a collective timed out`},
+	{"rejected-", `^PhaseRetryableFailure NodeFault SYSTEM Pod \S+ on node fake-\S+ was rejected: Allocate failed`},
 	{"oom-", `^PhaseRetryableFailure OOMKilled USER Pod \S+-worker-1 .* 1500Mi$`},
 	{"missing-image", `^PhaseRetryableFailure ImagePullFailed USER .*localhost/missing:1$`},
 	{"unschedulable", `^PhaseRetryableFailure PodPendingTimeout USER .*Insufficient cpu`},

@@ -52,7 +52,7 @@ var sentences = [assess.Findings]func(story) (headline, detail string){
 	assess.TaskError:    story.theError,
 	assess.OutOfMemory:  story.theError,
 	assess.Interrupted:  story.theError,
-	assess.MachineFault: story.machineFault,
+	assess.MachineFault: story.theError,
 	assess.OverStorageLimit: func(s story) (string, string) {
 		return subject(s.Member) + " was evicted: " + s.Member.Pod.Status.Message, ""
 	},
@@ -123,13 +123,6 @@ func Deleted(name string) string { return name + " was deleted before the task h
 func paragraphs(first, rest string) string { return first + "\n\n" + plaintext.End(rest, maxDetail/2) }
 
 func (s story) theError() (string, string) { return failure(s.Fact), s.Fact.Cause.Detail }
-
-func (s story) machineFault() (string, string) {
-	if s.Fact.Node == "" {
-		return failure(s.Fact) + ". Its machine is at fault", s.Fact.Cause.Detail
-	}
-	return fmt.Sprintf("Node %s is at fault, and pod %s %s", s.Fact.Node, s.Fact.Pod, howFailed(s.Fact)), s.Fact.Cause.Detail
-}
 
 func (s story) restartsUsedUp() (string, string) {
 	if s.Fact == nil {

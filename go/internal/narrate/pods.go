@@ -79,7 +79,7 @@ var lossPhrases = map[attempt.LossReason]string{
 func howLost(f *attempt.Fact) string {
 	switch f.Loss {
 	case "":
-		return "was rejected: " + f.Cause.Summary
+		return "was rejected: " + strings.TrimPrefix(f.Cause.Summary, "Pod was rejected: ")
 	case attempt.Preempted:
 		return "was preempted: " + f.Cause.Summary
 	case attempt.StoppedByKubelet:
@@ -97,6 +97,8 @@ func failure(f *attempt.Fact) string { return who(f) + " " + howFailed(f) }
 
 func howFailed(f *attempt.Fact) string {
 	switch {
+	case f.Member != nil && f.Member.State == attempt.Rejected:
+		return howLost(f)
 	case f.Cause.Kind == diagnose.OutOfMemory && f.Member == nil:
 		return "ran out of memory"
 	case f.Cause.Kind == diagnose.OutOfMemory:
