@@ -112,6 +112,55 @@ func TestLayouts(t *testing.T) {
 	})
 }
 
+func TestLoggedStacks(t *testing.T) {
+	const frames = "  File \"/app/fit.py\", line 3, in <module>\n    log.info(row)\n"
+	badRecord := "--- Logging error ---\n" + caught("TypeError: not all arguments converted") + "Call stack:\n" + frames + "Message: 'row'\nArguments: (1,)\n"
+	checkCrashes(t, map[string]crashCase{
+		"after a bug":        {raised(bug) + badRecord, 1, theBug},
+		"before a lost peer": {badRecord + raised(peerGone), 1, lostPeer},
+		"stack_info":         {"Stack (most recent call last):\n" + frames + "Saved: /ckpt/7\n" + rank(0, peerGone), 1, lostPeer},
+	})
+}
+
+func TestTextAfterProgressBar(t *testing.T) {
+	const bar = "\rEpoch 2:  50%|##  | 5/10 [00:05<00:05,  1.00it/s, loss=0.4]"
+	checkCrashes(t, map[string]crashCase{
+		"the heap":       {bar + "free(): invalid pointer\n", 134, want{TaskError, "free(): invalid pointer"}},
+		"a shell":        {bar + "Segmentation fault (core dumped)\n", 1, segfault},
+		"no total":       {"\r12it [00:30,  2.50s/it]LLVM ERROR: out of registers\n", 134, want{TaskError, "LLVM ERROR"}},
+		"a rank's error": {bar + rank(1, bug) + rank(0, peerGone), 1, theBug},
+		"nothing":        {caught(bug) + bar + bar + "  \n", 1, want{}},
+	})
+}
+
+func TestGraphErrors(t *testing.T) {
+	const (
+		headline = "tensorflow.python.framework.errors_impl.UnknownError: Graph execution error:\n\n"
+		detected = "Detected at node 'sum' defined at (most recent call last):\n"
+		frame    = "    File \"/app/fit.py\", line 9, in step\n      apply(grads)\n"
+		node     = "\n\t [[{{node sum}}]] [Op:__inference_step_12]"
+	)
+	tf2 := func(reason string) string {
+		return raised(headline + detected + strings.Repeat(frame, 40) + "Node: 'sum'\n" + reason + node)
+	}
+	checkCrashes(t, map[string]crashCase{
+		"a lost peer":   {prefixed("[1,0]<stderr>:", tf2("Horovod has been shut down.")) + mpirunAborted, 1, want{LostPeer, "shut down"}},
+		"a bug":         {tf2("Incompatible shapes: [8] vs. [4]"), 1, want{TaskError, "Incompatible shapes"}},
+		"spaced frames": {raised(headline + detected + frame + "\n" + frame + "\nCUDA_ERROR_ECC_UNCORRECTABLE" + node), 1, want{MachineFault, "ECC"}},
+		"no reason":     {raised(headline+detected+frame) + mpirunAborted, 1, want{TaskError, "Graph execution error"}},
+	})
+}
+
+func TestWordsBeforeAbort(t *testing.T) {
+	const library = "Could not load library libcudnn_ops.so.9\n"
+	checkCrashes(t, map[string]crashCase{
+		"torchrun":   {library + torchrunEnds(0, -6), 1, want{Aborted, "libcudnn_ops"}},
+		"a shell":    {"memory allocation of 64 bytes failed\nAborted (core dumped)\n", 134, want{Aborted, "memory allocation"}},
+		"TensorFlow": {"2026-03-01 10:09:58.208940: F tensorflow/core/a.cc:65] Check failed: d < dims()\n", 134, want{TaskError, "Check failed"}},
+	})
+	assert.Equal(t, "a process died of SIGABRT (aborted)", Crash(library+steps, Exit{Code: 134}).Summary)
+}
+
 func TestSiblings(t *testing.T) {
 	tee := func(n, text string) string { return prefixed("[default"+n+"]:", text) }
 	forced := "W0301 10:09:59.1 1 torch/distributed/elastic/multiprocessing/api.py:919] Unable to shutdown process 8 via 15, forcefully exiting via 9\n"
@@ -171,6 +220,7 @@ func TestSignals(t *testing.T) {
 		"torchrun, kill":  {steps + torchrunEnds(0, -9), 1, want{TaskError, "SIGKILL"}},
 		"shell, kill":     {"/app/run.sh: line 4:     8 Killed                  python3 fit.py\n", 137, want{TaskError, "SIGKILL"}},
 		"shell, goes on":  {"Segmentation fault (core dumped)\n" + steps, 1, want{}},
+		"dash, core":      {"Bus error (core dumped)\n", 1, want{TaskError, "SIGBUS"}},
 		"faulthandler":    {"Fatal Python error: Segmentation fault\n\nCurrent thread 0x7f (most recent call first):\n  File \"a.py\", line 3 in f\n", 1, segfault},
 		"Open MPI":        {dashes + "mpirun noticed that process rank 1 with PID 0 on node w exited on signal 11 (Segmentation fault).\n" + dashes, 139, segfault},
 		"MPICH":           {mpich + "Segmentation fault (signal 11)\n", 11, segfault},

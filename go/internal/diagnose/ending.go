@@ -115,7 +115,12 @@ func (e *ending) otherSignal() (Cause, bool) {
 	if e.death.signal == 0 {
 		return Cause{}, false
 	}
-	return Cause{Kind: e.death.kind, Summary: e.death.summary(), Detail: e.tail()}, true
+	summary := e.death.summary()
+	// The words may be another process's, so they do not change the kind.
+	if complaint, found := e.lastComplaint(); found && e.death.kind == Aborted {
+		summary += " after: " + complaint.Summary
+	}
+	return Cause{Kind: e.death.kind, Summary: summary, Detail: e.tail()}, true
 }
 
 func (e *ending) agentStopped() (Cause, bool) {

@@ -52,6 +52,8 @@ var headings = []struct {
 }{
 	{anyOf(`Exception ignored `, `Exception in (thread|callback) `, `Error in (atexit\._run_exitfuncs|sys\.excepthook)`,
 		`--- Logging error ---`, `exception was never retrieved`, `^(future|handle): <`, `Error waiting on exit barrier`), aside},
+	// logging prints these stacks, which end in no exception.
+	{anyOf(`^Call stack:$`, `^Stack \(most recent call last\):$`), aside},
 	// flytekit repeats the last exception of its trace, and torch's agent logs that of each generation.
 	{anyOf(`^Message:$`, `failed \(exitcode: .* of fn: `), secondHand},
 	{anyOf(`\bTrace:$`, `traceback : ?$`, `^-- Process \d+ terminated with the following error`), uncaught},

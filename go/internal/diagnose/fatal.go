@@ -25,7 +25,7 @@ var fatalLines = []struct {
 		`^\S+: .*(command not found|: not found|: Permission denied|: unbound variable|syntax error)`,
 		`^\S+: (line )?\d+: .*: No such file or directory`, `^exec \S+: `, `: error while loading shared libraries: `,
 		`: symbol lookup error: `, `^\S*python[\d.]*: (can't open file|No module named|Error while finding module)`,
-		`^\[?F\d{3,4} \d\d:\d\d:`, // glog
+		`^\[?F\d{3,4} \d\d:\d\d:`, `^[\d-]+ [\d:.]+: F \S+:\d+\] `, // glog and TensorFlow
 		// torch's and Horovod's own threads
 		`Watchdog caught collective operation timeout`, `watchdog thread terminated with exception`, `watchdog got stuck for`,
 		`is stalled for longer than \d+ seconds`, `Horovod background loop uncaught exception`,

@@ -45,9 +45,10 @@ func (e *ending) isFragment(l *line) bool {
 
 func isFinalComplaint(text string) bool { return isComplaint(text) && !retryWords.MatchString(text) }
 
-// isShutdownNoise is true for the warnings that follow any exit, and for the headings of errors that end nothing.
+// isShutdownNoise is true for the warnings and reports that follow any exit, and for the headings of errors that end
+// nothing.
 func isShutdownNoise(l *line) bool {
-	return isHeading(l.trimmed()) || mildRecord.MatchString(l.trimmed())
+	return isHeading(l.trimmed()) || mildRecord.MatchString(l.trimmed()) || signalIn(l.trimmed()) != 0
 }
 
 // wasCut recognises a termination message for which the kubelet took as much of the log as it would. Replacing a

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"encoding/json"
 	"regexp"
 	"slices"
@@ -41,6 +42,8 @@ var (
 	rankTag    = regexp.MustCompile(`^\[rank(\d+)\]: ?`)
 	// cutTag is what a cut at the start of a text leaves of any of them.
 	cutTag = regexp.MustCompile(`^(([\w,]*\])?<?\w*>:|(\w*\])?: ?)`)
+	// openBar is a bar of tqdm, which leaves its line open for whatever is printed next.
+	openBar = regexp.MustCompile(`^.*\[[\d:]+(<[\d:?]+)?, +[\d.?]+ ?\w*/\w+(, [^\]]*)?\] *`)
 	// groupMargin is what Python draws beside the members of an ExceptionGroup.
 	groupMargin = regexp.MustCompile(`^ +\|( |$)`)
 )
@@ -99,6 +102,7 @@ func untag(raw string) (from origin, text string) {
 	if tag := processTag.FindStringSubmatch(text); tag != nil && !rankTag.MatchString(text) {
 		from.process, text = strings.Join(tag[1:], ""), text[len(tag[0]):]
 	}
+	text = cmp.Or(text[len(openBar.FindString(text)):], text)
 	for tag := rankTag.FindStringSubmatch(text); tag != nil; tag = rankTag.FindStringSubmatch(text) {
 		from.rank, text = tag[1], text[len(tag[0]):]
 	}

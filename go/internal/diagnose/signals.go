@@ -34,7 +34,7 @@ const signalWords = `(Killed|Terminated|Aborted|Segmentation fault|Bus error|Ill
 var (
 	// parentsReport comes from a parent that then exits with its child's status, as if it had been killed itself.
 	parentsReport = anyOf(
-		`^\S+: line \d+: +\d+ `+signalWords, `^`+signalWords+`( +\(core dumped\).*)?$`, // bash and dash
+		`^\S+: line \d+: +\d+ `+signalWords, `^`+signalWords+`(?: +\(core dumped\).*)?$`, // bash and dash
 		`exited on signal (\d+)`,                                            // Open MPI
 		`EXIT STRING: .*\(signal ([4-9]|\d\d)\)`, `KILLED BY SIGNAL: (\d+)`, // MPICH, which takes exit code 1 for SIGHUP
 		`exits with return code = -(\d+)`, // DeepSpeed

@@ -80,7 +80,7 @@ type traceback struct {
 // scan takes the next line, and returns the failure that it starts, if it does.
 func (s *scanner) scan(l *line) []*failure {
 	before := s.latest
-	if !s.scanTraceback(l) && !s.scanMessage(l) {
+	if !s.scanGraphError(l) && !s.scanTraceback(l) && !s.scanMessage(l) {
 		s.skip(l)
 		return nil
 	}
@@ -137,6 +137,9 @@ func (s *scanner) isFrame(l *line) bool {
 func (s *scanner) readFrame(l *line) {
 	if s.open == nil {
 		s.open = &traceback{first: l.at, margin: l.indent() + 1}
+		if isHeading(s.heading) {
+			s.open.heading = s.heading
+		}
 	}
 	t := s.open
 	if frameLine.MatchString(l.trimmed()) {
