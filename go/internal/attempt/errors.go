@@ -2,9 +2,11 @@ package attempt
 
 import (
 	"cmp"
+	"regexp"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 )
@@ -62,11 +64,29 @@ func (b *builder) timeOf(file *core.ContainerError) time.Time {
 
 func (b *builder) readCrash(m *Member) *Fact {
 	fact := newFact(Raised, FromLog, m, m.Exit.FinishedAt.Time)
-	fact.Cause = diagnose.Crash(cmp.Or(b.Evidence.Logs[m.ID], m.Exit.Message), exitOf(m))
+	log := cmp.Or(b.Evidence.Logs[m.ID], m.Exit.Message)
+	fact.Cause = diagnose.Crash(log, exitOf(m))
+	if relayed := b.Job.Layout == LauncherAndHosts && m.Role == Leader && m.HasRun(); relayed && IsMachineFault(fact) {
+		fact.Node = ""
+		if host := soleWorkerNamed(b.Members, log); host != nil {
+			fact.Pod, fact.Node = host.Pod.Name, host.Pod.Spec.NodeName
+		}
+	}
 	if m.WaitedForMaster() {
 		fact.Cause.Kind = diagnose.TooFewPeers
 	}
 	return fact
+}
+
+var hostName = regexp.MustCompile(`[a-z0-9-]+-worker-\d+`)
+
+// soleWorkerNamed finds the host of the rank whose error a launcher passes on. It is nil if the log leaves a doubt.
+func soleWorkerNamed(members Members, log string) *Member {
+	names := sets.New(hostName.FindAllString(log, -1)...)
+	if len(names) != 1 {
+		return nil
+	}
+	return members.First(func(m *Member) bool { return m.IsCurrent() && names.Has(m.Pod.Name) })
 }
 
 // addError leaves out what a member said as it was being taken away.

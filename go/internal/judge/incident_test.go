@@ -103,6 +103,17 @@ func TestAMachinesFaultNamesItsNode(t *testing.T) {
 	require.Equal(t, w.pods["worker-1"].Name, w.fails(12, retryable, outcome.NodeFault, system, "node-a", "ECC").Worker)
 }
 
+func TestARanksFaultIsNotThatOfItsLaunchersNode(t *testing.T) {
+	for mpirun, node := range map[string]string{"mpirun noticed that process rank 1 on node execution-n0-0-worker-1 exited\n": "node-b", "": ""} {
+		w := newWorld(t, "mpi").training()
+		w.pods["worker-1"].Spec.NodeName = "node-b"
+		w.pods["launcher"].Exited(1, 10, fixtures.Traceback(fixtures.BadMemory), mpirun)
+		verdict := w.fails(11, retryable, outcome.NodeFault, system, node)
+		require.Equal(t, node, verdict.SuspectNode)
+		require.NotContains(t, verdict.Message, "node-a")
+	}
+}
+
 // reject creates a pod that the kubelet of node-b does not admit.
 func (w *world) reject(name string, second int, reason string) {
 	pod := w.create(name, second)
