@@ -72,7 +72,7 @@ func (j judged) laterWords() string {
 	case at > 0:
 		return around(j.message[at], words)
 	case !strings.Contains(plaintext.Start(headline, maxHeadline), words) && at == 0:
-		return headline[strings.Index(headline, words):]
+		return from(headline, words)
 	case strings.HasSuffix(headline, ":") && len(rest) > 0:
 		return rest[0]
 	}
@@ -84,8 +84,11 @@ func around(text, words string) string {
 	if strings.Contains(plaintext.Start(text, maxPart), words) {
 		return text
 	}
-	return text[strings.Index(text, words):]
+	return from(text, words)
 }
+
+// from returns the whole text if the words are not in it.
+func from(text, words string) string { return text[max(strings.Index(text, words), 0):] }
 
 // detail is the whole chain. Where it is too long, each exception loses its outer frames and the end of its message.
 func (f *failure) detail() string {

@@ -109,7 +109,7 @@ func TestNoLogOutweighsTheStoresReport(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := torchrun(t).training()
-			w.storeReports("worker-0", 4)
+			w.storeReports("worker-0")
 			w.evict("worker-0", 100) // propeller is away until the barrier has passed
 			delete(w.pods, "worker-0")
 			for _, name := range w.workers() {
@@ -123,7 +123,7 @@ func TestNoLogOutweighsTheStoresReport(t *testing.T) {
 
 func TestTheStoreIsAskedAboutALossThatIsSeenLate(t *testing.T) {
 	w := torchrun(t).training()
-	w.storeReports("worker-0", 4)
+	w.storeReports("worker-0")
 	w.evict("worker-0", 100)
 	delete(w.pods, "worker-0")
 	wantResult(t, w, 225, "SYSTEM")
@@ -131,7 +131,7 @@ func TestTheStoreIsAskedAboutALossThatIsSeenLate(t *testing.T) {
 
 func TestAFullWorldOfExitsDoesNotOutweighTheLog(t *testing.T) {
 	w := newWorld(t, "elastic-container", noOutputs, fixtures.Custom("elasticConfig: {minReplicas: 1, maxReplicas: 2, maxRestarts: 1}")).training()
-	w.storeReports("worker-0", 4)
+	w.storeReports("worker-0")
 	w.finish(100, "worker-0") // flytekit's exit 0 on SIGTERM, in the last save
 	w.logs[w.pods["worker-0"].Name] = fixtures.Traceback("torch.distributed.elastic.multiprocessing.api.SignalException: Process 1 got signal: 15")
 	w.is(101, running)
@@ -156,7 +156,7 @@ func TestPodsThatAreRefusedAfterAResumeEndTheTask(t *testing.T) {
 }
 
 func TestAnErrorIsToldOnceItsRunIsForgotten(t *testing.T) {
-	w := newWorld(t, "torchrun-container", fixtures.Custom("elasticConfig: {minReplicas: 3, maxReplicas: 4, maxRestarts: 3}")).trainingWithout("worker-3")
+	w := newWorld(t, "torchrun-container", fixtures.Custom("elasticConfig: {minReplicas: 3, maxReplicas: 4, maxRestarts: 3}")).trainingWithOnePending()
 	w.evict("worker-0", 10)
 	w.is(11, running)
 	w.pods["worker-1"].Exited(137, 60).OOMKilled()
@@ -178,7 +178,7 @@ func TestALostPodsUnsignedFileIsOutlived(t *testing.T) {
 }
 
 func TestAPodThatIsWrittenOffUnstartedIsNoLoss(t *testing.T) {
-	w := replacing(t).trainingWithout("worker-3")
+	w := replacing(t).trainingWithOnePending()
 	w.checkpoint = attempt.CheckpointSeen
 	pod := w.create("worker-3", 50).Waiting("ContainerCreating")
 	w.is(51, running)
@@ -210,8 +210,10 @@ func TestALossFromVersion1IsCountedOnce(t *testing.T) {
 	w := replacing(t).training()
 	w.replace("worker-1", 10)
 	w.departures = nil
-	w.memory = attempt.Memory{Placed: true, Ran: true, Census: attempt.Census{Total: 6, Newest: fixtures.At(20).Unix(), AtNewest: 1},
-		Losses: 1, LastLoss: "old", LastLossAt: fixtures.At(10).Unix(), LastStartAt: fixtures.At(21).Unix()}
+	w.memory = attempt.Memory{
+		Placed: true, Ran: true, Census: attempt.Census{Total: 6, Newest: fixtures.At(20).Unix(), AtNewest: 1},
+		Losses: 1, LastLoss: "old", LastLossAt: fixtures.At(10).Unix(), LastStartAt: fixtures.At(21).Unix(),
+	}
 	w.checkpoint = attempt.CheckpointSeen
 	w.is(1000, running)
 	require.EqualValues(t, 1, w.memory.Losses)

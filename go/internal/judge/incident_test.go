@@ -123,7 +123,7 @@ func (w *world) reject(name string, second int, reason string) {
 
 func TestANodeThatRejectsEveryPod(t *testing.T) {
 	t.Run("is avoided, while the quorum trains on", func(t *testing.T) {
-		w := replacing(t).trainingWithout("worker-3")
+		w := replacing(t).trainingWithOnePending()
 		w.checkpoint = attempt.CheckpointSeen
 		var lines, reasons []string
 		for i := range 100 {

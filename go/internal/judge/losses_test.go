@@ -143,7 +143,7 @@ func TestTrueCountOfRestarts(t *testing.T) {
 
 func TestAWorkerThatNeverStartedCountsForNothing(t *testing.T) {
 	for _, witnessed := range []bool{true, false} {
-		w := replacing(t).trainingWithout("worker-3")
+		w := replacing(t).trainingWithOnePending()
 		w.checkpoint = attempt.CheckpointSeen
 		if witnessed {
 			w.depart("worker-3", 100)

@@ -77,7 +77,7 @@ func TestRankZeroMayFinishItsUpload(t *testing.T) {
 
 func TestOutputsBeatASparesErrorButNotABug(t *testing.T) {
 	ended := func(exception string) *world {
-		w := replacing(t).trainingWithout("worker-3")
+		w := replacing(t).trainingWithOnePending()
 		w.files.Outputs = true
 		w.raise("worker-0", 10, exception)
 		w.finish(10, "worker-1", "worker-2")
@@ -97,8 +97,8 @@ func TestOutputsBeatTheErrorOfAReplacedWorker(t *testing.T) {
 		"unsigned":       func(w *world) { file := w.raise("worker-1", 12, unknown); file.Worker, file.Timestamp = "", nil },
 		"the co-pilot's": func(w *world) { w.files.Errors = append(w.files.Errors, uploadFailed) },
 	} {
-		for _, w := range []*world{replacing(t), torchrun(t)} {
-			t.Run(name, func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
+			for _, w := range []*world{replacing(t), torchrun(t)} {
 				w.training().evict("worker-1", 10)
 				w.declares = true
 				leave(w)
@@ -107,8 +107,8 @@ func TestOutputsBeatTheErrorOfAReplacedWorker(t *testing.T) {
 				w.departures, w.files.Outputs = nil, true
 				w.finish(3600, w.workers()...)
 				w.is(3601, success)
-			})
-		}
+			}
+		})
 	}
 }
 
@@ -122,19 +122,19 @@ func TestRankZeroIsLostDuringItsLastSave(t *testing.T) {
 	for name, task := range tasks {
 		t.Run(name+", and the store tells", func(t *testing.T) {
 			w := task(t).training()
-			w.storeReports("worker-2", 4)
+			w.storeReports("worker-2")
 			w.evict("worker-2", 100)
 			w.fails(101, retryable, outcome.Preempted, system, "worker-2", "was evicted", "rank 0")
 		})
 		t.Run(name+", and its slot is taken before propeller is back", func(t *testing.T) {
 			w := task(t).training()
-			w.storeReports("worker-2", 4)
+			w.storeReports("worker-2")
 			w.create("worker-2", 110).Running(111)
 			w.fails(120, retryable, outcome.Preempted, system, "rank 0")
 		})
 		t.Run(name+", but it is another rank", func(t *testing.T) {
 			w := task(t).training()
-			w.storeReports("worker-2", 4)
+			w.storeReports("worker-2")
 			w.evict("worker-0", 100)
 			w.is(101, running)
 		})

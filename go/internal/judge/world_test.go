@@ -94,10 +94,10 @@ func (w *world) training() *world {
 	return w
 }
 
-// trainingWithout leaves one worker unscheduled.
-func (w *world) trainingWithout(pending string) *world {
+// trainingWithOnePending leaves worker-3 unscheduled.
+func (w *world) trainingWithOnePending() *world {
 	for _, name := range w.names() {
-		if pod := w.create(name, 1); name == pending {
+		if pod := w.create(name, 1); name == "worker-3" {
 			pod.Unschedulable(noCPU)
 		} else {
 			pod.Running(2)
@@ -125,9 +125,9 @@ func (w *world) replace(name string, second int) {
 }
 
 // storeReports has the store say that all ranks but the first have finished.
-func (w *world) storeReports(rankZero string, formed int) {
+func (w *world) storeReports(rankZero string) {
 	w.logs[w.pods["master-0"].Name] = fmt.Sprintf(`{"lastWorld": 1, "round": 0, "rankZero": %q, "formed": %q}`+"\n",
-		w.pods[rankZero].Name, fixtures.At(formed).Format(time.RFC3339))
+		w.pods[rankZero].Name, fixtures.At(4).Format(time.RFC3339))
 }
 
 func (w *world) acknowledge() *world {
