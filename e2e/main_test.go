@@ -48,6 +48,8 @@ func TestMain(m *testing.M) {
 type scenario struct {
 	*training.Run
 	t *testing.T
+	// upgradedAt is when this build took over from an earlier release, whose events are not held to today's rules.
+	upgradedAt time.Time
 }
 
 // notInSmokeTest leaves a scenario out of "make smoke".
@@ -195,7 +197,7 @@ func (s *scenario) succeeds(systemRetries int) {
 	require.Equal(s.t, training.Result{Ended: true, Succeeded: true, Attempts: 1 + systemRetries, SystemFailures: systemRetries, Message: result.Message}, result)
 	s.freed("")
 	events := slices.DeleteFunc(s.Events(), func(e cluster.Event) bool {
-		return !strings.HasPrefix(e.GetMetadata().GetPluginIdentifier(), "elastic")
+		return !strings.HasPrefix(e.GetMetadata().GetPluginIdentifier(), "elastic") || e.Received.Before(s.upgradedAt)
 	})
 	for i := 1; i < len(events); i++ {
 		if before, after := events[i-1], events[i]; after.GetPhase() != before.GetPhase() && after.GetPhase() == core.TaskExecution_RUNNING {

@@ -94,6 +94,7 @@ func TestUpgradingFromARelease(t *testing.T) {
 			if task.Launcher == training.Torchrun {
 				outlive("worker-0")
 			}
+			s.upgradedAt = time.Now()
 			require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
 			if task.Max > 1 {
 				outlive("worker-1")
