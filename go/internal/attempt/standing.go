@@ -34,10 +34,14 @@ func (b *builder) recallSymptom() {
 	if recalled == nil {
 		return
 	}
-	stillKnown := b.Facts.Any(func(f *Fact) bool {
+	same := b.Facts.First(func(f *Fact) bool {
 		return f.Member != nil && f.Pod == recalled.Pod && f.At.Unix() == recalled.At.Unix() && Says(recalled.Cause.Kind)(f)
 	})
-	if stillKnown {
+	if same != nil {
+		// Once the log has gone, the termination message may still show the error, without its traceback.
+		if len(same.Cause.Detail) < len(recalled.Cause.Detail) {
+			same.Cause.Detail = recalled.Cause.Detail
+		}
 		return
 	}
 	if files := b.Evidence.Files; files != nil {

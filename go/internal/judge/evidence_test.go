@@ -9,6 +9,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
 // These cases have evidence that comes late, goes missing or misleads.
@@ -153,6 +154,16 @@ func TestPodsThatAreRefusedAfterAResumeEndTheTask(t *testing.T) {
 		}
 	}
 	t.Errorf("never ends: %s", w.at(30*86400+1).Message)
+}
+
+func TestATracebackOutlastsItsLog(t *testing.T) {
+	w := torchrun(t).training()
+	name := w.pods["worker-0"].Exited(1, 50, fixtures.TimedOut).Name // the kubelet keeps only the end of the log
+	w.logs[name] = fixtures.Traceback(fixtures.TimedOut)
+	w.is(51, running, "waiting for the other pods")
+	delete(w.logs, name)
+	w.is(60, running)
+	require.Contains(t, w.fails(200, retryable, outcome.WorkerFailed, user, "timed out").Message, "/app/train.py")
 }
 
 func TestAnErrorIsToldOnceItsRunIsForgotten(t *testing.T) {
