@@ -14,18 +14,6 @@ const (
 	watchdogTime = 15 * time.Minute
 )
 
-// brokenConnections are the effects that follow their cause at once, and hangs those that come after a timeout.
-var (
-	brokenConnections = []diagnose.Kind{
-		diagnose.LostPeer, diagnose.StoreUnreachable, diagnose.TooFewPeers, diagnose.RunOver, diagnose.Interrupted, diagnose.UploadFailed,
-	}
-	hangs = []diagnose.Kind{diagnose.CollectiveTimeout, diagnose.Aborted}
-)
-
-func canBeEffect(kind diagnose.Kind) bool {
-	return slices.Contains(brokenConnections, kind) || slices.Contains(hangs, kind)
-}
-
 // incidentBehind returns the incident that caused an error, or nil.
 func incidentBehind(a *Attempt, f *Fact) *Incident {
 	for _, incident := range slices.Backward(a.Incidents) {
@@ -43,13 +31,13 @@ func lossCaused(a *Attempt, i *Incident, f *Fact) bool {
 		return false
 	case kind == diagnose.WrongWorldSize:
 		return true // it can take many restarts to come out
-	case slices.Contains(brokenConnections, kind):
+	case kind.FollowsAtOnce():
 		return i.openAt(f.At) || followsReplacement(a, i, f)
 	case i.unseen() && (kind == diagnose.TaskError || kind == diagnose.OutOfMemory):
 		return false
 	case i.ClosesAt.IsZero():
 		return true // nothing has trained since
-	case slices.Contains(hangs, kind):
+	case kind.FollowsTimeout():
 		return wasWaitingForLost(a, i, f)
 	case kind == diagnose.Unexplained:
 		return i.openAt(f.At)
@@ -63,7 +51,7 @@ func lossCaused(a *Attempt, i *Incident, f *Fact) bool {
 // predates reports whether an error was there before a loss. Some losses show later than their effects do.
 func predates(f, loss *Fact, lostAt time.Time) bool {
 	lag := clockSlack
-	if slices.Contains(brokenConnections, f.Cause.Kind) || showsLate(loss, f) {
+	if f.Cause.Kind.FollowsAtOnce() || showsLate(loss, f) {
 		lag = SettleTime
 	}
 	return lostAt.Sub(f.At) > lag
@@ -78,7 +66,7 @@ func showsLate(loss, f *Fact) bool {
 	case loss.Loss == StoppedByKubelet:
 		return loss.Pod == f.Pod
 	default:
-		return loss.Loss.isNodeDeath() && canBeEffect(f.Cause.Kind)
+		return loss.Loss.isNodeDeath() && f.Cause.Kind.CanBeEffect()
 	}
 }
 

@@ -71,7 +71,7 @@ func standingOf(a *Attempt, f *Fact, canDoWithout bool) Standing {
 		return Bystander
 	case f.Incident != nil:
 		return Explained
-	case canBeEffect(f.Cause.Kind), mayBeFromLostPod:
+	case f.Cause.Kind.CanBeEffect(), mayBeFromLostPod:
 		return Symptom
 	default:
 		return OwnCause

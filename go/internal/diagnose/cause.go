@@ -1,6 +1,9 @@
 package diagnose
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Kind is what an error says about who is at fault. Its values are stored in plugin state.
 type Kind string
@@ -40,6 +43,17 @@ const (
 	// PeersUnfinished is torch's agent leaving its exit barrier without all of the others. It exits 0 all the same.
 	PeersUnfinished Kind = "peers-unfinished"
 )
+
+// FollowsAtOnce reports whether the kind is an effect that comes right after its cause.
+func (k Kind) FollowsAtOnce() bool {
+	return slices.Contains([]Kind{LostPeer, StoreUnreachable, TooFewPeers, RunOver, Interrupted, UploadFailed}, k)
+}
+
+// FollowsTimeout reports whether the kind is an effect that comes after a long wait.
+func (k Kind) FollowsTimeout() bool { return k == CollectiveTimeout || k == Aborted }
+
+// CanBeEffect reports whether something in another pod may have brought the kind about.
+func (k Kind) CanBeEffect() bool { return k.FollowsAtOnce() || k.FollowsTimeout() }
 
 // Cause is why a process ended.
 type Cause struct {
