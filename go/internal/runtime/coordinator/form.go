@@ -1,0 +1,138 @@
+package coordinator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+const (
+	// Each join costs a restart. So workers that do not fill the world wait until none has arrived for gatherTime, and
+	// none is starting, but no longer than maxGatherTime.
+	gatherTime    = 10 * time.Second
+	maxGatherTime = 30 * time.Second
+
+	// A pod flaps if it leaves within flapTime of being ready. The first time is free. After that, its name is held
+	// back for a time that doubles.
+	flapTime    = time.Minute
+	minHoldBack = 15 * time.Second
+	maxHoldBack = 10 * time.Minute
+)
+
+type flap struct {
+	nextHoldBack time.Duration
+	heldUntil    time.Time
+}
+
+func (s *State) noteFlap(m *member, now time.Time) {
+	switch f := s.flaps[m.Pod.Name]; {
+	case m.seat.Generation == 0: // it never cost anyone a restart
+	case now.Sub(m.readyAt) > flapTime+f.nextHoldBack:
+		delete(s.flaps, m.Pod.Name)
+	default:
+		s.flaps[m.Pod.Name] = flap{heldUntil: now.Add(f.nextHoldBack), nextHoldBack: min(max(2*f.nextHoldBack, minHoldBack), maxHoldBack)}
+	}
+}
+
+// available returns the members that could take a seat: those that are steady, and those that are held back.
+func (s *State) available(now time.Time) (steady, heldBack []*member) {
+	for _, m := range s.members {
+		switch {
+		case m.Phase != wire.Ready || m.Notified || s.current.seats(m):
+		case now.Before(s.flaps[m.Pod.Name].heldUntil):
+			heldBack = append(heldBack, m)
+		default:
+			steady = append(steady, m)
+		}
+	}
+	return steady, heldBack
+}
+
+// gathered reports whether it is no use waiting for more than these members, which are not none.
+func (s *State) gathered(arrived []*member, now time.Time) bool {
+	byArrival := func(a, b *member) int { return a.readyAt.Compare(b.readyAt) }
+	first, last := slices.MinFunc(arrived, byArrival), slices.MaxFunc(arrived, byArrival)
+	moreAreComing := now.Sub(last.readyAt) < gatherTime || slices.ContainsFunc(s.members, func(m *member) bool { return m.Phase == wire.Starting })
+	return !moreAreComing || now.Sub(first.readyAt) >= maxGatherTime
+}
+
+// fullWorld allows for a job with fewer pods than its launcher would take.
+func (s *State) fullWorld(l wire.Launcher) int {
+	return max(min(l.MaxWorkers, s.expected), l.MinWorkers)
+}
+
+// dueJoiner returns a member for which the current generation should make room, or nil. One that is coming to its end
+// is left to finish.
+func (s *State) dueJoiner(now time.Time) *member {
+	g := s.current
+	undisturbed := func(m *member) bool { return m.in(wire.Running) && !m.Notified }
+	if !g.all(undisturbed) {
+		return nil
+	}
+	room := s.fullWorld(g.members[0].Launcher) - len(g.members)
+	if room <= 0 {
+		return nil
+	}
+	joiners, _ := s.available(now)
+	if len(joiners) == 0 || len(joiners) < room && !s.gathered(joiners, now) {
+		return nil
+	}
+	return joiners[0]
+}
+
+// form starts a generation if it can. After a stop that is at once, with whoever is ready.
+func (s *State) form(now time.Time) {
+	steady, heldBack := s.available(now)
+	slices.SortFunc(steady, longestServingFirst)
+	ready := slices.Concat(steady, heldBack)
+	if len(ready) == 0 || len(ready) < ready[0].Launcher.MinWorkers || s.othersMayBeTraining(now) {
+		return
+	}
+	launcher := ready[0].Launcher
+	size := max(min(len(steady), launcher.MaxWorkers), launcher.MinWorkers)
+	if s.latest == 0 && size < s.fullWorld(launcher) && !s.gathered(ready, now) {
+		return
+	}
+	s.seat(inSeatOrder(ready[:size], s.latest), now)
+}
+
+// longestServingFirst puts survivors before spares, and worker-2 before worker-10.
+func longestServingFirst(a, b *member) int {
+	return cmp.Or(cmp.Compare(b.Seat.Generation, a.Seat.Generation), cmp.Compare(len(a.Pod.Name), len(b.Pod.Name)), cmp.Compare(a.Pod.Name, b.Pod.Name))
+}
+
+// inSeatOrder gives the survivors of a generation the seats that they had, where those still exist.
+func inSeatOrder(chosen []*member, generation int) []*member {
+	seated := make([]*member, len(chosen))
+	var others []*member
+	for _, m := range chosen {
+		if i := m.Seat.Index; generation > 0 && m.Seat.Generation == generation && i < len(seated) && seated[i] == nil {
+			seated[i] = m
+		} else {
+			others = append(others, m)
+		}
+	}
+	for i := range seated {
+		if seated[i] == nil {
+			seated[i], others = others[0], others[1:]
+		}
+	}
+	return seated
+}
+
+func (s *State) seat(members []*member, now time.Time) {
+	s.latest++
+	g := &generation{number: s.latest, rankZero: members[0].Address, members: members, formedAt: now}
+	g.afterPlatform = s.pause != nil && s.pause.cause.Reason != report.Raised
+	for i, m := range members {
+		m.seat = wire.Seat{Generation: g.number, Index: i, Workers: len(members), FirstRank: g.ranks, RankZero: g.rankZero, RestartsSpent: s.restartsSpent}
+		g.ranks += m.Launcher.Processes
+	}
+	for _, m := range members {
+		m.seat.Ranks = g.ranks
+	}
+	s.current, s.known = g, g.number
+}

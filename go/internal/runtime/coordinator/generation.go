@@ -1,0 +1,197 @@
+package coordinator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+const (
+	// stopTime is how long a generation's ranks get to end, before the next starts without those that have not. It is
+	// longer than torch gives a rank that handles SIGTERM.
+	stopTime = 45 * time.Second
+	// rightAfterRestart is how soon a failure points at the restart before it.
+	rightAfterRestart = time.Minute
+)
+
+// causeTime is how long the other ranks are left to show a better cause for a failure. For an effect, that is long
+// enough for a dead machine to fall silent.
+var causeTime = map[wire.Blame]time.Duration{wire.Effect: wire.Silence + 5*time.Second, wire.Unexplained: 2 * time.Second}
+
+// generation is one start of all ranks.
+type generation struct {
+	number   int
+	rankZero wire.Address
+	ranks    int
+	// members are by index, and stay when they have gone. In an inherited generation, those yet to be heard of are nil.
+	members  []*member
+	formedAt time.Time
+	started  bool
+	// afterPlatform is true if it follows a generation that a loss or a join ended.
+	afterPlatform bool
+
+	// culprit has the most telling of the failures, the first of which came at failedAt.
+	culprit    *member
+	failedAt   time.Time
+	stoppedFor report.Cause
+	stoppedAt  time.Time
+}
+
+func (g *generation) stopped() bool { return !g.stoppedAt.IsZero() }
+
+func (g *generation) seats(m *member) bool {
+	return g != nil && m.seat.Generation == g.number && m.seat.RankZero == g.rankZero
+}
+
+func (g *generation) any(matches func(*member) bool) bool {
+	return slices.ContainsFunc(g.members, func(m *member) bool { return m != nil && matches(m) })
+}
+
+func (g *generation) all(matches func(*member) bool) bool {
+	return !slices.ContainsFunc(g.members, func(m *member) bool { return m == nil || !matches(m) })
+}
+
+// in reports whether a member has taken its seat, and is in a phase there.
+func (m *member) in(phases ...wire.Phase) bool {
+	return m.Seat == m.seat && slices.Contains(phases, m.Phase)
+}
+
+func (m *member) succeeded() bool { return m.in(wire.Succeeded) }
+
+func (m *member) hasStarted() bool { return m.in(wire.Running, wire.Succeeded, wire.Ready) }
+
+func (m *member) hasNoRanks() bool { return m.in(wire.Succeeded, wire.Ready) }
+
+func (m *member) failed() bool { return m.in(wire.Ready) && m.Failure.Blame != wire.NoFailure }
+
+// wasStopped is true where an earlier coordinator stopped the ranks.
+func (m *member) wasStopped() bool { return m.in(wire.Ready) && !m.failed() }
+
+// leaving is false for a worker whose ranks have returned, unless it holds the result.
+func (m *member) leaving() bool {
+	done := m.succeeded() && m.seat.Index != 0
+	lostLauncher := m.Phase == wire.Starting
+	return (m.gone != "" || m.Notified || lostLauncher) && !done
+}
+
+// hasLeft waits for the ranks of a notified pod, which may be saving and need their peers for it.
+func (m *member) hasLeft() bool {
+	return m.leaving() && (m.gone != "" || !m.Phase.HasRanks())
+}
+
+func (m *member) cause() report.Cause {
+	if m.Notified {
+		return report.Cause{Reason: report.Notified, Pod: m.Pod}
+	}
+	return report.Cause{Reason: cmp.Or(m.gone, report.Vanished), Pod: m.Pod}
+}
+
+// loss returns the first member that matches as a pause, or nil.
+func (s *State) loss(matches func(*member) bool, now time.Time) *pause {
+	g := s.current
+	for _, m := range g.members {
+		switch {
+		case m == nil || !matches(m):
+		case m.gone == report.FellSilent:
+			return &pause{cause: m.cause(), since: m.heardAt}
+		default:
+			return &pause{cause: m.cause(), since: now}
+		}
+	}
+	if slices.Contains(g.members, nil) && s.gaveUpOnUnheard(now) {
+		return &pause{cause: report.Cause{Reason: report.Vanished}, since: g.formedAt}
+	}
+	return nil
+}
+
+// watch stops a running generation if it has to, or ends the run if it has finished.
+func (s *State) watch(now time.Time) {
+	g := s.current
+	s.noteStart(now)
+	g.noteFailures(now)
+	switch loss := s.loss((*member).hasLeft, now); {
+	case loss != nil:
+		s.stop(*loss, now)
+	case g.all((*member).succeeded):
+		s.ending = report.Ending{Generation: g.number, Pod: g.members[0].Pod, At: now}
+	case g.any((*member).wasStopped):
+		s.stop(pause{cause: report.Cause{Reason: report.Vanished}, since: now}, now)
+	case g.culprit != nil:
+		if g.all((*member).hasNoRanks) || now.Sub(g.failedAt) >= causeTime[g.culprit.Failure.Blame] {
+			s.stop(pause{cause: report.Cause{Reason: report.Raised}, since: g.failedAt}, now)
+		}
+	default:
+		if joiner := s.dueJoiner(now); joiner != nil {
+			s.stop(pause{cause: report.Cause{Reason: report.Joined, Pod: joiner.Pod}, since: now}, now)
+		}
+	}
+}
+
+func (s *State) noteStart(now time.Time) {
+	g := s.current
+	if g.started || !g.all((*member).hasStarted) {
+		return
+	}
+	started := report.Generation{Number: g.number, Workers: len(g.members), Ranks: g.ranks, StartedAt: now}
+	if s.pause != nil {
+		started.Cause, started.Pause = s.pause.cause, now.Sub(s.pause.since)
+	}
+	g.started, s.pause, s.history = true, nil, keepLast(s.history, started)
+}
+
+func (g *generation) noteFailures(now time.Time) {
+	for _, m := range g.members {
+		switch {
+		case m == nil || !m.failed():
+		case g.culprit == nil:
+			g.culprit, g.failedAt = m, now
+		case m.Failure.Blame > g.culprit.Failure.Blame:
+			g.culprit = m
+		}
+	}
+}
+
+// stop adds to a pause that has not ended.
+func (s *State) stop(p pause, now time.Time) {
+	s.current.stoppedFor, s.current.stoppedAt = p.cause, now
+	if s.pause == nil {
+		s.pause = &p
+	}
+}
+
+// conclude waits until each member has gone, or has answered that its ranks have ended. That roll call also tells a
+// task's own error from the effect of a loss, with no timer to wait for.
+func (s *State) conclude(now time.Time) {
+	g := s.current
+	g.noteFailures(now)
+	mayStillTrain := func(m *member) bool { return m.gone == "" && (m.OutOf < g.number || m.Phase.HasRanks()) }
+	awaitsUnheard := slices.Contains(g.members, nil) && !s.gaveUpOnUnheard(now)
+	if awaitsUnheard || g.any(mayStillTrain) && now.Sub(g.stoppedAt) < stopTime {
+		return
+	}
+	if g.stoppedFor.Reason == report.Raised {
+		s.settleFailure(now)
+	}
+	s.current = nil
+}
+
+func (s *State) settleFailure(now time.Time) {
+	g := s.current
+	if loss := s.loss((*member).leaving, now); loss != nil {
+		s.pause.cause = loss.cause
+		return
+	}
+	failure, allowed := g.culprit.Failure, g.culprit.Launcher.MaxRestarts
+	if s.restartsSpent < allowed {
+		s.restartsSpent++
+		s.pause.cause = report.Cause{Reason: report.Raised, Pod: g.culprit.Pod, Error: failure.Summary}
+		return
+	}
+	s.ending = report.Ending{
+		Failed: true, Generation: g.number, Pod: g.culprit.Pod, At: g.failedAt, Traceback: failure.Traceback, ExitCode: failure.ExitCode,
+		NotRestartable: allowed == 0 && g.afterPlatform && g.failedAt.Sub(g.formedAt) < rightAfterRestart,
+	}
+}

@@ -1,0 +1,41 @@
+package coordinator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// Report returns the state of the run, as the plugin reads it.
+func (s *State) Report() report.Report {
+	r := report.Report{Generations: s.history, Silent: slices.Clone(s.silent)}
+	if g := s.current; g != nil && g.started && !g.stopped() {
+		r.Training, r.Workers = true, len(g.members)
+	}
+	var firstReadyAt time.Time
+	for _, m := range s.members {
+		if m.Phase == wire.Detached {
+			r.Detached = cmp.Or(r.Detached, m.Why)
+			continue
+		}
+		r.Cold = cmp.Or(r.Cold, m.Why)
+		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) {
+			r.Standby, firstReadyAt = r.Standby+1, cmp.Or(firstReadyAt, m.readyAt)
+		}
+	}
+	if s.latest > 0 || r.Standby > 0 {
+		r.Detached = "" // that was a step which came before the training
+	}
+	switch {
+	case wire.Ended(s.ending):
+		r.Ending = new(s.ending)
+	case s.pause != nil:
+		r.WaitingSince = s.pause.since
+	case !r.Training:
+		r.WaitingSince = firstReadyAt
+	}
+	return r
+}

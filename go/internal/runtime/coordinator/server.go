@@ -1,0 +1,178 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+const (
+	tick = 200 * time.Millisecond
+	// maxStall is how long the coordinator itself may have been frozen. After more, workers have given up on it, and
+	// their silence is no loss.
+	maxStall = wire.Silence / 2
+)
+
+// Options configure a coordinator.
+type Options struct {
+	Token string
+	// Workers is the job's number of worker pods, spares included.
+	Workers int
+	// Reports gets a line whenever the state of the run changes.
+	Reports io.Writer
+}
+
+type server struct {
+	Options
+	// changed has a value while a decision is due.
+	changed chan struct{}
+
+	mutex     sync.Mutex
+	state     *State
+	lines     map[Peer]*line
+	lastPeer  Peer
+	decidedAt time.Time
+}
+
+// line is the way to one peer. Orders replace each other, so a slow peer holds nothing up.
+type line struct {
+	peer   Peer
+	status wire.Status
+	order  wire.Order
+	// due has a value while the order is to be sent.
+	due    chan struct{}
+	hangUp context.CancelCauseFunc
+}
+
+var errGivenUp = status.Error(codes.Unavailable, "the coordinator has given up on this connection")
+
+// Serve coordinates the workers that connect, until the context ends.
+func Serve(ctx context.Context, listener net.Listener, options Options) error {
+	now := time.Now()
+	s := &server{Options: options, changed: make(chan struct{}, 1), state: NewState(options.Workers, now), lines: map[Peer]*line{}, decidedAt: now}
+	transport, failed := wire.NewServer(options.Token, s.serve), make(chan error, 1)
+	go func() { failed <- transport.Serve(listener) }()
+	// No decision follows this, so the workers that it cuts off are not told to stop.
+	defer transport.Stop()
+	for ticks, last := time.Tick(tick), ""; ; {
+		if report := s.decide(); report != last {
+			last = report
+			_, _ = io.WriteString(s.Reports, report) // training matters more than its log
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-failed:
+			return err
+		case <-s.changed:
+		case <-ticks:
+		}
+	}
+}
+
+func (s *server) decide() (report string) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	now := time.Now()
+	if now.Sub(s.decidedAt) > maxStall {
+		s.startOver(now)
+	}
+	s.decidedAt = now
+	for _, dispatch := range s.state.Decide(now) {
+		switch l := s.lines[dispatch.Peer]; {
+		case l == nil:
+		case dispatch.HangUp:
+			s.close(l)
+		default:
+			l.order = dispatch.Order
+			signal(l.due)
+		}
+	}
+	return s.state.Report().Line()
+}
+
+// startOver makes the coordinator its own successor.
+func (s *server) startOver(now time.Time) {
+	for _, l := range s.lines {
+		s.close(l)
+	}
+	s.state = NewState(s.Workers, now)
+}
+
+func (s *server) close(l *line) {
+	delete(s.lines, l.peer)
+	s.state.Drop(l.peer)
+	l.hangUp(errGivenUp)
+}
+
+func (s *server) serve(stream wire.ServerStream) error {
+	ctx, hangUp := context.WithCancelCause(context.WithoutCancel(stream.Context()))
+	l := &line{due: make(chan struct{}, 1), hangUp: hangUp}
+	s.locked(func() { s.lastPeer++; l.peer, s.lines[s.lastPeer] = s.lastPeer, l })
+	defer signal(s.changed)
+	defer s.locked(func() { s.close(l) })
+	go func() { hangUp(s.listen(stream, l)) }()
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-l.due:
+			var order wire.Order
+			s.locked(func() { order = l.order })
+			if err := stream.Send(&order); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// listen returns why the peer is no longer listened to.
+func (s *server) listen(stream wire.ServerStream, l *line) error {
+	for {
+		heard, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return errGivenUp
+		} else if err != nil {
+			return err
+		}
+		if err := heard.Check(); err != nil {
+			return status.Errorf(codes.InvalidArgument, "the status is refused: %v", err)
+		}
+		s.locked(func() { s.hear(l, *heard) })
+	}
+}
+
+// hear answers a heartbeat with the standing order, and anything new with a decision.
+func (s *server) hear(l *line, heard wire.Status) {
+	if s.lines[l.peer] == nil {
+		return
+	}
+	s.state.Hear(l.peer, heard, time.Now())
+	if heard == l.status {
+		signal(l.due)
+		return
+	}
+	l.status = heard
+	signal(s.changed)
+}
+
+func (s *server) locked(do func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	do()
+}
+
+func signal(flag chan<- struct{}) {
+	select {
+	case flag <- struct{}{}:
+	default:
+	}
+}

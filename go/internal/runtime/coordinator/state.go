@@ -1,0 +1,172 @@
+// Package coordinator decides which workers train together, and when they start over.
+//
+// State is the protocol: statuses and the time go in, and orders come out. It does no I/O and reads no clock. Serve is
+// the thin server around it.
+package coordinator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// Peer identifies one connection of a worker.
+type Peer uint64
+
+// State is all that the coordinator knows. Hear and Drop take constant time, so that Decide can follow many of them.
+type State struct {
+	// expected is the job's number of worker pods, spares included.
+	expected int
+	bornAt   time.Time
+	// members are in the order of their arrival, and byName has the latest of each pod's name.
+	members []*member
+	byPeer  map[Peer]*member
+	byName  map[string]*member
+
+	// current is nil between generations. known is the last that this coordinator has had as its current one, and
+	// latest the last that any worker has heard of.
+	current       *generation
+	known, latest int
+	restartsSpent int
+	// pause is nil while ranks run, and before they first have.
+	pause  *pause
+	ending report.Ending
+
+	flaps   map[string]flap
+	silent  []report.Silence
+	history []report.Generation
+}
+
+type member struct {
+	wire.Status
+	peer    Peer
+	heardAt time.Time
+	// readyAt is when it first was.
+	readyAt time.Time
+	// gone is why it is no longer connected, or "".
+	gone report.Reason
+	// seat is its place in the current generation, if any.
+	seat    wire.Seat
+	ordered wire.Order
+}
+
+type pause struct {
+	cause report.Cause
+	since time.Time
+}
+
+// Dispatch is an order for one peer, or the word to hang up on it.
+type Dispatch struct {
+	Peer   Peer
+	Order  wire.Order
+	HangUp bool
+}
+
+// NewState returns the state of a coordinator that has just started, for a job with so many worker pods.
+func NewState(workers int, now time.Time) *State {
+	return &State{expected: workers, bornAt: now, byPeer: map[Peer]*member{}, byName: map[string]*member{}, flaps: map[string]flap{}}
+}
+
+// Hear takes in a worker's status.
+func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
+	m := s.byPeer[peer]
+	if m == nil {
+		m = s.admit(peer, status.Pod)
+	}
+	m.Status, m.heardAt = status, now
+	if m.readyAt.IsZero() && m.Phase != wire.Starting {
+		m.readyAt = now
+	}
+	if !wire.Ended(s.ending) {
+		s.ending = status.Ending
+	}
+	s.learnFrom(m, now)
+}
+
+func (s *State) admit(peer Peer, pod report.Pod) *member {
+	if earlier := s.byName[pod.Name]; earlier != nil && earlier.Pod == pod {
+		s.Drop(earlier.peer) // its container was restarted, or it has given up on that connection
+	}
+	m := &member{peer: peer}
+	s.members, s.byPeer[peer], s.byName[pod.Name] = append(s.members, m), m, m
+	s.silent = slices.DeleteFunc(s.silent, func(silence report.Silence) bool { return silence.Pod.Name == pod.Name })
+	return m
+}
+
+// Drop takes in that a peer's connection has ended.
+func (s *State) Drop(peer Peer) {
+	if m := s.byPeer[peer]; m != nil && m.gone == "" {
+		m.gone = report.Vanished
+	}
+}
+
+// Decide returns the orders that have changed.
+func (s *State) Decide(now time.Time) []Dispatch {
+	dispatches := s.removeDeparted(now)
+	if !wire.Ended(s.ending) {
+		s.advance(now)
+	}
+	for _, m := range s.members {
+		if order := s.orderFor(m); order != m.ordered {
+			m.ordered, dispatches = order, append(dispatches, Dispatch{Peer: m.peer, Order: order})
+		}
+	}
+	return dispatches
+}
+
+func (s *State) removeDeparted(now time.Time) (hangUps []Dispatch) {
+	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
+		if m.gone == "" && now.Sub(m.heardAt) >= wire.Silence {
+			m.gone = report.FellSilent
+			s.silent = keepLast(s.silent, report.Silence{Pod: m.Pod, Since: m.heardAt})
+		}
+		if m.gone == "" {
+			return false
+		}
+		delete(s.byPeer, m.peer)
+		if s.byName[m.Pod.Name] == m {
+			delete(s.byName, m.Pod.Name)
+		}
+		s.noteFlap(m, now)
+		hangUps = append(hangUps, Dispatch{Peer: m.peer, HangUp: true})
+		return true
+	})
+	return hangUps
+}
+
+// advance may take a generation from running to replaced in one go.
+func (s *State) advance(now time.Time) {
+	if s.current != nil && !s.current.stopped() {
+		s.watch(now)
+	}
+	if s.current != nil && s.current.stopped() {
+		s.conclude(now)
+	}
+	if s.current == nil && !wire.Ended(s.ending) {
+		s.form(now)
+	}
+}
+
+func (s *State) orderFor(m *member) wire.Order {
+	switch g := s.current; {
+	case wire.Ended(s.ending):
+		return wire.Order{Ending: s.ending}
+	case !g.seats(m):
+		return wire.Order{OutOf: s.latest}
+	case g.stopped():
+		return wire.Order{OutOf: s.latest, Gently: g.stoppedFor.Reason == report.Joined}
+	default:
+		return wire.Order{Seat: m.seat}
+	}
+}
+
+func (s *State) everyoneIsHere() bool { return len(s.byName) >= s.expected }
+
+// maxReported bounds each list in a report.
+const maxReported = 6
+
+func keepLast[T any](list []T, item T) []T {
+	return append(slices.Clone(list[max(0, len(list)+1-maxReported):]), item)
+}

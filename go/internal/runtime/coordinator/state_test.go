@@ -1,0 +1,295 @@
+package coordinator_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// run is a coordinator on a virtual clock, with workers that obey at once.
+type run struct {
+	t        require.TestingT
+	state    *coordinator.State
+	launcher wire.Launcher
+	pods     int
+	now      time.Time
+	workers  map[string]*worker
+	peers    coordinator.Peer
+}
+
+type worker struct {
+	wire.Status
+	peer  coordinator.Peer
+	order wire.Order
+	// A frozen worker neither speaks nor obeys. One that is away has yet to find a new coordinator.
+	frozen, away bool
+}
+
+func newRun(t require.TestingT, minWorkers, maxWorkers, spares, maxRestarts int) *run {
+	r := &run{
+		t: t, launcher: wire.Launcher{MinWorkers: minWorkers, MaxWorkers: maxWorkers, Processes: 2, MaxRestarts: maxRestarts},
+		pods: maxWorkers + spares, now: time.Unix(1000, 0), workers: map[string]*worker{},
+	}
+	r.state = coordinator.NewState(r.pods, r.now)
+	return r
+}
+
+// training starts all pods, as a, b, c and so on, and lets them train for an hour.
+func (r *run) training() *run {
+	r.join(strings.Split("abcdefgh"[:r.pods], "")...)
+	r.now = r.now.Add(time.Hour)
+	return r.settle()
+}
+
+func (r *run) join(names ...string) *run {
+	for _, name := range names {
+		r.peers++
+		pod := report.Pod{Name: name, UID: fmt.Sprint(r.peers)}
+		r.workers[name] = &worker{peer: r.peers, Status: wire.Status{Pod: pod, Phase: wire.Ready, Launcher: r.launcher, Address: wire.Address{Host: name}}}
+	}
+	return r.settle()
+}
+
+func (r *run) kill(name string) *run {
+	r.state.Drop(r.workers[name].peer)
+	delete(r.workers, name)
+	return r.settle()
+}
+
+func (r *run) fail(name string, blame wire.Blame) *run {
+	r.workers[name].Phase, r.workers[name].Failure = wire.Ready, wire.Failure{Blame: blame, Summary: "boom", ExitCode: 1}
+	return r.settle()
+}
+
+func (r *run) succeed(names ...string) *run {
+	for _, name := range names {
+		r.workers[name].Phase = wire.Succeeded
+	}
+	return r.settle()
+}
+
+func (r *run) replaceCoordinator(away ...string) *run {
+	r.state = coordinator.NewState(r.pods, r.now)
+	for name, w := range r.workers {
+		w.away = slices.Contains(away, name)
+	}
+	return r.settle()
+}
+
+func (r *run) wait(seconds int) *run {
+	for range seconds {
+		r.now = r.now.Add(time.Second)
+		r.settle()
+	}
+	return r
+}
+
+func (r *run) names() []string { return slices.Sorted(maps.Keys(r.workers)) }
+
+func (r *run) settle() *run {
+	for round, changed := 0, true; changed; round++ {
+		require.Less(r.t, round, 20, "the orders never settle")
+		byPeer := map[coordinator.Peer]*worker{}
+		for _, name := range r.names() {
+			w := r.workers[name]
+			if byPeer[w.peer] = w; !w.frozen && !w.away {
+				w.obey()
+				r.state.Hear(w.peer, w.Status, r.now)
+			}
+		}
+		dispatches := r.state.Decide(r.now)
+		for _, dispatch := range dispatches {
+			if w := byPeer[dispatch.Peer]; w != nil && !dispatch.HangUp {
+				w.order = dispatch.Order
+			}
+		}
+		changed = len(dispatches) > 0
+	}
+	return r
+}
+
+func (w *worker) obey() {
+	if w.OutOf = max(w.OutOf, w.order.OutOf); w.Seat.Generation <= w.OutOf && w.Phase != wire.Starting {
+		w.Phase = wire.Ready
+	}
+	if w.order.Seat.Generation > max(w.Seat.Generation, w.OutOf) {
+		w.Phase, w.Seat, w.Failure = wire.Running, w.order.Seat, wire.Failure{}
+		w.Address.Port++
+	}
+}
+
+// is checks the generation and its members by index, as in "2: c b", or "none".
+func (r *run) is(want string) *run {
+	got, seats := "none", make([]string, 8)
+	for name, w := range r.workers {
+		if w.Phase != wire.Ready && w.Phase != wire.Starting && !w.frozen {
+			got, seats[w.Seat.Index] = fmt.Sprint(w.Seat.Generation, ":"), name
+		}
+	}
+	require.Equal(r.t, want, strings.TrimSpace(got+" "+strings.Join(seats, " ")))
+	return r
+}
+
+func (r *run) because(reason report.Reason, pod string, pause time.Duration) *run {
+	all := r.state.Report().Generations
+	last := all[len(all)-1]
+	require.Equal(r.t, fmt.Sprint(reason, pod, pause), fmt.Sprint(last.Cause.Reason, last.Cause.Pod.Name, last.Pause))
+	return r
+}
+
+func (r *run) ending() *report.Ending { return r.state.Report().Ending }
+
+func TestTheFirstGeneration(t *testing.T) {
+	newRun(t, 2, 3, 0, 0).join("c", "a").is("none").join("b").is("1: a b c")
+	newRun(t, 2, 3, 0, 0).join("a").wait(60).is("none").join("b").is("1: a b")
+	newRun(t, 2, 3, 0, 0).join("a", "b").wait(9).is("none").wait(1).is("1: a b")
+
+	r := newRun(t, 1, 3, 0, 0).join("a", "b")
+	r.workers["b"].Phase = wire.Starting
+	r.wait(29).is("none").wait(1).is("1: a")
+}
+
+func TestRanksAreNumberedAcrossPods(t *testing.T) {
+	seat := newRun(t, 3, 3, 0, 0).training().workers["c"].Seat
+	require.Equal(t, wire.Seat{Generation: 1, Index: 2, Workers: 3, FirstRank: 4, Ranks: 6, RankZero: wire.Address{Host: "a"}}, seat)
+}
+
+func TestALossIsMadeUpForAtOnceAndSurvivorsKeepTheirSeats(t *testing.T) {
+	newRun(t, 2, 2, 2, 0).training().is("1: a b").kill("a").is("2: c b").because(report.Vanished, "a", 0).join("a").wait(120).is("2: c b")
+	newRun(t, 2, 3, 0, 0).training().kill("a").is("2: c b")
+	newRun(t, 2, 2, 0, 0).training().kill("a").wait(7).is("none").join("a").is("2: a b").because(report.Vanished, "a", 7*time.Second)
+	newRun(t, 2, 2, 1, 0).training().kill("c").is("1: a b")
+}
+
+func TestASilentWorkerIsLeftBehind(t *testing.T) {
+	r := newRun(t, 2, 2, 1, 0).training()
+	r.workers["a"].frozen = true
+	r.wait(9).is("1:  b").wait(1).is("2: c b").because(report.FellSilent, "a", 10*time.Second)
+	require.Equal(t, "a", r.state.Report().Silent[0].Pod.Name)
+	r.workers["a"].frozen = false
+	r.settle().is("2: c b")
+	require.Empty(t, r.state.Report().Silent)
+}
+
+func TestANotifiedWorkerKeepsItsPeersWhileItsRanksRun(t *testing.T) {
+	r := newRun(t, 1, 2, 0, 0).training()
+	r.workers["a"].Notified = true
+	r.wait(20).is("1: a b")
+	r.workers["a"].Phase = wire.Starting
+	r.settle().is("2: b").because(report.Notified, "a", 0)
+}
+
+func TestJoinsAreGathered(t *testing.T) {
+	r := newRun(t, 1, 4, 0, 0).join("a").wait(10).is("1: a")
+	r.join("b").wait(5).join("c").wait(9).is("1: a").wait(1).is("2: a b c").because(report.Joined, "b", 0)
+	r.join("d").is("3: a b c d")
+}
+
+func TestARunThatIsEndingMakesNoRoom(t *testing.T) {
+	newRun(t, 2, 3, 0, 0).training().kill("c").succeed("b").join("c").wait(60).is("2: a b")
+}
+
+func TestAFlappingWorkerCannotKeepTrainingFromProgress(t *testing.T) {
+	r := newRun(t, 1, 2, 0, 0).training()
+	for range 3600 / 20 {
+		r.kill("b").wait(5).join("b").wait(15)
+	}
+	require.Less(t, r.workers["a"].Seat.Generation, 30, "of 360")
+	r.kill("a").is(fmt.Sprint(r.workers["b"].Seat.Generation, ": b"))
+}
+
+func TestOnlyTheTasksOwnErrorsSpendRestarts(t *testing.T) {
+	r := newRun(t, 2, 2, 3, 1).training()
+	r.fail("b", wire.Effect).wait(3).kill("a").is("2: c b")
+	r.workers["c"].frozen = true
+	r.fail("b", wire.OwnError).wait(10).is("3: d b").because(report.FellSilent, "c", 10*time.Second)
+	r.fail("d", wire.Effect).fail("b", wire.OwnError).is("4: d b").because(report.Raised, "b", 0)
+	require.Nil(t, r.ending())
+	r.fail("d", wire.OwnError)
+	require.Equal(t, &report.Ending{Failed: true, Generation: 4, Pod: r.workers["d"].Pod, At: r.now, ExitCode: 1}, r.ending())
+}
+
+func TestAnEffectWithoutACauseIsTheTasks(t *testing.T) {
+	r := newRun(t, 2, 2, 0, 0).training().fail("a", wire.Effect).wait(14)
+	require.Nil(t, r.ending())
+	require.Equal(t, "a", r.wait(1).ending().Pod.Name)
+}
+
+func TestAFailureRightAfterOurRestartIsMarked(t *testing.T) {
+	require.True(t, newRun(t, 1, 2, 0, 0).training().kill("a").wait(5).fail("b", wire.OwnError).ending().NotRestartable)
+	require.False(t, newRun(t, 1, 2, 0, 0).training().kill("a").wait(90).fail("b", wire.OwnError).ending().NotRestartable)
+	require.False(t, newRun(t, 1, 1, 0, 0).join("a").fail("a", wire.OwnError).ending().NotRestartable)
+}
+
+func TestTheRunFinishesOnlyWithRankZero(t *testing.T) {
+	r := newRun(t, 1, 3, 0, 0).training().succeed("b", "c").kill("c").is("1: a b")
+	require.Nil(t, r.kill("a").is("2: b").ending())
+	require.Equal(t, &report.Ending{Generation: 2, Pod: r.workers["b"].Pod, At: r.now}, r.succeed("b").ending())
+	require.Equal(t, *r.ending(), r.join("a").workers["a"].order.Ending)
+}
+
+func TestASuccessorLearnsTheRun(t *testing.T) {
+	t.Run("and restarts nobody", func(t *testing.T) {
+		r := newRun(t, 2, 2, 2, 1).training().fail("a", wire.OwnError).replaceCoordinator("a", "b").wait(30).is("2: a b")
+		r.workers["a"].away = false
+		r.wait(30).is("2: a b")
+		r.workers["b"].away = false
+		r.wait(100).is("2: a b").kill("a").is("3: c b")
+		require.True(t, r.wait(100).fail("b", wire.OwnError).ending().Failed, "it knows that the restart is spent")
+	})
+	t.Run("and of a loss in its absence", func(t *testing.T) {
+		r := newRun(t, 2, 2, 1, 0).training()
+		delete(r.workers, "a")
+		r.workers["b"].Phase, r.workers["b"].Failure = wire.Ready, wire.Failure{Blame: wire.Effect}
+		r.replaceCoordinator().wait(9).is("none").wait(1).is("2: c b").because(report.Vanished, "", 10*time.Second)
+	})
+}
+
+func TestAnyHistoryHasOneGenerationAndEndsInTraining(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		low := rapid.IntRange(1, 3).Draw(t, "min")
+		r := newRun(t, low, low+rapid.IntRange(0, 2).Draw(t, "range"), rapid.IntRange(0, 2).Draw(t, "spares"), 0).training()
+		all := r.names()
+		for range rapid.IntRange(1, 25).Draw(t, "faults") {
+			name := rapid.SampledFrom(all).Draw(t, "pod")
+			switch w, fault := r.workers[name], rapid.IntRange(0, 3).Draw(t, "fault"); {
+			case w == nil:
+				r.join(name)
+			case fault == 0:
+				r.kill(name)
+			case fault == 1:
+				w.frozen = !w.frozen
+			case fault == 2:
+				r.replaceCoordinator()
+			}
+			r.wait(rapid.IntRange(0, 12).Draw(t, "seconds"))
+			live := map[int]bool{}
+			for _, w := range r.workers {
+				if w.Phase == wire.Running && !w.frozen {
+					live[w.Seat.Generation] = true
+				}
+			}
+			require.LessOrEqual(t, len(live), 1)
+		}
+		for _, name := range all {
+			if w := r.workers[name]; w == nil {
+				r.join(name)
+			} else {
+				w.frozen = false
+			}
+		}
+		last := r.wait(700).state.Report()
+		require.Nil(t, last.Ending, "no fault was the task's")
+		require.Equal(t, []int{r.launcher.MaxWorkers, r.pods - r.launcher.MaxWorkers}, []int{last.Workers, last.Standby})
+	})
+}

@@ -1,0 +1,53 @@
+package coordinator
+
+import (
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// reconnectTime is how long a worker may take to find a new coordinator. Cluster DNS caches the old address for 30 s.
+const reconnectTime = time.Minute
+
+// learnFrom takes over a generation that an earlier coordinator formed, as its members are heard from.
+func (s *State) learnFrom(m *member, now time.Time) {
+	seat := m.Seat
+	s.restartsSpent = max(s.restartsSpent, seat.RestartsSpent)
+	if inherited := seat.Generation > s.known; inherited && seat.Generation >= s.latest {
+		s.current = &generation{
+			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now, started: true,
+		}
+		s.known = seat.Generation
+	}
+	s.latest = max(s.latest, seat.Generation, m.OutOf)
+	if g := s.current; g.hasVacant(seat) {
+		g.members[seat.Index], m.seat = m, seat
+	}
+}
+
+func (g *generation) hasVacant(seat wire.Seat) bool {
+	same := g != nil && seat.Generation == g.number && seat.RankZero == g.rankZero && seat.Workers == len(g.members)
+	return same && g.members[seat.Index] == nil
+}
+
+// gaveUpOnUnheard reports whether the members of an inherited generation that have not been heard from count as lost.
+// There is no hurry while the others train.
+func (s *State) gaveUpOnUnheard(now time.Time) bool {
+	g, patience := s.current, reconnectTime
+	if g.culprit != nil || g.stopped() {
+		patience = wire.Silence
+	}
+	return s.everyoneIsHere() || now.Sub(g.formedAt) >= patience
+}
+
+// othersMayBeTraining keeps a new coordinator from starting a generation beside one that it has yet to hear of.
+func (s *State) othersMayBeTraining(now time.Time) bool {
+	switch age := now.Sub(s.bornAt); {
+	case s.everyoneIsHere():
+		return false
+	case s.latest > s.known:
+		return age < reconnectTime
+	default:
+		return s.known == 0 && age < wire.Silence
+	}
+}

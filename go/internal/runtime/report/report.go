@@ -1,0 +1,114 @@
+// Package report is what the runtime tells the plugin: the coordinator's reports in its log, and each supervisor's
+// account in its termination message. Both are stored data: add fields, and never change the meaning of one.
+package report
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Version changes only if a reader of an older one would be misled.
+const Version = 1
+
+// Report is the whole state of a run, in a bounded size. So the last line of the log is all that a reader needs.
+type Report struct {
+	Version int `json:"flyteElasticReport"`
+	// Training is true while the ranks of a generation run, on Workers pods. Standby counts the ready pods outside it.
+	Training bool `json:"training"`
+	Workers  int  `json:"workers"`
+	Standby  int  `json:"standby"`
+	// WaitingSince is when workers began to wait for a generation. It is zero while they train, or none is ready.
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	// Generations are the latest that started, in order.
+	Generations []Generation `json:"generations,omitempty"`
+	// Silent are some of the pods that stopped answering, and have not come back.
+	Silent []Silence `json:"silent,omitempty"`
+	// Detached says why the task trains without the runtime, and Cold why its ranks cannot be started warm.
+	Detached string  `json:"detached,omitempty"`
+	Cold     string  `json:"cold,omitempty"`
+	Ending   *Ending `json:"ending,omitempty"`
+}
+
+// Pod identifies a worker's pod. Its name alone does not, since its replacement has the same.
+type Pod struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
+// Silence is a pod that stopped answering.
+type Silence struct {
+	Pod   Pod       `json:"pod"`
+	Since time.Time `json:"since"`
+}
+
+// Generation is one start of all ranks.
+type Generation struct {
+	Number    int       `json:"number"`
+	Workers   int       `json:"workers"`
+	Ranks     int       `json:"ranks"`
+	StartedAt time.Time `json:"startedAt"`
+	// Cause is why the one before was stopped, and Pause the time for which no ranks ran. The first has neither.
+	Cause Cause         `json:"cause,omitzero"`
+	Pause time.Duration `json:"pause,omitempty"`
+}
+
+// Cause is why a generation was stopped. Its pod is empty if that went while the coordinator was away.
+type Cause struct {
+	Reason Reason `json:"reason"`
+	Pod    Pod    `json:"pod,omitzero"`
+	// Error names the error of a pod that Raised.
+	Error string `json:"error,omitempty"`
+}
+
+// Reason is what a pod did to end a generation.
+type Reason string
+
+// The reasons. Only Raised spends one of max_restarts.
+const (
+	// Notified is a pod that got SIGTERM.
+	Notified   Reason = "notified"
+	Vanished   Reason = "vanished"
+	FellSilent Reason = "silent"
+	Joined     Reason = "joined"
+	Raised     Reason = "raised"
+)
+
+// IsLoss reports whether a worker was taken away.
+func (c Cause) IsLoss() bool {
+	return c.Reason == Notified || c.Reason == Vanished || c.Reason == FellSilent
+}
+
+// Ending is how a run ended.
+type Ending struct {
+	// Failed is false if all ranks of the last generation returned.
+	Failed     bool `json:"failed,omitempty"`
+	Generation int  `json:"generation"`
+	// Pod held rank 0, or the rank that failed first.
+	Pod Pod       `json:"pod"`
+	At  time.Time `json:"at"`
+	// Traceback is empty unless the rank raised an error of its own. ExitCode is negative for a signal.
+	Traceback string `json:"traceback,omitempty"`
+	ExitCode  int    `json:"exitCode,omitempty"`
+	// NotRestartable marks a task that allows no restart, and failed right after one that the platform caused.
+	NotRestartable bool `json:"notRestartable,omitempty"`
+}
+
+// Line returns the report as a line of the log.
+func (r Report) Line() string {
+	r.Version = Version
+	text, _ := json.Marshal(r) // its times are from a clock, or have been through JSON
+	return string(text) + "\n"
+}
+
+// Latest returns the last report in a log. It skips a line that was cut short, or is of an unknown version.
+func Latest(log string) (Report, bool) {
+	for _, line := range slices.Backward(strings.Split(log, "\n")) {
+		var r Report
+		if json.Unmarshal([]byte(line), &r) == nil && r.Version == Version {
+			return r, true
+		}
+	}
+	return Report{}, false
+}

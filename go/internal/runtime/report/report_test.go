@@ -1,0 +1,43 @@
+package report_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+)
+
+var (
+	at     = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+	pod    = report.Pod{Name: "job-worker-1", UID: "1"}
+	ending = &report.Ending{Failed: true, Generation: 2, Pod: pod, At: at, Traceback: "Traceback:\nValueError: no labels", ExitCode: 1, NotRestartable: true}
+)
+
+func TestAStoredReportOpens(t *testing.T) {
+	want := report.Report{
+		Version: 1, Training: true, Workers: 2, Standby: 1, WaitingSince: at, Detached: "why", Cold: "why not", Ending: ending,
+		Silent: []report.Silence{{Pod: pod, Since: at}},
+		Generations: []report.Generation{{
+			Number: 2, Workers: 2, Ranks: 16, StartedAt: at, Pause: time.Second, Cause: report.Cause{Reason: report.Raised, Pod: pod, Error: "ValueError"},
+		}},
+	}
+	stored := string(fixtures.Read(t, "testdata", "stored", "report-v1.jsonl"))
+	for _, log := range []string{stored, want.Line(), "a warning\n" + stored + `{"flyteElasticReport":2}` + "\n" + stored[:40]} {
+		got, found := report.Latest(log)
+		require.True(t, found)
+		require.Equal(t, want, got)
+	}
+	_, found := report.Latest("{}\n")
+	require.False(t, found)
+}
+
+func TestAStoredAccountOpens(t *testing.T) {
+	want, stored := &report.Account{Version: 1, Exit: report.Returned, Ending: ending}, string(fixtures.Read(t, "testdata", "stored", "account-v1.txt"))
+	require.Equal(t, want, report.ReadAccount(stored))
+	require.Equal(t, want, report.ReadAccount(want.Message()))
+	require.Equal(t, pod, report.ReadAccount(stored[:len(stored)-20]).Ending.Pod, "the kubelet may cut it")
+	require.Nil(t, report.ReadAccount(`{"the task's": "own"}`))
+}

@@ -1,0 +1,171 @@
+// Package wire is version 1 of the protocol between supervisors and the coordinator.
+//
+// A supervisor sends its whole status, and the coordinator the whole of what it wants. Neither sends changes, so a
+// message may be repeated or skipped, and a new coordinator learns the run from the first statuses that it hears.
+package wire
+
+import (
+	"errors"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+)
+
+const (
+	// Heartbeat is how often a supervisor repeats its status, to which the coordinator repeats its order.
+	Heartbeat = time.Second
+	// Silence is how long either side waits to hear from the other.
+	Silence = 10 * time.Second
+	// MaxTraceback keeps an ending within a termination message.
+	MaxTraceback = 3000
+	// MaxText bounds every other text.
+	MaxText = 300
+
+	maxMessage = 64 << 10
+	maxWorkers = 16384
+	// maxProcesses bounds the ranks of one pod.
+	maxProcesses = 4096
+)
+
+// Phase is where a worker stands.
+type Phase string
+
+// The phases.
+const (
+	// Starting has no launcher yet, or one that is still warming up.
+	Starting Phase = "starting"
+	// Ready has no ranks, and can start them at once.
+	Ready Phase = "ready"
+	// Launching is starting its ranks.
+	Launching Phase = "launching"
+	Running   Phase = "running"
+	// Succeeded holds the results of ranks that all returned.
+	Succeeded Phase = "succeeded"
+	// Detached trains without the runtime.
+	Detached Phase = "detached"
+)
+
+// HasRanks reports whether any of the task's processes may be running.
+func (p Phase) HasRanks() bool { return p == Launching || p == Running }
+
+// Status is all that a supervisor has to say.
+type Status struct {
+	Pod   report.Pod `json:"pod"`
+	Phase Phase      `json:"phase"`
+	// Notified is true once the pod has got SIGTERM.
+	Notified bool     `json:"notified,omitempty"`
+	Launcher Launcher `json:"launcher,omitzero"`
+	// Address is where this worker's first rank would serve the others, if it were rank 0.
+	Address Address `json:"address,omitzero"`
+	// Seat is the last that it took, and Failure how its ranks failed there.
+	Seat    Seat    `json:"seat,omitzero"`
+	Failure Failure `json:"failure,omitzero"`
+	// OutOf is the latest generation in which it knows that it has no further part.
+	OutOf int `json:"outOf,omitempty"`
+	// Why says why it is Detached, or else why it starts its ranks cold.
+	Why    string        `json:"why,omitempty"`
+	Ending report.Ending `json:"ending,omitzero"`
+}
+
+// Launcher is what the task told torch.
+type Launcher struct {
+	MinWorkers  int `json:"minWorkers"`
+	MaxWorkers  int `json:"maxWorkers"`
+	Processes   int `json:"processes"`
+	MaxRestarts int `json:"maxRestarts"`
+}
+
+// Address is a host and a port.
+type Address struct {
+	Host string `json:"host"`
+	Port int    `json:"port"`
+}
+
+// Seat is a worker's place in a generation. Generations count from 1.
+type Seat struct {
+	Generation int `json:"generation"`
+	// Index is torch's group rank, among Workers. FirstRank is the first of its processes' ranks, among Ranks.
+	Index     int `json:"index"`
+	Workers   int `json:"workers"`
+	FirstRank int `json:"firstRank"`
+	Ranks     int `json:"ranks"`
+	// RankZero is torch's master address.
+	RankZero Address `json:"rankZero"`
+	// RestartsSpent counts the earlier generations that the task's own errors ended.
+	RestartsSpent int `json:"restartsSpent"`
+}
+
+// Failure is the most telling end among a worker's ranks.
+type Failure struct {
+	Blame Blame `json:"blame"`
+	// Summary names the error in one line. ExitCode is negative for a signal.
+	Summary   string `json:"summary"`
+	Traceback string `json:"traceback,omitempty"`
+	ExitCode  int    `json:"exitCode"`
+}
+
+// Blame is how sure it is that a failure began in the rank that had it.
+type Blame int
+
+// The degrees of blame.
+const (
+	NoFailure Blame = iota
+	// Effect is a lost peer or a timeout.
+	Effect
+	// Unexplained is an exit code alone.
+	Unexplained
+	OwnError
+)
+
+// Order is what the coordinator wants of a worker: to end, or else to train in a seat, or else to be ready.
+type Order struct {
+	Ending report.Ending `json:"ending,omitzero"`
+	Seat   Seat          `json:"seat,omitzero"`
+	// OutOf is the latest generation, for a worker without a seat.
+	OutOf int `json:"outOf,omitempty"`
+	// Gently gives ranks SIGTERM and time, since all their peers are still there.
+	Gently bool `json:"gently,omitempty"`
+}
+
+// Ended reports whether an ending is set.
+func Ended(ending report.Ending) bool { return !ending.At.IsZero() }
+
+// Check refuses a status that no supervisor sends.
+func (s Status) Check() error {
+	texts := []string{s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Ending.Pod.Name, s.Ending.Pod.UID}
+	for _, text := range texts {
+		if len(text) > MaxText {
+			return errors.New("a text is too long")
+		}
+	}
+	switch {
+	case s.Pod.Name == "" || s.Pod.UID == "":
+		return errors.New("it names no pod")
+	case max(len(s.Failure.Traceback), len(s.Ending.Traceback)) > MaxTraceback:
+		return errors.New("a traceback is too long")
+	case s.Seat != Seat{} && !s.Seat.possible():
+		return errors.New("its seat is impossible")
+	}
+	switch s.Phase {
+	case Starting, Detached:
+		return nil
+	case Ready, Launching, Running, Succeeded:
+		return s.Launcher.Check()
+	default:
+		return errors.New("its phase is unknown")
+	}
+}
+
+// Check refuses sizes that no job has.
+func (l Launcher) Check() error {
+	if !within(l.MinWorkers, 1, l.MaxWorkers) || l.MaxWorkers > maxWorkers || !within(l.Processes, 1, maxProcesses) {
+		return errors.New("its launcher's sizes are impossible")
+	}
+	return nil
+}
+
+func (s Seat) possible() bool {
+	return s.Generation > 0 && s.Workers <= maxWorkers && within(s.Index, 0, s.Workers-1)
+}
+
+func within(value, low, high int) bool { return low <= value && value <= high }
