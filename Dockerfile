@@ -10,7 +10,7 @@ RUN GOARCH=$TARGETARCH make build VERSION="$VERSION"
 
 # The base has the CA certificates and /tmp.
 FROM alpine:3.22
-COPY --from=build /src/bin/flytepropeller /src/bin/flytepropeller-manager /src/bin/kubectl-flyte /src/bin/flyte-elastic /bin/
+COPY --from=build /src/bin/flytepropeller /src/bin/flytepropeller-manager /src/bin/kubectl-flyte /src/bin/flyte-elastic /src/bin/flyte-elastic-runtime /bin/
 USER 65534:65534
 ENV HOME=/tmp
 CMD ["flytepropeller"]

@@ -10,7 +10,7 @@ import (
 )
 
 // programs are those of Flyte's own propeller image, and ours.
-var programs = []string{"flytepropeller", "flytepropeller-manager", "kubectl-flyte", "flyte-elastic"}
+var programs = []string{"flytepropeller", "flytepropeller-manager", "kubectl-flyte", "flyte-elastic", "flyte-elastic-runtime"}
 
 // Propeller describes the stand-in for Flyte's propeller image. The folder holds what `go build -o FOLDER/ ./cmd/...`
 // makes for Linux. The image has no C library, so the programs must be built with CGO_ENABLED=0.

@@ -1,0 +1,137 @@
+// Package inpod is the command line of flyte-elastic-runtime, the program that runs inside a task's pods.
+package inpod
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/python"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/supervisor"
+	"github.com/flyte-elastic/flyte-elastic/internal/version"
+)
+
+const (
+	terminationLog = "/dev/termination-log"
+	rendezvousPort = 23456
+	terminated     = 128 + int(syscall.SIGTERM)
+)
+
+// Run runs the program with the arguments after its name, and returns its exit code.
+func Run(ctx context.Context, args []string) (code int) {
+	log.SetFlags(0)
+	log.SetPrefix("flyte-elastic: ")
+	root := &cobra.Command{
+		Use: setup.Program, Short: "Runs inside the pods of elastic tasks. The plugin writes its command lines.",
+		Version: version.String(), SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+	}
+	root.AddCommand(installCommand(), superviseCommand(&code), coordinateCommand(&code))
+	root.SetArgs(args)
+	if root.ExecuteContext(ctx) != nil {
+		return 2
+	}
+	return code
+}
+
+func installCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: setup.Install + " FOLDER", Short: "Copy this program and the shim into a folder", Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return install(args[0]) },
+	}
+}
+
+func install(folder string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	program, err := os.ReadFile(self) //nolint:gosec // this very program
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.WriteFile(filepath.Join(folder, setup.Program), program, 0o755), python.Install(folder)) //nolint:gosec // any user runs it
+}
+
+func superviseCommand(code *int) *cobra.Command {
+	var (
+		options supervisor.Options
+		cold    bool
+	)
+	command := &cobra.Command{
+		Use: setup.Supervise + " [flags] -- COMMAND...", Short: "Run a task's command, from the folder that install filled", Args: cobra.MinimumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			self, err := os.Executable()
+			if err != nil {
+				return err
+			}
+			options.Command, options.Folder, options.Warm = args, filepath.Dir(self), !cold
+			takeVariables(&options)
+			*code = supervisor.Run(command.Context(), options)
+			return nil
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&options.Coordinator, "coordinator", "", "the coordinator's HOST:PORT; without it, this pod is the whole job")
+	flags.IntVar(&options.MaxWorkers, "max-workers", 1, "the job's largest world, in pods")
+	flags.BoolVar(&cold, "cold", false, "start each rank in a new Python")
+	flags.IntVar(&options.RendezvousPort, "rendezvous-port", rendezvousPort, "the port of torch's own rendezvous")
+	flags.StringVar(&options.TerminationLog, "termination-log", terminationLog, "the container's termination message path")
+	return command
+}
+
+// takeVariables leaves the environment as the task would have it without the runtime.
+func takeVariables(options *supervisor.Options) {
+	options.Token, options.Host = take(setup.TokenVariable), cmp.Or(take(setup.PodIPVariable), "localhost")
+	options.Pod = report.Pod{Name: cmp.Or(take(setup.PodNameVariable), "pod"), UID: cmp.Or(take(setup.PodUIDVariable), "unknown")}
+	if options.Coordinator == "" {
+		return
+	}
+	for _, name := range setup.MasterVariables {
+		take(name)
+		if _, set := os.LookupEnv(setup.OwnPrefix + name); set {
+			_ = os.Setenv(name, take(setup.OwnPrefix+name)) // the name is a valid one
+		}
+	}
+}
+
+func take(name string) string {
+	defer os.Unsetenv(name) //nolint:errcheck // it cannot fail on Linux
+	return os.Getenv(name)
+}
+
+func coordinateCommand(code *int) *cobra.Command {
+	var (
+		options = coordinator.Options{Reports: os.Stdout}
+		address string
+	)
+	command := &cobra.Command{
+		Use: setup.Coordinate, Short: "Form the generations of one attempt", Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if options.Token = os.Getenv(setup.TokenVariable); options.Token == "" {
+				return errors.New(setup.TokenVariable + " is not set")
+			}
+			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
+			defer stop()
+			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+			if err != nil {
+				return err
+			}
+			*code = terminated // the operator would take 0 for the job's success
+			return coordinator.Serve(ctx, listener, options)
+		},
+	}
+	command.Flags().StringVar(&address, "listen", "", "the [HOST]:PORT to serve on")
+	command.Flags().IntVar(&options.Workers, "workers", 1, "the job's number of worker pods, spares included")
+	return command
+}

@@ -1,0 +1,95 @@
+"""The shim. Every Python in the task's container imports this module, so it only sets hooks."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+
+SHIM_FOLDER = os.path.dirname(os.path.dirname(__file__))
+RUNTIME_FOLDER = os.path.dirname(SHIM_FOLDER)
+
+
+def install() -> None:
+    sys.meta_path.insert(0, AfterImport())
+    if is_rank():
+        become_script_rank()
+    elif "--multiprocessing-fork" in getattr(sys, "argv", ()):
+        leave_environment()
+
+
+def is_rank() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ and "LOCAL_RANK" in os.environ
+
+
+def become_script_rank() -> None:
+    import atexit
+
+    leave_environment()
+    atexit.register(leave_traceback, os.getpid())
+
+
+def leave_environment() -> None:
+    """Give a rank, and whatever it starts, the task's own PYTHONPATH."""
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if entries == [SHIM_FOLDER]:
+        del os.environ["PYTHONPATH"]
+    elif SHIM_FOLDER in entries:
+        os.environ["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if entry != SHIM_FOLDER)
+
+
+def leave_traceback(rank_pid: int) -> None:
+    """Tell the supervisor what a script died of. Torch knows that only of one that uses its @record."""
+    import contextlib
+    import traceback
+
+    error = getattr(sys, "last_value", None)
+    if error is not None and os.getpid() == rank_pid:
+        path = os.path.join(RUNTIME_FOLDER, f"raised-{rank_pid}")
+        with contextlib.suppress(OSError), open(path, "w", encoding="utf-8", errors="replace") as file:
+            traceback.print_exception(type(error), error, error.__traceback__, file=file)
+
+
+def hook_launcher(module: ModuleType) -> None:
+    from . import launcher
+
+    launcher.install(module)
+
+
+def hook_checkpoints(module: ModuleType) -> None:
+    from . import checkpoint
+
+    checkpoint.install(module)
+
+
+class AfterImport:
+    """A finder that runs a hook once its module has been imported."""
+
+    def __init__(self) -> None:
+        self.hooks: dict[str, Callable[[ModuleType], None]] = {
+            "torch.distributed.launcher.api": hook_launcher,
+            "flytekit.core.checkpointer": hook_checkpoints,
+        }
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self.hooks:
+            return None
+        others = (finder for finder in sys.meta_path if not isinstance(finder, AfterImport))
+        found = (finder.find_spec(name, path, target) for finder in others if hasattr(finder, "find_spec"))
+        spec = next(filter(None, found), None)
+        if spec is None or spec.loader is None:
+            return spec
+        hook, execute = self.hooks[name], spec.loader.exec_module
+
+        def execute_and_hook(module: ModuleType) -> None:
+            execute(module)
+            if module.__name__ == name:  # an archive has one loader for all its modules
+                hook(module)
+
+        spec.loader.exec_module = execute_and_hook  # type: ignore[method-assign]
+        return spec

@@ -1,0 +1,44 @@
+"""Lines of JSON to and from the supervisor. It uses no thread, since the agent may fork."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import socket
+from typing import Any
+
+from . import RUNTIME_FOLDER
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(None)
+        self.unread = b""
+        try:
+            self.socket.connect(os.path.join(RUNTIME_FOLDER, "supervisor.sock"))
+        except OSError:
+            self.close()
+            raise
+        os.register_at_fork(after_in_child=self.close)
+
+    def tell(self, event: str, **facts: object) -> None:
+        self.socket.sendall(json.dumps({"event": event, **facts}).encode() + b"\n")
+
+    def command(self, timeout: float | None = None) -> dict[str, Any]:
+        """Return the next command, which is to do nothing if none comes in time."""
+        waiting = select.poll()
+        waiting.register(self.socket, select.POLLIN)
+        while b"\n" not in self.unread:
+            if not waiting.poll(None if timeout is None else timeout * 1000):
+                return {"do": "nothing"}
+            received = self.socket.recv(4096)
+            if not received:
+                raise ConnectionError("flyte-elastic's supervisor has gone")
+            self.unread += received
+        line, self.unread = self.unread.split(b"\n", 1)
+        return dict(json.loads(line))
+
+    def close(self) -> None:
+        self.socket.close()

@@ -1,0 +1,62 @@
+package supervisor
+
+import (
+	"cmp"
+	"fmt"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// rankEnd is how one rank ended. Its exit code is negative for a signal.
+type rankEnd struct {
+	exitCode  int
+	traceback string
+}
+
+// mostTelling returns the failure that is likeliest to have begun in this pod. If the supervisor killed the ranks,
+// their SIGKILL is none.
+func mostTelling(ends []rankEnd, killed bool) (most wire.Failure) {
+	failed := false
+	for _, end := range ends {
+		failed = failed || end.exitCode != 0
+		if failure := end.failure(killed); failure.Blame > most.Blame {
+			most = failure
+		}
+	}
+	if !failed {
+		return wire.Failure{}
+	}
+	return most
+}
+
+func (e rankEnd) failure(killed bool) wire.Failure {
+	failure := wire.Failure{Blame: wire.OwnError, ExitCode: e.exitCode}
+	switch signal := syscall.Signal(-e.exitCode); {
+	case e.traceback != "":
+		cause := diagnose.Crash(e.traceback, diagnose.Exit{Code: 1})
+		if failure.Summary = text(cmp.Or(cause.Summary, "an exception")); cause.Kind.CanBeEffect() {
+			failure.Blame = wire.Effect // and no traceback, since the log may show its cause
+		} else {
+			failure.Traceback = plaintext.End(cmp.Or(cause.Detail, plaintext.Clean(e.traceback)), wire.MaxTraceback-len("..."))
+		}
+	case e.exitCode == 0, killed && signal == syscall.SIGKILL:
+		return wire.Failure{}
+	case e.exitCode > 0:
+		failure.Blame, failure.Summary = wire.Unexplained, fmt.Sprintf("exit code %d", e.exitCode)
+	case signal == syscall.SIGABRT, signal == syscall.SIGTERM: // NCCL's watchdog, and torch after another rank's failure
+		failure.Blame, failure.Summary = wire.Effect, unix.SignalName(signal)
+	default:
+		failure.Summary = unix.SignalName(signal)
+	}
+	return failure
+}
+
+// text makes any words fit for a status.
+func text(words string) string {
+	return plaintext.Start(plaintext.Line(words), wire.MaxText-len("..."))
+}

@@ -1,0 +1,88 @@
+package supervisor
+
+import (
+	"context"
+	"log"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+const (
+	redialTime = 250 * time.Millisecond
+	// dialTime is short, since the name may have led to a pod that is gone.
+	dialTime = 3 * time.Second
+)
+
+// link keeps a coordinator told of the worker's status, whichever coordinator there is.
+type link struct {
+	target, token string
+	status        atomic.Pointer[wire.Status]
+	changed       chan struct{}
+	orders        chan wire.Order
+}
+
+func newLink(target, token string) *link {
+	return &link{target: target, token: token, changed: make(chan struct{}, 1), orders: make(chan wire.Order)}
+}
+
+func (l *link) tell(status wire.Status) {
+	if last := l.status.Swap(&status); last == nil || *last != status {
+		select {
+		case l.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// keep connects again and again, until the context ends. It says why only once for each time that it is cut off.
+func (l *link) keep(ctx context.Context) {
+	for complained := false; ctx.Err() == nil; time.Sleep(redialTime) {
+		heard, err := l.converse(ctx)
+		refused := status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.InvalidArgument
+		if ctx.Err() == nil && (heard || refused && !complained) {
+			log.Printf("looking for the coordinator at %s: %s", l.target, status.Convert(err).Message())
+			complained = refused
+		}
+	}
+}
+
+// converse returns when the connection breaks or falls silent, and says whether the coordinator had answered on it.
+func (l *link) converse(ctx context.Context) (heard bool, err error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	silence := time.AfterFunc(dialTime, hangUp)
+	defer silence.Stop()
+	stream, err := wire.Join(ctx, l.target, l.token)
+	if err != nil {
+		return false, err
+	}
+	go l.speak(ctx, stream)
+	for {
+		silence.Reset(wire.Silence)
+		order, err := stream.Recv()
+		if err != nil {
+			return heard, err
+		}
+		select {
+		case l.orders <- *order:
+			heard = true
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (l *link) speak(ctx context.Context, stream wire.ClientStream) {
+	for beats := time.Tick(wire.Heartbeat); stream.Send(l.status.Load()) == nil; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-l.changed:
+		case <-beats:
+		}
+	}
+}

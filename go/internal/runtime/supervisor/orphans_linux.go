@@ -1,0 +1,6 @@
+package supervisor
+
+import "golang.org/x/sys/unix"
+
+// adoptOrphans does for a supervisor that is not process 1 what the kernel does for that.
+func adoptOrphans() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }

@@ -1,0 +1,267 @@
+// Package supervisor is the parent of a task's command. It tells the coordinator how its pod stands, and carries the
+// coordinator's orders out, with the shim's help. The command keeps its streams, its signals and its exit code.
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/python"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+const (
+	// cannotStart is a shell's exit code for a command that it does not find.
+	cannotStart = 127
+	// lookInterval is how often the supervisor looks for ranks that it was not told of.
+	lookInterval = 2 * time.Second
+	unseenRanks  = "the shim did not load in the process that starts the ranks: that ignores PYTHONPATH, or is not torch's launcher"
+)
+
+// Options configure a supervisor.
+type Options struct {
+	Command []string
+	// Folder is where the runtime is installed. The supervisor also keeps its socket there.
+	Folder string
+	// Coordinator is a host and a port. Without one, the pod is the whole job, and the supervisor coordinates it.
+	Coordinator, Token string
+	Pod                report.Pod
+	// Host is the address under which the other workers reach this one.
+	Host string
+	// MaxWorkers is the job's largest world.
+	MaxWorkers int
+	Warm       bool
+	// RendezvousPort is where torch's own store would listen.
+	RendezvousPort int
+	TerminationLog string
+}
+
+type supervisor struct {
+	Options
+	worker
+	link  *link
+	child int
+	// launcher is nil unless one is attached. host is the address that it was told to use, if any.
+	launcher *launcher
+	host     string
+	ranks    []rank
+	// shimWorks is true once any launcher has asked to attach.
+	shimWorks bool
+	// ranksAreGone ends the effort to stop them.
+	ranksAreGone context.CancelFunc
+}
+
+// Run runs the command to its end, and returns the exit code for the container.
+func Run(ctx context.Context, options Options) int {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &supervisor{Options: options, worker: worker{Status: wire.Status{Pod: options.Pod, Phase: wire.Starting}}, ranksAreGone: func() {}}
+	signals, children, messages := make(chan os.Signal, 8), make(chan os.Signal, 1), make(chan message)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
+	signal.Notify(children, syscall.SIGCHLD)
+	adoptOrphans()
+	if err := s.prepare(ctx, messages); err != nil {
+		s.detach("the supervisor cannot use its folder: " + err.Error())
+	}
+	if err := s.startCommand(); err != nil {
+		log.Print(err)
+		return cannotStart
+	}
+	s.link = newLink(s.Coordinator, s.Token)
+	s.link.tell(s.Status)
+	go s.link.keep(ctx)
+	for looks := time.Tick(lookInterval); ; {
+		select {
+		case <-children:
+			if code, ended := reap(s.child); ended {
+				return s.finish(code)
+			}
+		case received := <-signals:
+			s.onSignal(received.(syscall.Signal))
+		case m := <-messages:
+			s.onMessage(m)
+		case s.order = <-s.link.orders:
+		case <-looks:
+			s.lookForRanks()
+		}
+		s.do(ctx, s.next())
+		s.link.tell(s.Status)
+	}
+}
+
+// prepare puts the shim on the path only if all else has worked.
+func (s *supervisor) prepare(ctx context.Context, messages chan<- message) error {
+	stale, _ := filepath.Glob(filepath.Join(s.Folder, raisedPrefix+"*"))
+	for _, path := range stale {
+		_ = os.Remove(path)
+	}
+	if s.Coordinator == "" {
+		path := filepath.Join(s.Folder, "coordinator.sock")
+		listener, err := listenOnFile(path)
+		if err != nil {
+			return err
+		}
+		s.Coordinator = "unix://" + path
+		go coordinator.Serve(ctx, listener, coordinator.Options{Token: s.Token, Workers: 1, Reports: io.Discard}) //nolint:errcheck // it serves until the end
+	}
+	if err := listen(s.Folder, messages); err != nil {
+		return err
+	}
+	return os.Setenv("PYTHONPATH", python.SearchPath(s.Folder, os.Getenv("PYTHONPATH")))
+}
+
+func (s *supervisor) startCommand() error {
+	path, err := exec.LookPath(s.Command[0])
+	if err != nil {
+		return err
+	}
+	child, err := os.StartProcess(path, s.Command, &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}})
+	if err == nil {
+		s.child = child.Pid
+	}
+	return err
+}
+
+func (s *supervisor) finish(code int) int {
+	code, account := s.lastWord(code)
+	if account == nil {
+		return code
+	}
+	if own, _ := os.ReadFile(s.TerminationLog); len(own) == 0 {
+		_ = os.WriteFile(s.TerminationLog, []byte(account.Message()), 0o600) // the plugin can do without it
+	}
+	return code
+}
+
+// onSignal gives SIGTERM to the launcher first. A shell between them would die of it, and take the container along.
+func (s *supervisor) onSignal(received syscall.Signal) {
+	target := s.child
+	if received == syscall.SIGTERM && !s.Notified {
+		if s.Notified = true; s.launcher != nil {
+			target = s.launcher.pid
+		}
+	}
+	_ = syscall.Kill(target, received)
+}
+
+func (s *supervisor) onMessage(m message) {
+	switch {
+	case m.Event == wantsToAttach:
+		s.shimWorks = true
+		m.from.send(command{Do: s.answer(m)})
+	case m.Event == cannotAttach:
+		s.detach(m.Why)
+	case m.from != s.launcher:
+	case m.Event == isReady:
+		s.Phase, s.Why, s.Address = wire.Ready, text(m.Why), s.freeAddress()
+	case m.Event == ranksStarted:
+		s.Phase, s.ranks = wire.Running, m.Ranks
+	case m.Event == ranksEnded:
+		s.onRanksEnded(m.ExitCodes)
+	case m.Event == hungUp:
+		s.onLauncherLeft()
+	}
+}
+
+// answer leaves to torch a launch that is not the job's training: one on this pod alone, or one after it.
+func (s *supervisor) answer(m message) string {
+	fitsJob := (m.Launcher.MaxWorkers > 1) == (s.MaxWorkers > 1) && m.Launcher.Check() == nil
+	if s.launcher != nil || s.exit != "" || !fitsJob {
+		return stayAway
+	}
+	s.launcher, s.host = m.from, m.Host
+	s.launcher.pid = m.PID
+	s.Phase, s.Launcher, s.Why = wire.Starting, m.Launcher, ""
+	if s.Warm {
+		return attachWarm
+	}
+	return attachCold
+}
+
+func (s *supervisor) detach(why string) {
+	if s.launcher == nil && s.exit == "" && s.Phase != wire.Detached {
+		s.Phase, s.Why = wire.Detached, text(why)
+	}
+}
+
+func (s *supervisor) lookForRanks() {
+	if s.Phase == wire.Starting && !s.shimWorks && trainsUnseen(s.RendezvousPort) {
+		s.detach(unseenRanks)
+	}
+}
+
+// freeAddress has a new port for each generation, so that the ranks of an old one cannot join it.
+func (s *supervisor) freeAddress() wire.Address {
+	address := wire.Address{Host: text(cmp.Or(s.host, s.Host)), Port: s.RendezvousPort + 1}
+	if listener, err := net.ListenTCP("tcp", nil); err == nil {
+		address.Port = listener.Addr().(*net.TCPAddr).Port
+		_ = listener.Close()
+	}
+	return address
+}
+
+func (s *supervisor) onRanksEnded(exitCodes []int) {
+	s.ranksAreGone()
+	var ends []rankEnd
+	for i, r := range s.ranks[:min(len(s.ranks), len(exitCodes))] {
+		ends = append(ends, rankEnd{exitCode: exitCodes[i], traceback: r.takeTraceback(s.Folder)})
+	}
+	s.ranksEnded(mostTelling(ends, s.stopping))
+	s.ranks, s.Address = nil, s.freeAddress()
+}
+
+func (s *supervisor) onLauncherLeft() {
+	s.ranksAreGone()
+	killTrees(s.rankPIDs())
+	if s.Notified && s.launcher.pid != s.child {
+		_ = syscall.Kill(s.child, syscall.SIGTERM)
+	}
+	s.launcher, s.ranks = nil, nil
+	if s.exit == "" {
+		s.launcherLeft()
+	}
+}
+
+func (s *supervisor) rankPIDs() (pids []int) {
+	for _, r := range s.ranks {
+		pids = append(pids, r.PID)
+	}
+	return pids
+}
+
+func (s *supervisor) do(ctx context.Context, next action) {
+	switch next {
+	case startRanks:
+		if s.Seat.Generation > 1 {
+			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
+		}
+		s.launcher.send(command{Do: start, Seat: s.Seat})
+	case stopRanks:
+		s.launcher.send(command{Do: expectEnd})
+		ctx, s.ranksAreGone = context.WithCancel(ctx)
+		go endRanks(ctx, s.rankPIDs(), s.order.Gently)
+	case letReturn:
+		s.launcher.send(command{Do: giveResult})
+	case dismiss:
+		log.Print(dismissal(s.Ending))
+		killTrees([]int{s.child})
+	}
+}
+
+func dismissal(ending report.Ending) string {
+	if ending.Failed {
+		return "stopping, since the task has failed in pod " + ending.Pod.Name
+	}
+	return "stopping, since training has finished without this pod"
+}

@@ -1,0 +1,116 @@
+package supervisor
+
+import (
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// worker is what a supervisor knows of its pod. It does no I/O.
+type worker struct {
+	wire.Status
+	order wire.Order
+	// stopping is true from the order to stop the ranks until they have ended.
+	stopping bool
+	// exit is set once the run has ended for this pod.
+	exit report.Exit
+}
+
+// action is what the supervisor has to do next.
+type action int
+
+const (
+	wait action = iota
+	startRanks
+	stopRanks
+	// letReturn has the launcher return its ranks' results, or their failure, to the task's code.
+	letReturn
+	// dismiss ends the task's command, which would otherwise go on as if this pod had trained.
+	dismiss
+)
+
+// next brings the worker in line with its order, and returns what that takes.
+func (w *worker) next() action {
+	if w.exit != "" {
+		return wait
+	}
+	if wire.Ended(w.order.Ending) {
+		return w.end()
+	}
+	w.OutOf = max(w.OutOf, w.order.OutOf, w.order.Seat.Generation-1)
+	superseded := w.Seat.Generation <= w.OutOf
+	if superseded && w.Phase == wire.Succeeded {
+		w.Phase = wire.Ready
+	}
+	switch {
+	case w.Notified: // torch is ending the ranks, and gives them their time
+		return wait
+	case superseded && w.Phase == wire.Running && !w.stopping:
+		w.stopping = true
+		return stopRanks
+	case w.Phase == wire.Ready && w.order.Seat.Generation > max(w.Seat.Generation, w.OutOf):
+		w.Phase, w.Seat, w.Failure = wire.Launching, w.order.Seat, wire.Failure{}
+		return startRanks
+	default:
+		return wait
+	}
+}
+
+func (w *worker) end() action {
+	w.Ending = w.order.Ending
+	hasResult := w.Phase == wire.Succeeded && !w.Ending.Failed
+	hasFailure := w.Phase == wire.Ready && w.Ending.Failed && w.Failure.Blame != wire.NoFailure
+	switch tookPart := w.Seat.Generation == w.Ending.Generation; {
+	case w.Notified:
+		w.exit = report.Terminated
+		return wait
+	case tookPart && (hasResult || hasFailure):
+		w.exit = report.Returned
+		return letReturn
+	default:
+		w.exit = report.Dismissed
+		return dismiss
+	}
+}
+
+// ranksEnded takes no rank for finished that was told to stop, since a framework may return normally from that.
+func (w *worker) ranksEnded(failure wire.Failure) {
+	signalled := w.Notified || w.stopping && w.order.Gently
+	switch {
+	case signalled:
+		w.Phase = wire.Ready
+	case w.stopping || failure.Blame != wire.NoFailure:
+		w.Phase, w.Failure = wire.Ready, failure
+	default:
+		w.Phase = wire.Succeeded
+	}
+	w.stopping = false
+}
+
+// launcherLeft keeps a success, which the coordinator may yet have to count.
+func (w *worker) launcherLeft() {
+	if w.stopping = false; w.Phase != wire.Succeeded || !w.Notified {
+		w.Phase = wire.Starting
+	}
+}
+
+// lastWord returns the exit code for the container, and its account. That is nil where it would say less than the end
+// of the log, which the kubelet otherwise takes.
+func (w *worker) lastWord(code int) (int, *report.Account) {
+	account := &report.Account{Exit: w.exit}
+	if wire.Ended(w.Ending) {
+		account.Ending = &w.Ending
+	}
+	switch {
+	case w.exit == report.Dismissed && w.Ending.Failed:
+		return 1, account
+	case w.exit == report.Dismissed:
+		return 0, account
+	case w.Notified:
+		account.Exit = report.Terminated
+		return code, account
+	case w.exit == "", code != 0 && w.Ending.Traceback == "":
+		return code, nil
+	default:
+		return code, account
+	}
+}
