@@ -37,4 +37,4 @@ fuzz: ## Fuzz each parser for FUZZTIME
 generate: ## Regenerate mocks/
 	go generate ./mocks
 
-include boilerplate/cluster.mk boilerplate/verify.mk
+include boilerplate/verify.mk boilerplate/cluster.mk boilerplate/loopback.mk

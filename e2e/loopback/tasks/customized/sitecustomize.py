@@ -1,0 +1,1 @@
+MARK = "the image's own"

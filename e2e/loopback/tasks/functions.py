@@ -1,0 +1,22 @@
+"""Launches steps.train as flytekit's Elastic does: functions.py START_METHOD."""
+
+import os
+import sys
+
+from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+from torch.distributed.run import parse_min_max_nnodes
+
+import steps
+
+if __name__ == "__main__":
+    config = LaunchConfig(
+        *parse_min_max_nnodes(os.environ["PET_NNODES"]),
+        nproc_per_node=int(os.environ["PET_NPROC_PER_NODE"]),
+        max_restarts=int(os.environ["PET_MAX_RESTARTS"]),
+        monitor_interval=5,
+        run_id="run",
+        rdzv_backend="c10d",
+        rdzv_endpoint=os.environ["PET_RDZV_ENDPOINT"],
+        start_method=sys.argv[1],
+    )
+    print("results:", sorted(elastic_launch(config, steps.train)().items()))

@@ -1,0 +1,74 @@
+"""Trains until it is released, and records each step. Files in the run's folder ask for faults."""
+
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+RUN = Path(os.environ["RUN"])
+
+
+def note(file, **facts):
+    place = {name: int(os.environ[name]) for name in ("RANK", "WORLD_SIZE", "TORCHELASTIC_RESTART_COUNT")}
+    with (RUN / file).open("a") as lines:
+        lines.write(json.dumps({"time": time.time(), "pod": os.environ["POD"], **place, **facts}) + "\n")
+
+
+def asked(fault):
+    return (RUN / f"{fault}@{os.environ['RANK']}").exists()
+
+
+def strike():
+    if asked("bug"):
+        raise ValueError("the batch has no labels")
+    if asked("segfault"):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    if asked("large-save"):
+        (RUN / f"large-save@{os.environ['RANK']}").unlink()
+        with (RUN / "model").open("wb", buffering=0) as model:
+            for _ in range(20):
+                model.write(bytes(1 << 20))
+                time.sleep(0.1)
+
+
+def save_and_exit(*_):
+    time.sleep(1)
+    note("saved")
+    sys.exit(0)
+
+
+def train(on_step=lambda: None):
+    note("starts", warm="_flyte_elastic.fork_server" in sys.modules, seed=torch.initial_seed())
+    if asked("leftover"):
+        (RUN / "scratch").mkdir()
+    if asked("handler"):
+        signal.signal(signal.SIGTERM, save_and_exit)
+    dist.init_process_group("gloo")
+    try:
+        released = torch.zeros(1)
+        while not released.item():
+            released += (RUN / "released").exists()
+            dist.all_reduce(released)
+            if dist.get_rank() == 0:
+                note("steps")
+            on_step()
+            strike()
+            time.sleep(0.05)
+    finally:
+        dist.destroy_process_group()
+        time.sleep(1 if asked("bug") else 0)  # so that its peers are the first to exit
+    if asked("slow-save"):
+        (RUN / f"slow-save@{os.environ['RANK']}").unlink()
+        note("saving")
+        time.sleep(600)
+    note("returned")
+    return 42
+
+
+if __name__ == "__main__":
+    train()
