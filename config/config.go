@@ -18,11 +18,19 @@ import (
 type Config struct {
 	// Defaults gives per-task options their cluster-wide values, by option name.
 	Defaults map[string]string
-	// RendezvousPod adjusts the pod of the dedicated rendezvous store.
+	// RendezvousPod adjusts the pod of the coordinator, or of the dedicated rendezvous store.
 	RendezvousPod RendezvousPod
+	// Runtime turns the runtime on.
+	Runtime Runtime
 }
 
-// RendezvousPod adjusts the pod of the dedicated rendezvous store.
+// Runtime is the plugins.elastic.runtime section.
+type Runtime struct {
+	// Image has flyte-elastic-runtime on its PATH. Without it, tasks run without the runtime.
+	Image string
+}
+
+// RendezvousPod adjusts the pod of the coordinator, or of the dedicated rendezvous store.
 type RendezvousPod struct {
 	// Resources override the built-in requests and limits, resource by resource.
 	Resources corev1.ResourceRequirements
@@ -43,8 +51,8 @@ func Load() (Config, error) {
 		return Config{}, fmt.Errorf("plugins.elastic: %w", err)
 	}
 	var (
-		cfg      Config
-		top, pod map[string]json.RawMessage
+		cfg               Config
+		top, pod, runtime map[string]json.RawMessage
 	)
 	if err := json.Unmarshal(text, &top); err != nil {
 		return Config{}, fmt.Errorf("plugins.elastic: %w", err)
@@ -52,8 +60,15 @@ func Load() (Config, error) {
 	if err := decodeKeys("plugins.elastic", top, map[string]any{
 		"defaults":       (*stringMap)(&cfg.Defaults),
 		"rendezvous-pod": &pod,
+		"runtime":        &runtime,
 	}); err != nil {
 		return Config{}, err
+	}
+	if err := decodeKeys("plugins.elastic.runtime", runtime, map[string]any{"image": &cfg.Runtime.Image}); err != nil {
+		return Config{}, err
+	}
+	if cfg.Runtime.Image = strings.TrimSpace(cfg.Runtime.Image); len(strings.Fields(cfg.Runtime.Image)) > 1 {
+		return Config{}, fmt.Errorf("plugins.elastic.runtime.image: %q is not an image reference", cfg.Runtime.Image)
 	}
 	return cfg, decodeKeys("plugins.elastic.rendezvous-pod", pod, map[string]any{
 		"resources":     &cfg.RendezvousPod.Resources,

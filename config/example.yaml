@@ -14,9 +14,15 @@ tasks:
 plugins:
   # An unknown key or a bad value in this section stops propeller at start-up.
   elastic:
+    runtime:
+      # An image with flyte-elastic-runtime on its PATH, such as propeller's. Without it, the runtime is off.
+      image: registry.example.com/flyte-elastic:v0.2.0
+
     # Cluster-wide values for the per-task options of docs/options.md. A task's own annotation wins. A value that
     # does not fit a task is skipped for it, with a warning in its timeline, so set only those that you need.
     defaults:
+      # auto, warm, cold or none.
+      runtime: auto
       # auto, pod or job.
       single-node: auto
       # auto, replica, application or hot-spare.
@@ -41,9 +47,9 @@ plugins:
       # The smallest world of a Horovod task, in pods. It makes the task elastic.
       # min-workers: 2
 
-    # The pod of the dedicated rendezvous store.
+    # The pod of the runtime's coordinator, or of the dedicated rendezvous store.
     rendezvous-pod:
-      # These are the built-in values. Each can be changed alone.
+      # These are the store's built-in values; the coordinator's memory is 64Mi, up to 1Gi. Each can be changed alone.
       resources:
         requests: { cpu: 100m, memory: 512Mi }
         limits: { cpu: 1, memory: 2Gi }

@@ -21,8 +21,9 @@ configuration:
     plugins:
       # config/example.yaml shows every setting.
       elastic:
-        defaults:
-          retry-policy: auto
+        runtime:
+          # The same image as propeller's. Tasks' pods must be able to pull it.
+          image: IMAGE:VERSION
 
 rbac:
   # Those of config/rbac.yaml.

@@ -20,5 +20,6 @@ configmap:
     plugins:
       # config/example.yaml shows every setting.
       elastic:
-        defaults:
-          retry-policy: auto
+        runtime:
+          # The same image as propeller's. Tasks' pods must be able to pull it.
+          image: IMAGE:VERSION

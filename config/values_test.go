@@ -71,6 +71,13 @@ func TestBothChartsAskForAVersionedImage(t *testing.T) {
 	require.Equal(t, core.Flytepropeller.Image, binary.Flytepropeller.Image)
 }
 
+func TestBothChartsTurnTheRuntimeOn(t *testing.T) {
+	core, _ := shippedValues(t)
+	image := core.Flytepropeller.Image
+	runtime := map[string]any{"runtime": map[string]any{"image": image.Repository + ":" + image.Tag}}
+	require.Equal(t, map[string]any{"elastic": runtime}, core.Configmap.K8s["plugins"])
+}
+
 func TestFlyteBinaryIsGrantedTheShippedRole(t *testing.T) {
 	_, binary := shippedValues(t)
 	role := firstDocument[rbacv1.ClusterRole](t, "rbac.yaml")

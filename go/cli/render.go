@@ -155,6 +155,7 @@ func (r renderer) object(label string, template *core.TaskTemplate) (map[string]
 		warn(r.command, label+warning)
 	}
 	r.command.PrintErrln(label + plaintext.Line(draft.Survives()))
+	draft.Token = "chosen-at-launch" // so that the same task always prints the same
 	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
 	delete(object, "status")
 	return object, err

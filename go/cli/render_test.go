@@ -108,7 +108,7 @@ func TestWarningsGoToStandardError(t *testing.T) {
 
 func TestTheExamplesRender(t *testing.T) {
 	for _, name := range []string{"torchrun_task.yaml", "horovod_run_task.yaml"} {
-		got := run(t, "", "render", fixtures.Path("examples", name))
+		got := run(t, "", "render", "--config", fixtures.Path("config", "example.yaml"), fixtures.Path("examples", name))
 		require.Zero(t, got.code, got.stderr)
 		require.NotContains(t, got.stderr, "Warning")
 	}

@@ -3,6 +3,7 @@ package build
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -21,6 +22,8 @@ import (
 // Draft is a planned task that lacks only its execution's labels and annotations.
 type Draft struct {
 	*plan.Plan
+	// Token admits the attempt's workers to its coordinator.
+	Token    string
 	metadata *core.K8SObjectMetadata
 	storePod config.RendezvousPod
 }
@@ -34,7 +37,7 @@ func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg con
 	execution := tCtx.TaskExecutionMetadata()
 	in := plan.Input{
 		Task:  plan.ReadTask(template),
-		Place: plan.Place{OperatorInstalled: operatorInstalled, MapSubtask: IsMapSubtask(execution)},
+		Place: plan.Place{OperatorInstalled: operatorInstalled, MapSubtask: IsMapSubtask(execution), RuntimeImage: cfg.Runtime.Image},
 		Sources: plan.Sources{
 			Cluster:     cfg.Defaults,
 			Config:      template.GetConfig(),
@@ -60,7 +63,7 @@ func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg con
 	if err != nil {
 		return nil, err
 	}
-	return &Draft{Plan: p, metadata: template.GetMetadata().GetMetadata(), storePod: cfg.RendezvousPod}, nil
+	return &Draft{Plan: p, Token: rand.Text(), metadata: template.GetMetadata().GetMetadata(), storePod: cfg.RendezvousPod}, nil
 }
 
 // Object renders the draft. Secrets reach the pods through the labels and annotations of the execution.
@@ -72,6 +75,7 @@ func (d *Draft) Object(execution pluginscore.TaskExecutionMetadata) client.Objec
 		Annotations: utils.UnionMaps(d.metadata.GetAnnotations(), execution.GetAnnotations()),
 		Cluster:     k8sconfig.GetK8sPluginConfig(),
 		StorePod:    d.storePod,
+		Token:       d.Token,
 	})
 }
 

@@ -70,6 +70,7 @@ func readScript(container *corev1.Container) *script {
 }
 
 var (
+	shells         = []string{"sh", "bash", "dash", "ash", "ksh", "zsh"}
 	scriptFlag     = regexp.MustCompile(`^-[a-z]*c[a-z]*$`)
 	shellValueFlag = regexp.MustCompile(`^([-+][a-z]*[oO]|--rcfile|--init-file)$`)
 )
@@ -77,7 +78,7 @@ var (
 // scriptIndex returns the position of the script in "bash -c SCRIPT", or -1. A line that starts with such flags is
 // for an image whose entry point is a shell.
 func (l Line) scriptIndex() int {
-	shell := l.Index("sh", "bash", "dash", "ash", "ksh", "zsh")
+	shell := l.Index(shells...)
 	if launcher := l.pythonIndex(); launcher >= 0 && launcher < shell {
 		return -1
 	}

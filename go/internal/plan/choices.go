@@ -20,6 +20,8 @@ type choices struct {
 	kueueQueue string
 	// execution is the name of the execution, as the task's container has it.
 	execution string
+	// commandBarsRuntime says why the runtime cannot get into the task's container, or is "".
+	commandBarsRuntime string
 }
 
 // torchElastic is true for a task with an ElasticConfig.
@@ -85,7 +87,7 @@ func (c choices) cannotReplace() string {
 		return "a map subtask keeps no state"
 	case c.oneNode() && c.singleNode != asJob:
 		return "the task runs on a single node"
-	case c.torchElastic() && c.task.elastic.GetMaxRestarts() <= 0:
+	case c.torchElastic() && c.task.elastic.GetMaxRestarts() <= 0 && !c.usesRuntime():
 		return "max_restarts is 0"
 	default:
 		return ""
@@ -97,7 +99,7 @@ func (c choices) replacesWorkers() bool {
 		return c.retryPolicy != policyApplication
 	}
 	possible := c.cannotReplace() == "" && c.rendezvous != inFirstWorker
-	return c.hasWorkersToLose() && possible && !c.runsAsOnStock()
+	return possible && (c.usesRuntime() || c.hasWorkersToLose() && !c.runsAsOnStock())
 }
 
 func (c choices) hasWorkersToLose() bool {
@@ -123,6 +125,8 @@ func (c choices) layout() Layout {
 		return LayoutOutside
 	case c.shape() == ShapePod:
 		return LayoutLocal
+	case c.usesRuntime(): // for a launcher to which the shim does not attach
+		return LayoutFirstWorker
 	case c.rendezvous == inOwnPod || c.rendezvous == auto && c.replacesWorkers():
 		return LayoutDedicated
 	default:
@@ -130,8 +134,11 @@ func (c choices) layout() Layout {
 	}
 }
 
+func (c choices) firstWorkerHosts() bool { return c.layout() == LayoutFirstWorker && !c.usesRuntime() }
+
 // needsStorePod is also true where the store is outside and flytekit's workers are replaced. An evicted flytekit
 // worker exits 0, and without a Master replica the operator would take that for the end of the job.
 func (c choices) needsStorePod() bool {
-	return c.layout() == LayoutDedicated || c.torchElastic() && c.replacesWorkers() && c.line.Flytekit()
+	replacesFlytekit := c.torchElastic() && c.replacesWorkers() && c.line.Flytekit()
+	return c.layout() == LayoutDedicated || replacesFlytekit && !c.usesRuntime()
 }

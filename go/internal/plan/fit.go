@@ -19,7 +19,7 @@ func unfit(why string, options ...string) *misfit {
 
 // fitRules are tried in order, so each may assume that those before it hold.
 var fitRules = []func(choices) *misfit{
-	fitSingleNode, fitMinWorkers, fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
+	fitSingleNode, fitMinWorkers, fitRuntime, fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
 }
 
 // fit gives up settings until the rest fit the task. That is a problem for the task's own settings, and a warning
@@ -126,7 +126,7 @@ func fitRendezvous(c choices) *misfit {
 
 func fitStoreSettings(c choices) *misfit {
 	switch {
-	case c.rendezvousImage != "" && !c.needsStorePod():
+	case c.rendezvousImage != "" && !c.needsStorePod() && !c.usesRuntime():
 		return unfit("the task has no store pod; rendezvous dedicated gives it one", optRendezvousImage)
 	case len(c.rendezvousConf) > 0 && !c.torchElastic():
 		return unfit("only an elastic PyTorch task has a rendezvous", optRendezvousConf)

@@ -91,7 +91,7 @@ func TestAnInterpreterThatTheStoreCannotHave(t *testing.T) {
 
 			p = withVolumes(t, container, fixtures.Options("spares=1")).mustPlan(t)
 			require.True(t, p.Terms.Store)
-			require.Len(t, p.Warnings, 1)
+			require.Len(t, p.Warnings, 2, "one is about the spare")
 
 			p = withVolumes(t, container, fixtures.Options("rendezvous-image=torch")).mustPlan(t)
 			require.True(t, p.Terms.Store)

@@ -30,6 +30,7 @@ const (
 	optQueue           = "queue"
 	optPriorityClass   = "priority-class"
 	optMinWorkers      = "min-workers"
+	optRuntime         = "runtime"
 )
 
 // Option values.
@@ -43,6 +44,9 @@ const (
 	inOwnPod          = "dedicated"
 	inFirstWorker     = "worker-0"
 	outside           = "HOST:PORT"
+	warmRuntime       = "warm"
+	coldRuntime       = "cold"
+	noRuntime         = "none"
 )
 
 // options are the per-task settings after all sources have had their say. A nil pointer is an option nobody set.
@@ -61,10 +65,11 @@ type options struct {
 	queue           string
 	priorityClass   string
 	minWorkers      *int32
+	runtime         string
 }
 
 func defaultOptions() options {
-	return options{singleNode: auto, retryPolicy: auto, rendezvous: auto, rendezvousConf: map[string]string{}}
+	return options{singleNode: auto, retryPolicy: auto, rendezvous: auto, runtime: auto, rendezvousConf: map[string]string{}}
 }
 
 // parsers holds every option there is. Each parser gets a value without surrounding space.
@@ -83,6 +88,9 @@ var parsers = map[string]func(*options, string) error{
 	optQueue:           func(o *options, v string) error { return parseName(&o.queue, v) },
 	optPriorityClass:   func(o *options, v string) error { return parseName(&o.priorityClass, v) },
 	optMinWorkers:      func(o *options, v string) error { return parseCount(&o.minWorkers, v) },
+	optRuntime: func(o *options, v string) error {
+		return parseChoice(&o.runtime, v, auto, warmRuntime, coldRuntime, noRuntime)
+	},
 }
 
 // OptionNames returns the names of all options, sorted.

@@ -69,6 +69,8 @@ func (p *BasePod) Container() *corev1.Container {
 type Place struct {
 	OperatorInstalled bool
 	MapSubtask        bool
+	// RuntimeImage is empty where the runtime is off.
+	RuntimeImage string
 }
 
 // Input is everything that a plan is made from.
@@ -124,6 +126,8 @@ type Plan struct {
 	// Torch is nil unless this is an elastic PyTorch task, and Horovod nil unless an elastic MPI task.
 	Torch   *Torch
 	Horovod *Horovod
+	// Runtime is nil for a task that runs without it.
+	Runtime *Runtime
 	Slots   int32
 	// RunPolicy has no scheduling policy yet, since that depends on the rendered pods.
 	RunPolicy            kubeflowv1.RunPolicy
@@ -149,13 +153,14 @@ func New(in Input) (*Plan, error) {
 		c.line = command.Of(cmp.Or(in.Leader, in.Workers).Container())
 		c.torchrun, c.interpreter = command.TorchrunOf(in.Workers.Container()), findInterpreter(in.Workers)
 		c.execution = command.Expand(in.Workers.Container().Env, "$FLYTE_INTERNAL_EXECUTION_ID")
+		c.commandBarsRuntime = whyCommandBarsRuntime(in.Workers.Container())
 	}
 	c = f.fit(c, f.readSettings(in.Sources))
 	f.checkPodCount(c)
 	f.checkRunPolicy(task.runPolicy)
 	f.checkPod(in.Leader, c.shape())
 	f.checkPod(in.Workers, c.shape())
-	torch := f.planTorch(c)
+	torch, runtime := f.planTorch(c), f.planRuntime(c)
 	if len(f.problems) > 0 {
 		return nil, &InvalidError{Problems: f.problems}
 	}
@@ -164,7 +169,7 @@ func New(in Input) (*Plan, error) {
 	p := &Plan{
 		Shape: c.shape(), Size: c.finalSize(), SingleNode: c.oneNode(),
 		Workers: Role{Pod: in.Workers, Restart: workerRestart(c)},
-		Torch:   torch, Slots: max(task.slots, 1),
+		Torch:   torch, Runtime: runtime, Slots: max(task.slots, 1),
 		RunPolicy: runPolicy(c), Queue: c.queue, PriorityClass: c.priorityClass,
 		Warnings: f.warnings,
 	}
@@ -195,7 +200,7 @@ func (f *findings) planTorch(c choices) *Torch {
 		RunIDs:           c.runIDs(),
 		StoreImage:       c.rendezvousImage,
 		Interpreter:      c.interpreter,
-		StartGate:        c.layout() == LayoutFirstWorker && c.finalSize().Workers > 1 && ptr.Deref(c.startGate, true),
+		StartGate:        c.firstWorkerHosts() && c.finalSize().Workers > 1 && ptr.Deref(c.startGate, true),
 	}
 }
 
@@ -234,14 +239,15 @@ func newTerms(c choices, primary string) terms.Terms {
 		MinWorkers:           size.Min,
 		MaxWorkers:           size.Max,
 		Store:                c.needsStorePod(),
-		FirstWorkerHosts:     c.layout() == LayoutFirstWorker,
+		Coordinator:          c.needsCoordinatorPod(),
+		FirstWorkerHosts:     c.firstWorkerHosts(),
 		Replace:              c.replacesWorkers(),
 		QuorumTimeoutSeconds: int64(c.quorumTimeoutOrDefault().Seconds()),
 		MaxReplacements:      ptr.Deref(c.maxReplacements, terms.DefaultMaxReplacements(size.Workers)),
 		CleanPods:            cleanPodPolicies[c.task.runPolicy.GetCleanPodPolicy()],
 	}
 	t.RestartInPlace = !t.Replace && !t.Store && (restarts(&c.task.Workers) || restarts(c.task.Leader))
-	t.GuardCheckpoint = t.Flytekit && !c.task.mpi && c.retryPolicy != policyReplica
+	t.GuardCheckpoint = t.Flytekit && !c.task.mpi && c.retryPolicy != policyReplica && !c.usesRuntime()
 	if c.shape() == ShapePod {
 		t.MinWorkers, t.MaxWorkers, t.QuorumTimeoutSeconds = 1, 1, 0
 	}

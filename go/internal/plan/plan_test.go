@@ -26,6 +26,7 @@ type given struct {
 	edits               []fixtures.Edit
 	defaults, execution map[string]string
 	noOperator, mapped  bool
+	runtime             config.Runtime
 }
 
 func task(template string, edits ...fixtures.Edit) given {
@@ -41,7 +42,7 @@ func (g given) plan(t *testing.T) (*plan.Plan, error) {
 	if g.mapped {
 		offline.Execution.Variables = map[string]string{"FLYTE_K8S_ARRAY_INDEX": "0"}
 	}
-	draft, err := build.Prepare(t.Context(), offline, config.Config{Defaults: g.defaults}, !g.noOperator)
+	draft, err := build.Prepare(t.Context(), offline, config.Config{Defaults: g.defaults, Runtime: g.runtime}, !g.noOperator)
 	if err != nil {
 		return nil, err
 	}
@@ -306,7 +307,7 @@ func TestSharedSettingsNeverFailATask(t *testing.T) {
 		"single-node": {"auto", "pod", "job"}, "retry-policy": {"auto", "replica", "application", "hot-spare"}, "spares": {"0", "1"},
 		"rendezvous": {"auto", "dedicated", "worker-0", "store:1"}, "rendezvous-image": {"store:1"}, "rendezvous-conf": {"a=b"},
 		"start-gate": {"true", "false"}, "quorum-timeout": {"0", "1m"}, "max-replacements": {"0"}, "queue": {"", "q"},
-		"priority-class": {"p"}, "min-workers": {"0", "1", "9"},
+		"priority-class": {"p"}, "min-workers": {"0", "1", "9"}, "runtime": {"auto", "warm", "cold", "none"},
 	}
 	rapid.Check(t, func(r *rapid.T) {
 		settings := func() map[string]string {
@@ -320,8 +321,12 @@ func TestSharedSettingsNeverFailATask(t *testing.T) {
 			template: rapid.SampledFrom(fixtures.TemplateNames(t)).Draw(r, "template"), defaults: settings(), execution: settings(),
 			noOperator: rapid.Bool().Draw(r, "noOperator"), mapped: rapid.Bool().Draw(r, "mapped"),
 		}
+		if rapid.Bool().Draw(r, "runtime") {
+			g = g.withRuntime()
+		}
 		p, err := g.plan(t)
 		require.NoError(r, err)
+		require.False(r, p.Terms.Coordinator && (p.Terms.Store || !p.Terms.Replace))
 		require.False(r, p.Shape == plan.ShapePod && (p.Terms.Replace || p.Terms.Store || p.Size.Workers > 1))
 		require.False(r, p.Terms.Replace && p.Terms.FirstWorkerHosts)
 		require.False(r, p.Size.Workers > p.Size.Max && !p.Terms.Replace)

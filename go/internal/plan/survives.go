@@ -34,6 +34,9 @@ func (p *Plan) proviso() string {
 	if p.Torch == nil {
 		return "as long as its launcher stays up"
 	}
+	if p.Runtime != nil {
+		return "as long as the runtime can attach to its launcher, which takes torch 2.4 or later"
+	}
 	conditions := []string{"it runs torch 2.8 or later"}
 	if p.Terms.GuardCheckpoint {
 		conditions = append(conditions, "it has saved no ctx.checkpoint")
@@ -52,7 +55,7 @@ func (p *Plan) proviso() string {
 
 // lossesOutlived is the lower of the plugin's limit and torch's, which spends one restart on each loss.
 func lossesOutlived(c choices, maxReplacements int32) int64 {
-	if c.torchElastic() {
+	if c.torchElastic() && !c.usesRuntime() {
 		return min(c.maxRestarts(), int64(maxReplacements))
 	}
 	return int64(maxReplacements)
@@ -82,6 +85,10 @@ func changesToSurvive(c choices) (changes []string) {
 			changes = append(changes, change)
 		}
 	}
+	need(c.maxReplacements != nil && *c.maxReplacements == 0, "raise "+OptionPrefix+optMaxReplacements+" above 0")
+	if c.usesRuntime() {
+		return changes
+	}
 	stopped, setting := !c.replacesWorkers(), c.settingAgainstRegrouping()
 	need(c.task.mpi && !c.horovodElastic(), "use Horovod with "+OptionPrefix+optMinWorkers)
 	need(c.torchElastic() && c.task.elastic.GetMaxRestarts() == 0, "raise max_restarts above 0")
@@ -91,7 +98,6 @@ func changesToSurvive(c choices) (changes []string) {
 	need(c.retryPolicy == policyApplication, "set "+OptionPrefix+optRetryPolicy+" to auto")
 	need(c.rendezvous == inFirstWorker, "set "+OptionPrefix+optRendezvous+" to auto")
 	need(c.storeLacksPython() && (c.needsStorePod() || c.layout() == LayoutFirstWorker), "set "+OptionPrefix+optRendezvousImage)
-	need(c.maxReplacements != nil && *c.maxReplacements == 0, "raise "+OptionPrefix+optMaxReplacements+" above 0")
 	return changes
 }
 

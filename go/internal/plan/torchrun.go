@@ -99,7 +99,7 @@ func (v templateValue) contradictedBy(setting command.Setting) bool {
 
 // settingsAgainstPlan returns the command's settings under which an elastic task's workers may not meet as planned.
 func (c choices) settingsAgainstPlan() (settings []string) {
-	if !c.torchElastic() {
+	if !c.torchElastic() || c.usesRuntime() {
 		return nil
 	}
 	for _, v := range c.templateValues() {

@@ -58,7 +58,7 @@ func TestTorchrunSettingsThatContradictTheTemplate(t *testing.T) {
 		"overrides the template's number of pods, 3":        {running("torchrun --nnodes=2 fit.py", static), false},
 		"with --master_addr=localhost each pod":             {running("torchrun --master_addr=localhost fit.py", static), false},
 		"--node_rank=0 gives every pod the same rank":       {running("torchrun --node_rank=0 fit.py", static), false},
-		"--max-restarts=0 overrides the template's max_res": {running("torchrun --max-restarts=0 fit.py", fixtures.Options("spares=1")), true},
+		"--max-restarts=0 overrides the template's max_res": {running("torchrun --max-restarts=0 fit.py", fixtures.Options("retry-policy=replica")), true},
 	} {
 		t.Run(want, func(t *testing.T) {
 			p := c.mustPlan(t)

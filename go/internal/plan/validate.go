@@ -9,6 +9,8 @@ import (
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
 )
 
 // MaxPods bounds a job. It also keeps "<job>-worker-<i>" within 63 characters for Flyte's longest name, 50.
@@ -47,7 +49,7 @@ func (f *findings) checkPodCount(c choices) {
 	if pods <= MaxPods && c.size.Max <= MaxPods {
 		pods = int64(c.finalSize().Workers)
 	}
-	if c.task.Leader != nil || c.needsStorePod() {
+	if c.task.Leader != nil || c.needsStorePod() || c.needsCoordinatorPod() {
 		pods++
 	}
 	if pods > MaxPods {
@@ -105,9 +107,8 @@ func (f *findings) addOnce(problem *field.Error) {
 
 // advise warns about what will run, but not as its author may think.
 func (f *findings) advise(c choices, workers *corev1.PodSpec) {
-	size := c.finalSize()
-	if c.torchElastic() && size.Min < size.Max && c.task.elastic.GetMaxRestarts() == 0 {
-		f.warn("max_restarts is 0, so this %d:%d task cannot outlive a worker until max_restarts is raised", size.Min, size.Max)
+	if c.torchElastic() && !c.usesRuntime() {
+		f.adviseOnTorchsRendezvous(c)
 	}
 	if c.surplus() > 0 && !c.replacesWorkers() {
 		f.warn("the %d workers above max_replicas are spares that can never take over, because workers are not replaced", c.surplus())
@@ -133,6 +134,17 @@ func (f *findings) advise(c choices, workers *corev1.PodSpec) {
 	if !c.task.mpi {
 		f.adviseOnTorchrun(c)
 		f.adviseOnInterpreter(c)
+	}
+}
+
+func (f *findings) adviseOnTorchsRendezvous(c choices) {
+	size := c.finalSize()
+	if size.Min < size.Max && c.task.elastic.GetMaxRestarts() == 0 {
+		f.warn("max_restarts is 0, so this %d:%d task cannot outlive a worker until max_restarts is raised", size.Min, size.Max)
+	}
+	if size.Workers > size.Max && c.replacesWorkers() {
+		f.warn("without the runtime, spares can make torch restart all workers for ever after a loss; " +
+			"give the task a timeout, or run it with the runtime (" + setup.ImageSetting + ")")
 	}
 }
 

@@ -25,10 +25,14 @@ func (r renderer) addStartGate(workers *taskPod) {
 		// Nothing says that this image has python3 on its path, and the gate must not be what fails the task.
 		gate.Command = []string{"sh", "-c", `command -v python3 >/dev/null || exit 0; exec python3 "$@"`, "sh"}
 	}
-	// Quotas want resources on every container. An init container within the task's own adds nothing to the pod's.
-	gate.Resources = corev1.ResourceRequirements{Requests: cpuAndMemory(task.Resources.Requests), Limits: cpuAndMemory(task.Resources.Limits)}
+	gate.Resources = initResources(task)
 	spec := &workers.Template.Spec
 	spec.InitContainers = append(spec.InitContainers, gate)
+}
+
+// initResources are for quotas, which want some on every container. Being within the task's, they add nothing to the pod's.
+func initResources(task *corev1.Container) corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{Requests: cpuAndMemory(task.Resources.Requests), Limits: cpuAndMemory(task.Resources.Limits)}
 }
 
 func cpuAndMemory(all corev1.ResourceList) corev1.ResourceList {

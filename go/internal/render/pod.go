@@ -26,6 +26,9 @@ func (r renderer) pod() *corev1.Pod {
 	} else {
 		pod.setEnv(masterEnv())
 	}
+	if r.Runtime != nil {
+		r.addSupervisor(pod)
+	}
 	pod.Template.Annotations[flytek8s.PrimaryContainerKey] = pod.Primary
 
 	spec := pod.Template.Spec

@@ -28,6 +28,12 @@ func (r renderer) pytorchJob() *kubeflowv1.PyTorchJob {
 	if r.Terms.Store {
 		replicas[kubeflowv1.PyTorchJobReplicaTypeMaster] = r.store(workers)
 	}
+	if r.Terms.Coordinator {
+		replicas[kubeflowv1.PyTorchJobReplicaTypeMaster] = r.coordinator(workers)
+	}
+	if r.Runtime != nil {
+		r.addSupervisor(workers)
+	}
 	if r.Torch != nil {
 		job.Spec.ElasticPolicy = r.elasticPolicy()
 		if count := r.processesPerNode(); count != "" {
@@ -55,7 +61,7 @@ func (r renderer) elasticPolicy() *kubeflowv1.ElasticPolicy {
 		RDZVConf:    r.rendezvousConf(),
 	}
 	if r.Torch.Layout == plan.LayoutDedicated {
-		policy.RDZVHost, policy.RDZVPort = new(r.Name+"-master-0"), new(int32(storePort))
+		policy.RDZVHost, policy.RDZVPort = new(r.masterHost()), new(int32(storePort))
 	}
 	if r.Torch.Layout == plan.LayoutOutside {
 		policy.RDZVHost, policy.RDZVPort, policy.RDZVID = new(r.Torch.Host), new(r.Torch.Port), new(r.Name)

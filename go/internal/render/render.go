@@ -27,6 +27,8 @@ type Setting struct {
 	Labels, Annotations map[string]string
 	Cluster             *k8sconfig.K8sPluginConfig
 	StorePod            config.RendezvousPod
+	// Token is what the runtime's coordinator asks of its workers.
+	Token string
 }
 
 // Object returns the object that runs the plan. It leaves the plan as it is.
@@ -70,8 +72,10 @@ func (p *taskPod) nameErrorFiles() {
 	p.Container().Env = append(p.Container().Env, podNameEnv(flytek8s.FlyteInternalWorkerNameEnvVarKey))
 }
 
-func podNameEnv(name string) corev1.EnvVar {
-	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}
+func podNameEnv(name string) corev1.EnvVar { return podFieldEnv(name, "metadata.name") }
+
+func podFieldEnv(name, field string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: field}}}
 }
 
 // suggestEnv sets a variable unless the task has.

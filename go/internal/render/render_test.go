@@ -29,9 +29,15 @@ func TestGoldenObjects(t *testing.T) {
 	for _, name := range fixtures.TemplateNames(t) {
 		cases[name] = fixtures.Template(t, name)
 	}
+	cases["runtime-job"] = fixtures.Template(t, "elastic-2-defaults", fixtures.Options("spares=1"))
+	cases["runtime-pod"] = fixtures.Template(t, "elastic-1-str", fixtures.Options("runtime=cold"))
 	for name, template := range cases {
 		t.Run(name, func(t *testing.T) {
-			text, err := yaml.Marshal(fixtures.Object(t, template))
+			var cfg config.Config
+			if strings.HasPrefix(name, "runtime-") {
+				cfg = fixtures.WithRuntime
+			}
+			text, err := yaml.Marshal(fixtures.ObjectUnder(t, cfg, template))
 			require.NoError(t, err)
 			fixtures.Golden(t, name+".yaml", text)
 		})

@@ -34,6 +34,8 @@ type Terms struct {
 	MaxWorkers int32 `json:"maxWorkers"`
 	// Store marks a Master replica that holds the rendezvous and does not train.
 	Store bool `json:"store,omitempty"`
+	// Coordinator marks a Master replica that is the runtime's coordinator.
+	Coordinator bool `json:"coordinator,omitempty"`
 	// FirstWorkerHosts marks a rendezvous inside worker-0.
 	FirstWorkerHosts bool `json:"firstWorkerHosts,omitempty"`
 	// Replace lets the attempt outlive a lost worker.

@@ -13,7 +13,7 @@ import (
 )
 
 // Labels and annotations that start with one of these ask for something that only a worker has or needs. All others
-// reach the store, since policies, queues and cost reports go by them.
+// reach the Master, since policies, queues and cost reports go by them.
 var (
 	extraNetworkKeys = []string{"k8s.v1.cni.cncf.io/", "networking.gke.io/interfaces", "networking.gke.io/default-interface"}
 	deviceKeys       = []string{"devices.gke.io/", "cdi.k8s.io/", "gpu-fraction", "gpu-memory", "nvidia.com/", "hami.io/", "volcano.sh/vgpu"}
@@ -33,18 +33,12 @@ var (
 	workerOnlyKeys = slices.Concat(extraNetworkKeys, deviceKeys, credentialKeys, agentKeys, groupKeys)
 )
 
-// leaveAlone asks autoscalers not to move the store, whose loss ends the attempt.
-var leaveAlone = map[string]string{
-	"karpenter.sh/do-not-disrupt":                    "true",
-	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-}
-
-func (r renderer) storeMeta(worker *corev1.PodTemplateSpec, store *corev1.PodSpec) metav1.ObjectMeta {
+func (r renderer) masterMeta(worker *corev1.PodTemplateSpec, master *corev1.PodSpec) metav1.ObjectMeta {
 	staysWithWorkers := func(key, value string) bool {
-		asksForSomething := hasPrefix(key, workerOnlyKeys) || hasPrefix(key, volumeKeys) && len(store.Volumes) == 0
+		asksForSomething := hasPrefix(key, workerOnlyKeys) || hasPrefix(key, volumeKeys) && len(master.Volumes) == 0
 		return asksForSomething && !optsOut(value) || r.namesAnotherContainer(key)
 	}
-	meta := metav1.ObjectMeta{Labels: maps.Clone(worker.Labels), Annotations: utils.UnionMaps(leaveAlone, worker.Annotations)}
+	meta := metav1.ObjectMeta{Labels: maps.Clone(worker.Labels), Annotations: maps.Clone(worker.Annotations)}
 	maps.DeleteFunc(meta.Labels, staysWithWorkers)
 	maps.DeleteFunc(meta.Annotations, staysWithWorkers)
 	r.dropRepellingLabels(meta.Labels, worker.Spec.Affinity)
@@ -60,13 +54,13 @@ func optsOut(value string) bool {
 	return slices.Contains([]string{"false", "disabled", "skip"}, strings.ToLower(value))
 }
 
-// namesAnotherContainer is true for a sidecar's AppArmor profile, for which the API server would refuse the store.
+// namesAnotherContainer is true for a sidecar's AppArmor profile, for which the API server would refuse the Master.
 func (r renderer) namesAnotherContainer(key string) bool {
 	container, isProfile := strings.CutPrefix(key, corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix)
 	return isProfile && container != r.Terms.Container
 }
 
-// joinsMesh is true for workers that ask for a mesh's proxy. The store needs one too, or they might not reach it.
+// joinsMesh is true for workers that ask for a mesh's proxy. The Master needs one too, or they might not reach it.
 func joinsMesh(worker metav1.ObjectMeta) bool {
 	all := utils.UnionMaps(worker.Labels, worker.Annotations)
 	keys := []string{"sidecar.istio.io/inject", "linkerd.io/inject", "consul.hashicorp.com/connect-inject", "kuma.io/sidecar-injection"}
@@ -74,20 +68,20 @@ func joinsMesh(worker metav1.ObjectMeta) bool {
 }
 
 // dropRepellingLabels removes the pod template's labels by which workers keep off each other's nodes. With them the
-// store would take a node from the workers.
-func (r renderer) dropRepellingLabels(store map[string]string, workers *corev1.Affinity) {
+// Master would take a node from the workers.
+func (r renderer) dropRepellingLabels(master map[string]string, workers *corev1.Affinity) {
 	if workers == nil || workers.PodAntiAffinity == nil {
 		return
 	}
 	for _, term := range workers.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
 		selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
-		if err != nil || !selector.Matches(labels.Set(store)) {
+		if err != nil || !selector.Matches(labels.Set(master)) {
 			continue
 		}
 		requirements, _ := selector.Requirements()
 		for _, requirement := range requirements {
 			if _, ofTaskOrExecution := r.Labels[requirement.Key()]; !ofTaskOrExecution {
-				delete(store, requirement.Key())
+				delete(master, requirement.Key())
 			}
 		}
 	}

@@ -1,0 +1,85 @@
+package render
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+)
+
+// addSupervisor has an init container copy the runtime into the pod, and puts it before the task's command.
+func (r renderer) addSupervisor(pod *taskPod) {
+	task, spec := pod.Container(), &pod.Template.Spec
+	mount := corev1.VolumeMount{Name: setup.Program, MountPath: setup.Folder}
+	install := r.runtimeContainer(setup.Program, task, setup.Install, setup.Folder)
+	install.VolumeMounts, install.Resources = []corev1.VolumeMount{mount}, initResources(task)
+	spec.InitContainers = append(spec.InitContainers, install)
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+
+	task.VolumeMounts, task.Env = append(task.VolumeMounts, mount), append(task.Env, r.supervisorEnv(task)...)
+	if len(task.Command) > 0 {
+		task.Command = append(r.supervisorLine(task), task.Command...)
+	} else {
+		task.Args = append(r.supervisorLine(task), task.Args...)
+	}
+}
+
+func (r renderer) supervisorLine(task *corev1.Container) []string {
+	line := []string{path.Join(setup.Folder, setup.Program), setup.Supervise}
+	if r.Terms.Coordinator {
+		line = append(line, fmt.Sprintf("--coordinator=%s:%d", r.masterHost(), storePort), fmt.Sprint("--max-workers=", r.Size.Max))
+	}
+	if r.Runtime.Cold {
+		line = append(line, "--cold")
+	}
+	if task.TerminationMessagePath != "" {
+		line = append(line, "--termination-log="+task.TerminationMessagePath)
+	}
+	return append(line, "--")
+}
+
+func (r renderer) supervisorEnv(task *corev1.Container) []corev1.EnvVar {
+	env := []corev1.EnvVar{podNameEnv(setup.PodNameVariable), podFieldEnv(setup.PodUIDVariable, "metadata.uid")}
+	if !r.Terms.Coordinator {
+		return env
+	}
+	env = append(env, podFieldEnv(setup.PodIPVariable, "status.podIP"), r.tokenEnv())
+	for _, own := range task.Env {
+		if slices.Contains(setup.MasterVariables, own.Name) {
+			own.Name = setup.OwnPrefix + own.Name
+			env = append(env, own)
+		}
+	}
+	return env
+}
+
+func (r renderer) tokenEnv() corev1.EnvVar {
+	return corev1.EnvVar{Name: setup.TokenVariable, Value: r.Token}
+}
+
+// coordinator renders the Master replica. The operator replaces it like a worker, and its successor learns the run
+// from the workers.
+func (r renderer) coordinator(workers *taskPod) *kubeflowv1.ReplicaSpec {
+	container := r.runtimeContainer(r.Terms.Container, workers.Container(),
+		setup.Coordinate, fmt.Sprint("--listen=:", storePort), "--workers="+strconv.Itoa(int(r.Size.Workers)))
+	container.Env = []corev1.EnvVar{r.tokenEnv()}
+	container.Resources = r.masterResources(
+		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
+		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")},
+	)
+	return r.master(workers, container, nil, kubeflowv1.RestartPolicyOnFailure)
+}
+
+// runtimeContainer takes the task's security context, which is what the namespace admits.
+func (r renderer) runtimeContainer(name string, task *corev1.Container, args ...string) corev1.Container {
+	return corev1.Container{
+		Name: name, Image: r.Runtime.Image, Command: []string{setup.Program}, Args: args,
+		SecurityContext: task.SecurityContext.DeepCopy(), TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
