@@ -16,6 +16,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
 // dumpStore has a dump's pods and events by their job, so that a list of jobs takes linear time.
@@ -72,6 +73,7 @@ func (d *dumpStore) observe(_ context.Context, job *attempt.Job) (*source, error
 	return &source{
 		observation: attempt.Observation{Job: job, Pods: d.podsOf(job), Now: d.latest},
 		gather: func(_ context.Context, evidence *attempt.Evidence, _ attempt.Needs) error {
+			evidence.Report = &report.Report{}
 			evidence.Logs, evidence.Refusal = map[attempt.ID]string{}, inspect.LatestRefusal(job, d.events[job.GetUID()])
 			return nil
 		},

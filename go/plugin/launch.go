@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/k8s"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,7 +30,7 @@ func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {
 	var invalid *plan.InvalidError
 	switch {
 	case errors.As(err, &invalid):
-		return failed(outcome.InvalidSpec, invalid.Error()), nil
+		return rejected(invalid), nil
 	case err != nil:
 		return nil, unavailable(blobStore, err)
 	case draft.Shape != plan.ShapePod && !installed:
@@ -43,6 +44,14 @@ func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {
 		return r.submitted(shape, nil), err
 	}
 	return r.create(ctx, draft)
+}
+
+func rejected(invalid *plan.InvalidError) *judge.Judgment {
+	verdict := failed(outcome.InvalidSpec, invalid.Error())
+	if invalid.LacksRuntimeImage() {
+		verdict.Kind = core.ExecutionError_SYSTEM
+	}
+	return verdict
 }
 
 // launchedOtherwise finds an object of the other shape, made by a propeller that stopped before it could save that.

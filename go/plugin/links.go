@@ -112,6 +112,8 @@ func (r *round) linkName(m *attempt.Member) string {
 	name := cmp.Or(m.Slot, "User") // as for a plain task
 	if m.Role == attempt.Store {
 		name = "rendezvous store"
+	} else if m.Role == attempt.Coordinator {
+		name = "coordinator"
 	}
 	created := m.Pod.CreationTimestamp
 	if replaces := r.state.FirstPodsUntil != 0 && created.Unix() > r.state.FirstPodsUntil; replaces {

@@ -19,7 +19,7 @@ func newMetrics(scope promutils.Scope) *metrics {
 	// A scope's own histograms end at 10 s, and machines take minutes to come.
 	histogram := func(name, help string) prometheus.Histogram {
 		h := prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: scope.NewScopedMetricName(name), Help: help, Buckets: prometheus.ExponentialBuckets(2, 2, 12),
+			Name: scope.NewScopedMetricName(name), Help: help, Buckets: prometheus.ExponentialBuckets(0.25, 2, 15),
 		})
 		prometheus.MustRegister(h)
 		return h
@@ -29,7 +29,7 @@ func newMetrics(scope promutils.Scope) *metrics {
 		verdicts:  scope.MustNewCounterVec("verdicts_total", "Attempts ended, by error code, or Success.", "code"),
 		losses:    scope.MustNewCounterVec("worker_losses_total", "Pods lost, by cause.", "cause"),
 		toQuorum:  histogram("time_to_quorum_seconds", "Time from an object's creation until a quorum of workers ran."),
-		toRecover: histogram("time_to_recover_seconds", "Time from the loss of a worker until all workers ran again."),
+		toRecover: histogram("time_to_recover_seconds", "Time from the loss of a worker until ranks ran again, or without the runtime until all workers did."),
 	}
 }
 
@@ -61,6 +61,11 @@ func (m *metrics) observeChange(change attempt.Change) {
 	}
 	if change.Quorum != nil {
 		m.toQuorum.Observe(change.Quorum.Seconds())
+	}
+	for _, generation := range change.Generations {
+		if generation.Cause.IsLoss() {
+			m.toRecover.Observe(generation.Pause.Seconds())
+		}
 	}
 	if change.Recovery != nil {
 		m.toRecover.Observe(change.Recovery.Seconds())

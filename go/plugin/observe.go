@@ -60,6 +60,7 @@ func (r *round) judgeCached(ctx context.Context, view view, object client.Object
 		return r.conclude(ctx)
 	default:
 		r.look.note(verdict)
+		r.listenForReports(ctx, verdict.Attempt)
 		return verdict, r.act(ctx, object, verdict.Actions)
 	}
 }

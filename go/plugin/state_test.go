@@ -45,6 +45,7 @@ func stateV2() state {
 	m := &s.Memory
 	m.Started, m.StartedRestarts, m.Leader, m.IncidentAt, m.ErrorsSeenAt = 17, 18, "uid", 19, 20
 	m.ExitedZero, m.IncidentClosedAt = 21, 22
+	m.GenerationAtMilli, m.Detached, m.Cold = 23, true, true
 	m.Loss, m.Symptom, m.Rejection = note, note, note
 	return s
 }

@@ -62,6 +62,7 @@ type followed struct {
 	state      *state
 	links      sentLinks
 	look       look
+	listener   listener
 	// avoidAfter is when to try again to change the job's template.
 	avoidAfter time.Time
 }
@@ -119,9 +120,13 @@ func (w *watch) onChange(ctx context.Context, object any, exists bool) {
 		return
 	}
 	if workflow := w.store(key, pod, exists); workflow.Name != "" {
-		if err := w.enqueue(workflow); err != nil {
-			logger.Warnf(ctx, "Cannot wake workflow %s: %v", workflow, err)
-		}
+		w.wake(ctx, workflow)
+	}
+}
+
+func (w *watch) wake(ctx context.Context, workflow types.NamespacedName) {
+	if err := w.enqueue(workflow); err != nil {
+		logger.Warnf(ctx, "Cannot wake workflow %s: %v", workflow, err)
 	}
 }
 
@@ -187,8 +192,7 @@ func (w *watch) follow(key, workflow types.NamespacedName) {
 	w.sweptAt = now
 	for key, f := range w.families {
 		if f.task != nil && now.Sub(f.task.lastRound) > abandonedAfter {
-			f.task = nil
-			w.dropIfEmpty(key, f)
+			w.unfollow(key, f)
 		}
 	}
 }
@@ -197,9 +201,14 @@ func (w *watch) forget(key types.NamespacedName) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if f := w.families[key]; f != nil {
-		f.task = nil
-		w.dropIfEmpty(key, f)
+		w.unfollow(key, f)
 	}
+}
+
+func (w *watch) unfollow(key types.NamespacedName, f *family) {
+	f.task.stopListening()
+	f.task = nil
+	w.dropIfEmpty(key, f)
 }
 
 // with runs a function on a followed task, under the lock.

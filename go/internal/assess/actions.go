@@ -15,6 +15,8 @@ import (
 const (
 	// deadNodeTime is how long past its grace period a pod may stay Terminating, before its node counts as dead.
 	deadNodeTime = time.Minute
+	// frozenTime is how long a pod that Kubernetes takes for running may leave the coordinator without an answer.
+	frozenTime = time.Minute
 	// rejectionPace is how long a rejected pod keeps its slot, where it is the plugin that has to delete it.
 	rejectionPace = 10 * time.Second
 	// A node is avoided once it has rejected this many pods, or failed to start one for this long. One rejection is
@@ -50,8 +52,8 @@ func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 		return nil
 	}
 	for _, m := range a.Members {
-		switch {
-		case m.State == attempt.Running || m.Role != attempt.Worker || !m.IsCurrent():
+		switch replaceable := m.Role == attempt.Worker || m.Role == attempt.Coordinator; {
+		case !replaceable || !m.IsCurrent():
 		case m.Pod.DeletionTimestamp == nil && willNeverTrain(a, m):
 			removals = append(removals, Removal{Pod: m.Pod})
 		case stuckOnDeadNode(a, m.Pod):
@@ -64,6 +66,8 @@ func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 func willNeverTrain(a *attempt.Attempt, m *attempt.Member) bool {
 	ended := m.Pod.Status.Phase == corev1.PodSucceeded || m.Pod.Status.Phase == corev1.PodFailed
 	switch m.State {
+	case attempt.Running, attempt.Silent:
+		return a.SilentFor(m) > frozenTime
 	case attempt.Lost:
 		return ended || m.Exit != nil
 	case attempt.Rejected:

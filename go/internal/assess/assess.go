@@ -20,15 +20,19 @@ var rules = []rule{
 
 	// Causes that need nothing else to explain them.
 	podCannotBeRecreated,
+	runtimeCannotRun,
 	storeCannotRun,
 	podOverOwnLimit,
+	notRestartable,
 	ownCause,
 	jobPastDeadline,
+	failedRunAwaitsError,
 	restartsUsedUp,
 	resumedTooSoon,
 
 	// While the result is on its way, only the loss of rank 0 matters.
 	rankZeroLost,
+	resultLostAfterRun,
 	finishing,
 	resultOverdue,
 

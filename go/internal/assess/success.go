@@ -83,12 +83,14 @@ func jobEndedUnexplained(a *attempt.Attempt) *Verdict {
 func rankZeroFinished(a *attempt.Attempt) bool {
 	lacksOutputs := a.DeclaresOutputs && !a.HasOutputs()
 	switch {
-	case a.Evidence.Files == nil || a.Memory.Suspended || lacksOutputs || a.Facts.Any(spoilsSuccess):
+	case a.Evidence.Files == nil || a.Memory.Suspended || lacksOutputs || a.RunFailed() || a.Facts.Any(spoilsSuccess):
 		return false
 	case a.Job.Layout.HasLeader():
 		return leaderFinished(a)
 	case a.Job.Reporting == attempt.ByResultFiles:
 		return a.HasOutputs() || quorumFinished(a) && lastWorldFinished(a) // only rank 0 writes them
+	case a.RunFinished():
+		return a.Facts.Any(func(f *attempt.Fact) bool { return attempt.IsFinish(f) && a.EndedRun(f.Member) })
 	default:
 		return lastWorldFinished(a)
 	}

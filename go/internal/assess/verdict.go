@@ -20,6 +20,7 @@ const (
 	Resuming
 	Finishing
 	AwaitingCause
+	AwaitingError
 	Succeeded
 )
 
@@ -38,6 +39,9 @@ const (
 	NoOutputs
 	NoResultInTime
 	NoSignOfSuccess
+
+	RuntimeCannotStart
+	NotRestartable
 
 	StoreOutOfMemory
 	StoreCannotStart

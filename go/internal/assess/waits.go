@@ -17,7 +17,7 @@ func containerBlocked(a *attempt.Attempt) *Verdict {
 		return blockage != nil && a.Since(m.BlockedSince()) >= patience(a.Limits, blockage)
 	})
 	enoughOthers := int(a.Job.Workers)-len(stuck) >= int(a.Job.Terms.MinWorkers)
-	needed := stuck.First(func(m *attempt.Member) bool { return !enoughOthers || holdsRendezvous(a.Job, m) })
+	needed := stuck.First(func(m *attempt.Member) bool { return !enoughOthers || holdsRendezvous(a, m) })
 	if needed == nil {
 		return nil
 	}
@@ -26,7 +26,7 @@ func containerBlocked(a *attempt.Attempt) *Verdict {
 		verdict = fail(outcome.ImagePullFailed, ContainerBlocked).about(needed, a.Now)
 	}
 	switch {
-	case a.Memory.Ran: // the same pod has started before
+	case a.Memory.Ran, needed.UsesRuntimeImage(needed.Blockage().Container): // it has started before, or is not the task's
 		return verdict.chargedTo(system).retryable(true)
 	case needed.Blockage().Reason == "InvalidImageName":
 		return verdict.retryable(false)
@@ -35,8 +35,11 @@ func containerBlocked(a *attempt.Attempt) *Verdict {
 	}
 }
 
-func holdsRendezvous(job *attempt.Job, m *attempt.Member) bool {
-	return m.Role != attempt.Worker || job.Terms.FirstWorkerHosts && m.Slot == "worker-0"
+func holdsRendezvous(a *attempt.Attempt, m *attempt.Member) bool {
+	if m.Role == attempt.Coordinator {
+		return !a.Memory.Ran
+	}
+	return m.Role != attempt.Worker || a.Job.Terms.FirstWorkerHosts && m.Slot == "worker-0"
 }
 
 func patience(limits attempt.Limits, blockage *attempt.Blockage) time.Duration {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
 const (
@@ -23,8 +25,11 @@ type Attempt struct {
 	Leader *Member
 	// StillWorking are the members that may yet write a result or an error.
 	StillWorking Members
-	Count        Count
-	Facts        Facts
+	// Report is the coordinator's latest, and Ending how the runtime ended the run. Each is nil unless that is known.
+	Report *report.Report
+	Ending *report.Ending
+	Count  Count
+	Facts  Facts
 	// Incidents are in order. Only the last can be open.
 	Incidents []*Incident
 	// Memory includes this round, and is what the next one starts from.
@@ -50,10 +55,13 @@ type Change struct {
 	Suspended bool
 	// Rejection is a pod that was refused by another node than the last one.
 	Rejection *Fact
+	// Generations are those that the runtime has started. Detached and Cold are true in the round that learns so.
+	Generations    []report.Generation
+	Detached, Cold bool
 	// Training is true if a quorum had run before this round.
 	Training bool
 	// Quorum is the time from the object's creation to its first quorum, and Recovery that from a loss until all
-	// workers ran again. Each is nil except in the round that finds it.
+	// workers ran again, where the runtime does not tell. Each is nil except in the round that finds it.
 	Quorum, Recovery *time.Duration
 }
 
@@ -62,15 +70,18 @@ type Change struct {
 func Advance(memory Memory, o Observation) *Attempt {
 	b := &builder{Attempt: &Attempt{Observation: o, Memory: memory}, before: memory}
 	b.noteSuspension()
+	b.readReport()
 	b.Members = readMembers(b.Attempt)
 	if b.Memory.Suspended || o.Job.Recorded != nil {
 		return b.Attempt // what becomes of the pods then is no news
 	}
 	b.before = b.before.upgraded(b.Members)
 	b.Memory = b.before
+	b.readEnding()
 	b.readErrors()
 	b.readFinishes()
 	b.readOutOfMemory()
+	b.readUntoldFailure()
 	b.countPods()
 	b.countLosses()
 	b.noteJoins()
@@ -106,7 +117,7 @@ func isSettled(a *Attempt) bool {
 	switch {
 	case a.Job.Finished(), a.Count.Pods != a.Job.Pods(), a.Members.Any(inDoubt):
 		return false
-	case a.OpenIncident() != nil, a.Facts.Any(IsError), a.NodeKeepsRejecting():
+	case a.OpenIncident() != nil, a.Facts.Any(IsError), a.NodeKeepsRejecting(), !a.runtimeIsSettled():
 		return false
 	default:
 		return true

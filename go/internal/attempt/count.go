@@ -13,7 +13,7 @@ const rejectionInterval = 30 * time.Second
 
 func (b *builder) countPods() {
 	for _, m := range b.Members {
-		if m.Left != nil {
+		if m.Left != nil && m.Role != Coordinator {
 			b.Facts = append(b.Facts, m.Left)
 		}
 		if m.Restarted {
@@ -24,6 +24,7 @@ func (b *builder) countPods() {
 			b.Count.Pods++
 		}
 		switch {
+		case m.Role == Coordinator:
 		case m.Role != Worker:
 			b.noteLeader(m)
 		case m.State == Running:
@@ -81,7 +82,7 @@ func oneIf(condition bool) int32 {
 func (b *builder) countLosses() {
 	t := tally{lastStartAt: b.before.LastStartAt}
 	for _, m := range b.Members {
-		if m.HasRun() && !m.Restarted {
+		if m.HasRun() && !m.Restarted && m.Role != Coordinator {
 			t.add(m, b.before.LastStartAt)
 		}
 	}

@@ -23,7 +23,7 @@ func (b *builder) readErrors() {
 		}
 	}
 	for _, m := range b.Members {
-		if m.Error == nil && m.endedByItself() && m.Exit.ExitCode != 0 {
+		if m.Error == nil && m.endedByItself() && m.Exit.ExitCode != 0 && m.Role != Coordinator {
 			b.addError(b.readCrash(m))
 		}
 	}
@@ -64,7 +64,7 @@ func (b *builder) timeOf(file *core.ContainerError) time.Time {
 
 func (b *builder) readCrash(m *Member) *Fact {
 	fact := newFact(Raised, FromLog, m, m.Exit.FinishedAt.Time)
-	log := cmp.Or(b.Evidence.Logs[m.ID], m.Exit.Message)
+	log := cmp.Or(m.ownTraceback(), b.Evidence.Logs[m.ID], m.Exit.Message)
 	fact.Cause = diagnose.Crash(log, exitOf(m))
 	if relayed := b.Job.Layout == LauncherAndHosts && m.Role == Leader && m.HasRun(); relayed && IsMachineFault(fact) {
 		fact.Node = ""
@@ -104,7 +104,7 @@ func (b *builder) addError(fact *Fact) {
 func (b *builder) readOutOfMemory() {
 	othersWork := len(b.StillWorking) > 0 && !b.Job.Layout.HasLeader()
 	for _, m := range b.Members {
-		if !m.OutOfMemory() || !m.endedByItself() {
+		if !m.OutOfMemory() || !m.endedByItself() || m.Role == Coordinator {
 			continue
 		}
 		if recovered := m.exitedClean() && (b.HasOutputs() || othersWork); recovered {

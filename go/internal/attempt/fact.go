@@ -40,6 +40,8 @@ const (
 	// FromLog is a container's log, or the end of it in the termination message.
 	FromLog
 	FromResultFile
+	// FromRuntime is the coordinator's word for a pod that did not tell its own error.
+	FromRuntime
 )
 
 // Standing is what an error means for the attempt.

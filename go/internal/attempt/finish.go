@@ -23,7 +23,7 @@ func (b *builder) readFinishes() {
 	// An unsigned error file may be from any worker that exited 0.
 	inDoubt := b.Facts.Any(func(f *Fact) bool { return f.Pod == "" && f.Cause.Kind != diagnose.UploadFailed }) && !b.HasOutputs()
 	for _, m := range b.Members {
-		if m.Role != Store && m.exitedClean() && !inDoubt {
+		if m.Role.RunsTask() && m.exitedClean() && !inDoubt {
 			finishes = append(finishes, b.readFinish(m))
 		}
 	}
@@ -49,7 +49,7 @@ func (b *builder) readFinish(m *Member) *Fact {
 // withoutEarlyExits counts a flytekit worker as lost if the others have trained on after it. Flytekit exits 0 on any
 // SIGTERM, and at the true end all ranks but the first exit together.
 func (b *builder) withoutEarlyExits(finishes Facts) Facts {
-	if len(finishes) == 0 || b.Job.Reporting != ByResultFiles || b.Job.Layout.HasLeader() || b.HasOutputs() {
+	if len(finishes) == 0 || b.Job.Reporting != ByResultFiles || b.Job.Layout.HasLeader() || b.HasOutputs() || b.Ending != nil {
 		return finishes
 	}
 	training, since := b.stillWorking(finishes).Where(In(Running)), b.Since(finishes[0].At)
@@ -68,10 +68,10 @@ func (b *builder) withoutEarlyExits(finishes Facts) Facts {
 func (b *builder) stillWorking(finishes Facts) Members {
 	end := finishes.First(b.EndsTraining)
 	return b.Members.Where(func(m *Member) bool {
-		onlyHosts := m.Role == Store || b.Job.Layout == LauncherAndHosts && m.Role == Worker
+		onlyHosts := !m.Role.RunsTask() || b.Job.Layout == LauncherAndHosts && m.Role == Worker
 		late := end != nil && m.StartedAt.After(end.At)
 		switch {
-		case onlyHosts || m.Gone:
+		case onlyHosts || m.Gone || b.SilentFor(m) > 0:
 			return false
 		case m.State == Running:
 			return !late

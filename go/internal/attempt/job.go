@@ -29,6 +29,8 @@ const (
 	MasterAndWorkers
 	// LauncherAndHosts is MPI: the launcher starts the ranks, and the workers only host them.
 	LauncherAndHosts
+	// PeersAndCoordinator have the runtime's coordinator as the Master replica. They outlive it.
+	PeersAndCoordinator
 )
 
 // HasLeader reports whether a master or a launcher decides the result.
@@ -109,6 +111,9 @@ func (j *Job) readTerms() (err error) {
 	}
 	if j.Terms.Store {
 		j.Layout = PeersAndStore
+	}
+	if j.Terms.Coordinator {
+		j.Layout = PeersAndCoordinator
 	}
 	if j.Terms.Flytekit {
 		j.Reporting = ByResultFiles

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
 // ID identifies a member. A pod's name does not, since its replacement has the same.
@@ -28,7 +30,12 @@ const (
 	// Leader is a master or a launcher.
 	Leader
 	Store
+	// Coordinator is no part of training: its loss is none, and its restarts count for nothing.
+	Coordinator
 )
+
+// RunsTask is false for a pod that only brings the workers together.
+func (r Role) RunsTask() bool { return r == Worker || r == Leader }
 
 // State is where a member stands.
 type State uint8
@@ -54,6 +61,8 @@ const (
 	OverLimit
 	// Stopped was ended by the plugin, after the verdict.
 	Stopped
+	// Dismissed was ended by the runtime, since the run was over and it had nothing to add.
+	Dismissed
 )
 
 // Member is one run of one pod's container.
@@ -72,6 +81,8 @@ type Member struct {
 	StartedAt time.Time
 	// Exit is how the run ended, or nil.
 	Exit *corev1.ContainerStateTerminated
+	// Account is the last word of its supervisor, or nil.
+	Account *report.Account
 	// Left is why a Lost, Silent, Restarting or Rejected member is so.
 	Left *Fact
 	// Error is the member's own account of a bad end, or nil.

@@ -39,6 +39,11 @@ type Memory struct {
 	// Rejection is a recent pod that its node refused.
 	Rejection Note
 
+	// GenerationAtMilli is when the latest generation that has been told of started, in Unix milliseconds. Detached is
+	// true while the task trains without the runtime, and Cold once its ranks are known to start cold.
+	GenerationAtMilli int64
+	Detached, Cold    bool
+
 	BelowQuorumSince int64
 	// DegradedSince is when a worker went missing, until all run again.
 	DegradedSince int64
@@ -104,7 +109,7 @@ func (m *Memory) LossesSinceResume() int32 { return m.Losses - m.EarlierLosses }
 // afterSuspension forgets the pods, since a suspension takes them all and that is no fault.
 func (m Memory) afterSuspension() Memory {
 	return Memory{
-		Placed: m.Placed, Ran: m.Ran, Suspended: m.Suspended, ResumedAt: m.ResumedAt,
+		Placed: m.Placed, Ran: m.Ran, Suspended: m.Suspended, ResumedAt: m.ResumedAt, Detached: m.Detached, Cold: m.Cold,
 		Losses: m.Losses, EarlierLosses: m.Losses, Restarts: m.Restarts, DegradedSince: m.DegradedSince, OutputsSeenAt: m.OutputsSeenAt,
 	}
 }

@@ -17,11 +17,13 @@ const (
 type Needs struct {
 	Files, Checkpoint, Refusal bool
 	Logs                       []LogRequest
+	// Report names the coordinator's log.
+	Report *LogRequest
 }
 
 // Any reports whether anything is needed.
 func (n Needs) Any() bool {
-	return n.Files || n.Checkpoint || n.Refusal || len(n.Logs) > 0
+	return n.Files || n.Checkpoint || n.Refusal || len(n.Logs) > 0 || n.Report != nil
 }
 
 // LogRequest names the log of one member.
@@ -34,8 +36,12 @@ type LogRequest struct {
 	Since time.Time
 }
 
-// Needs returns the evidence to gather before advancing again. An attempt that is simply running needs none.
+// Needs returns the evidence to gather before advancing again. An attempt that is simply running needs none but
+// its coordinator's report.
 func (a *Attempt) Needs() Needs {
+	if coordinator := a.RunningCoordinator(); coordinator != nil && a.Evidence.Report == nil {
+		return Needs{Report: &appendRequest(nil, coordinator)[0]}
+	}
 	if a.Evidence.Files == nil && a.mayHaveFiles() {
 		return Needs{Files: true} // they decide which logs matter
 	}
@@ -53,7 +59,7 @@ func (a *Attempt) mayHaveFiles() bool {
 	if a.Memory.Suspended {
 		return false
 	}
-	return a.Job.Finished() || a.Change.Losses > 0 || a.Memory.Symptom.At != 0 || a.Members.Any((*Member).endedByItself)
+	return a.Job.Finished() || a.Ending != nil || a.Change.Losses > 0 || a.Memory.Symptom.At != 0 || a.Members.Any((*Member).endedByItself)
 }
 
 // LacksPods reports whether the operator has had time to create pods that do not exist.
@@ -82,7 +88,7 @@ func (a *Attempt) logRequests() (requests []LogRequest) {
 // exitCodesNeedBacking reports whether a success would rest on exit codes that can mislead.
 func (a *Attempt) exitCodesNeedBacking() bool {
 	switch {
-	case a.Job.Layout.HasLeader() || !a.Facts.Any(IsFinish):
+	case a.Job.Layout.HasLeader() || !a.Facts.Any(IsFinish) || a.Ending != nil:
 		return false
 	case a.Job.Reporting == ByResultFiles:
 		return !a.HasOutputs() && len(a.StillWorking) == 0

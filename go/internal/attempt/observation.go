@@ -5,6 +5,8 @@ import (
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
 // Observation is what one round can see. Nothing here modifies it.
@@ -41,6 +43,8 @@ type Evidence struct {
 	Logs       map[ID]string
 	Checkpoint *Checkpoint
 	Refusal    *Refusal
+	// Report is the coordinator's latest. It is zero if there is none to be had.
+	Report *report.Report
 }
 
 // Files are the results in the blob store.

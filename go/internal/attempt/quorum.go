@@ -9,16 +9,19 @@ import (
 
 // noteQuorum keeps the times since the job has had too few workers to train, and fewer than all.
 func (b *builder) noteQuorum() {
-	b.Memory.Ran = b.Memory.Ran || b.HasQuorum()
+	b.Memory.Ran = b.Memory.Ran || b.HasQuorum() && b.ranksHaveStarted()
 	if b.Memory.Ran && !b.before.Ran {
 		b.Change.Quorum = new(b.Since(b.Job.GetCreationTimestamp().Time))
 	}
-	if b.HasQuorum() || !b.waitIsBounded() {
+	switch {
+	case b.HasQuorum() && b.Report != nil:
+		b.Memory.BelowQuorumSince = unix(b.Report.WaitingSince)
+	case b.HasQuorum() || !b.waitIsBounded():
 		b.Memory.BelowQuorumSince = 0
-	} else if b.Memory.BelowQuorumSince == 0 {
+	case b.Memory.BelowQuorumSince == 0:
 		b.Memory.BelowQuorumSince = b.belowQuorumSince().Unix()
 	}
-	if b.Change.Losses > 0 {
+	if b.Change.Losses > 0 && b.Job.Layout != PeersAndCoordinator {
 		b.Memory.DegradedSince = cmp.Or(b.Memory.DegradedSince, b.latestLoss().Unix())
 	}
 	if b.Memory.DegradedSince != 0 && b.Count.Running >= b.Job.Workers {
@@ -36,7 +39,7 @@ func (b *builder) waitIsBounded() bool {
 // holdsMachine does not count the small store of a job that has yet to train.
 func (b *builder) holdsMachine(m *Member) bool {
 	onNode := m.IsCurrent() && m.State != Unscheduled && m.State != Exited
-	return onNode && (m.Role != Store || b.Memory.Ran)
+	return onNode && (m.Role.RunsTask() || b.Memory.Ran)
 }
 
 // belowQuorumSince takes the time from the pods, for the rounds that have no memory of it.

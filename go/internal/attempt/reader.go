@@ -12,6 +12,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
 // recoveryTime is how long a restarted container has to run for its last exit to be history.
@@ -94,6 +95,8 @@ func (r *podReader) roleOf(pod *corev1.Pod) Role {
 		return Worker
 	case r.job.Layout == PeersAndStore:
 		return Store
+	case r.job.Layout == PeersAndCoordinator:
+		return Coordinator
 	default:
 		return Leader
 	}
@@ -178,20 +181,31 @@ func (r *podReader) readState(m *Member, now time.Time) {
 
 // readExit sets apart the exits that say nothing about the task's code.
 func (r *podReader) readExit(m *Member) {
-	m.State = Exited
+	m.State, m.Account = Exited, report.ReadAccount(m.Exit.Message)
 	exitedAt, hostsRanks := m.Exit.FinishedAt.Time, r.job.Layout == LauncherAndHosts && m.Role == Worker
 	restarts := m.Restarted || restartsContainers(m.Pod)
 	switch {
+	case m.saysThat(report.Dismissed):
+		m.State = Dismissed
 	case m.OutOfMemory():
-	case hostsRanks && r.job.Recovery == Replacement:
+	case hostsRanks && r.job.Recovery == Replacement, m.saysThat(report.Terminated) && m.Exit.ExitCode == 0 && r.job.Layout != SinglePod:
 		m.lose(ExitedEarly, exitedAt)
 	case restarts && r.job.Recovery == RestartInPlace:
-	case restarts && r.job.Recovery == Replacement && diagnose.KilledFromOutside("", exitOf(m)):
+	case restarts && r.job.Recovery == Replacement && m.wasKilled(""):
 		m.lose(Killed, exitedAt)
 		m.State = Restarting
-	case diagnose.KilledFromOutside(m.Exit.Message, exitOf(m)):
+	case m.wasKilled(m.Exit.Message):
 		m.lose(Killed, exitedAt)
 	}
+}
+
+func (m *Member) saysThat(exit report.Exit) bool { return m.Account != nil && m.Account.Exit == exit }
+
+func (m *Member) wasKilled(lastWords string) bool {
+	if m.Account != nil {
+		return m.saysThat(report.Terminated)
+	}
+	return diagnose.KilledFromOutside(lastWords, exitOf(m))
 }
 
 func exitOf(m *Member) diagnose.Exit {

@@ -71,11 +71,21 @@ func standingOf(a *Attempt, f *Fact, canDoWithout bool) Standing {
 		return Bystander
 	case f.Incident != nil:
 		return Explained
+	case a.RunFailed() && a.Ending.Traceback != "":
+		return standingInFailedRun(a, f)
 	case f.Cause.Kind.CanBeEffect(), mayBeFromLostPod:
 		return Symptom
 	default:
 		return OwnCause
 	}
+}
+
+// standingInFailedRun goes by the runtime, which has heard from every rank. Only the kubelet knows of a lack of memory.
+func standingInFailedRun(a *Attempt, f *Fact) Standing {
+	if a.IsErrorThatEndedRun(f) || Says(diagnose.OutOfMemory, diagnose.MachineFault)(f) {
+		return OwnCause
+	}
+	return Bystander
 }
 
 func willBeRestarted(job *Job, f *Fact) bool {

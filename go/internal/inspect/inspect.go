@@ -20,6 +20,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
 const (
@@ -63,6 +64,9 @@ func Pods(ctx context.Context, clientset kubernetes.Interface, job *attempt.Job)
 // Gather meets those of the needs that Kubernetes can. Logs and events only add detail, so it does without those that
 // it may not read.
 func Gather(ctx context.Context, clientset kubernetes.Interface, job *attempt.Job, evidence *attempt.Evidence, needs attempt.Needs) error {
+	if needs.Report != nil {
+		evidence.Report = readReport(ctx, clientset.CoreV1().Pods(job.GetNamespace()), *needs.Report)
+	}
 	if len(needs.Logs) > 0 {
 		evidence.Logs = readLogs(ctx, clientset, job.GetNamespace(), needs.Logs)
 	}
@@ -95,6 +99,15 @@ func LatestRefusal(job *attempt.Job, events []corev1.Event) *attempt.Refusal {
 		}
 	}
 	return latest
+}
+
+// readReport returns the zero Report if the coordinator's log cannot be had. The last line may be half written.
+func readReport(ctx context.Context, pods corev1client.PodInterface, request attempt.LogRequest) *report.Report {
+	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	defer cancel()
+	log, _ := pods.GetLogs(request.Pod, &corev1.PodLogOptions{Container: request.Container, TailLines: new(int64(3)), LimitBytes: new(int64(logBytes))}).DoRaw(ctx)
+	latest, _ := report.Latest(string(log))
+	return &latest
 }
 
 // readLogs leaves out the logs that cannot be had: their node may be gone, and the termination message stands in.

@@ -18,6 +18,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
 const (
@@ -45,6 +46,7 @@ type world struct {
 	logs       map[string]string
 	checkpoint attempt.Checkpoint
 	refusal    attempt.Refusal
+	report     report.Report
 	declares   bool
 	limits     attempt.Limits
 	memory     attempt.Memory
@@ -112,7 +114,7 @@ func (w *world) workers() []string {
 	job := w.observation(0).Job
 	return slices.DeleteFunc(w.names(), func(name string) bool {
 		_, exists := w.pods[name]
-		return !exists || name == "master-0" && job.Layout == attempt.PeersAndStore
+		return !exists || name == "master-0" && !job.Layout.HasLeader()
 	})
 }
 
@@ -207,7 +209,7 @@ func (w *world) observation(second int) attempt.Observation {
 
 // at runs a round, and keeps its memory.
 func (w *world) at(second int) *judge.Judgment {
-	verdict := round(w.t, w.memory, w.observation(second), attempt.Evidence{Files: &w.files, Checkpoint: &w.checkpoint, Refusal: &w.refusal}, w.logs)
+	verdict := round(w.t, w.memory, w.observation(second), attempt.Evidence{Files: &w.files, Checkpoint: &w.checkpoint, Refusal: &w.refusal, Report: &w.report}, w.logs)
 	w.memory = verdict.Attempt.Memory
 	return verdict
 }
@@ -221,6 +223,9 @@ func round(t require.TestingT, memory attempt.Memory, o attempt.Observation, all
 		}
 		if needs.Checkpoint {
 			evidence.Checkpoint = all.Checkpoint
+		}
+		if needs.Report != nil {
+			evidence.Report = all.Report
 		}
 		if needs.Refusal {
 			evidence.Refusal = all.Refusal

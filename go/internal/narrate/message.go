@@ -48,6 +48,9 @@ var sentences = [assess.Findings]func(story) (headline, detail string){
 	assess.AwaitingCause: func(s story) (string, string) {
 		return failure(s.Fact) + "; waiting for the other pods to show the cause", ""
 	},
+	assess.AwaitingError: func(s story) (string, string) {
+		return "Training has failed; waiting for pod " + s.Ending.Pod.Name + " to report its error", ""
+	},
 
 	assess.TaskError:    story.theError,
 	assess.OutOfMemory:  story.theError,
@@ -75,6 +78,9 @@ var sentences = [assess.Findings]func(story) (headline, detail string){
 		return s.job() + " is marked Succeeded, but neither a pod nor a result file shows that training finished", ""
 	},
 
+	assess.RuntimeCannotStart: story.runtimeCannotStart,
+	assess.NotRestartable:     story.notRestartable,
+
 	assess.StoreOutOfMemory: func(s story) (string, string) {
 		return failure(s.Fact) + ". Raise it in plugins.elastic.rendezvous-pod", ""
 	},
@@ -99,9 +105,7 @@ var sentences = [assess.Findings]func(story) (headline, detail string){
 			s.Memory.Losses+s.Memory.Restarts, s.Job.Terms.MaxReplacements), lastLoss(s.Attempt)
 	},
 
-	assess.ContainerBlocked: func(s story) (string, string) {
-		return subject(s.Member) + " " + blocked(s.Member.Blockage()), s.Member.Blockage().Message
-	},
+	assess.ContainerBlocked: story.containerBlocked,
 	assess.PodsRefused: func(s story) (string, string) {
 		return "The API server refuses the pods of " + s.job() + ": " + s.Refusal(), ""
 	},

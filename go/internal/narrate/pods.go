@@ -14,11 +14,11 @@ import (
 
 // shortName is the pod's name without the job's, such as "worker-1".
 func shortName(m *attempt.Member) string {
-	if m.Role == attempt.Store {
-		return "store"
-	}
-	return cmp.Or(m.Slot, "the pod")
+	return cmp.Or(masterNames[m.Role], m.Slot, "the pod")
 }
+
+// masterNames are for a Master replica that does not train.
+var masterNames = map[attempt.Role]string{attempt.Store: "store", attempt.Coordinator: "coordinator"}
 
 func shortNames(members attempt.Members, limit int) string {
 	if len(members) > limit {
@@ -43,6 +43,8 @@ func who(f *attempt.Fact) string {
 		name = "A worker"
 	} else if f.Member != nil && f.Member.Role == attempt.Store {
 		name = "The rendezvous store, pod " + f.Pod + ","
+	} else if f.Member != nil && f.Member.Role == attempt.Coordinator {
+		name = "The coordinator, pod " + f.Pod + ","
 	}
 	if f.Node != "" {
 		name += " on node " + f.Node

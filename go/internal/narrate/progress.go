@@ -42,6 +42,8 @@ func withoutPodName(refusal string) string {
 func headcount(a *attempt.Attempt) string {
 	running, world := a.Count.Running, a.Job.FullWorld()
 	switch {
+	case a.Report != nil && !a.Memory.Detached && a.Ending == nil && (a.HasQuorum() || a.Report.Standby > 0):
+		return rankCount(a)
 	case a.Job.Workers == 0 && a.LeaderStarted():
 		return "Master running"
 	case a.Job.Workers == 0:
@@ -60,7 +62,7 @@ func hindrances(a *attempt.Attempt) string {
 	var held, starting attempt.Members
 	for _, m := range a.Members {
 		switch {
-		case m.State == attempt.Running || !m.IsCurrent():
+		case m.State == attempt.Running || m.State == attempt.Dismissed || !m.IsCurrent():
 		case m.State == attempt.Starting && m.Blockage() == nil:
 			starting = append(starting, m)
 		default:

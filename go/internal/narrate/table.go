@@ -24,6 +24,7 @@ type Pod struct {
 var stateNames = [...]string{
 	attempt.Unscheduled: "Pending", attempt.Starting: "Starting", attempt.Running: "Running", attempt.Silent: "Unreachable",
 	attempt.Restarting: "Starting", attempt.Exited: "Exited", attempt.Lost: "Lost", attempt.Rejected: "Rejected", attempt.OverLimit: "OverLimit", attempt.Stopped: "Stopped",
+	attempt.Dismissed: "Stopped",
 }
 
 // Pods describes each of the job's pods.
@@ -39,10 +40,7 @@ func Pods(a *attempt.Attempt) []Pod {
 }
 
 func role(m *attempt.Member) string {
-	if m.Role == attempt.Store {
-		return "store"
-	}
-	return strings.ToLower(cmp.Or(m.Pod.Labels[kubeflowv1.ReplicaTypeLabel], "worker"))
+	return strings.ToLower(cmp.Or(masterNames[m.Role], m.Pod.Labels[kubeflowv1.ReplicaTypeLabel], "worker"))
 }
 
 // cause takes that of the pod at fault from the recorded verdict, since stopping the pod has covered it up.
@@ -52,7 +50,7 @@ func cause(a *attempt.Attempt, m *attempt.Member) string {
 		return strings.TrimPrefix(headline, subject(m)+" ")
 	}
 	switch {
-	case m.State == attempt.Stopped:
+	case m.State == attempt.Stopped, m.State == attempt.Dismissed:
 		return "stopped once the task had ended"
 	case m.State == attempt.Exited && m.OutOfMemory():
 		return "ran out of memory: " + memoryLimit(m)

@@ -22,6 +22,7 @@ func Timeline(a *attempt.Attempt) (lines []string) {
 	if len(a.Change.Joined) > 0 {
 		lines = append(lines, joins(a))
 	}
+	lines = append(lines, runtimeNews(a)...)
 	if checkpoint := a.Evidence.Checkpoint; checkpoint != nil && *checkpoint == attempt.CheckpointUnknown && a.AboutToStartOver() {
 		lines = append(lines, "Cannot check for a Flyte checkpoint, since propeller cannot list the raw output bucket. "+
 			"Training goes on, and ctx.checkpoint will not restore what this attempt has saved")

@@ -1,0 +1,49 @@
+package assess
+
+import (
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+)
+
+// runtimeCannotRun is for a runtime image that lacks the program, or has it for another architecture.
+func runtimeCannotRun(a *attempt.Attempt) *Verdict {
+	broken := a.Members.First(func(m *attempt.Member) bool {
+		return m.State == attempt.Exited && m.UsesRuntimeImage(m.Container.Name)
+	})
+	if broken == nil || a.Memory.Ran && broken.Role == attempt.Coordinator {
+		return nil
+	}
+	return fail(outcome.ContainerStartFailed, RuntimeCannotStart).about(broken, a.Now).chargedTo(system).retryable(true)
+}
+
+// notRestartable retries in fresh pods a task that never asked to be started twice in the same ones.
+func notRestartable(a *attempt.Attempt) *Verdict {
+	failure := a.Facts.First(a.IsErrorThatEndedRun)
+	if failure == nil || !a.Ending.NotRestartable || a.Facts.Any(attempt.Says(diagnose.MachineFault, diagnose.OutOfMemory, diagnose.WrongWorldSize)) {
+		return nil
+	}
+	return fail(outcome.Preempted, NotRestartable).because(failure)
+}
+
+// failedRunAwaitsError gives the pod that failed the time to write its error file, which says whether to retry.
+func failedRunAwaitsError(a *attempt.Attempt) *Verdict {
+	if !a.RunFailed() || a.Facts.Any(a.IsErrorThatEndedRun) {
+		return nil
+	}
+	return inPhase(pluginscore.PhaseRunning, AwaitingError)
+}
+
+// resultLostAfterRun is for a pod that is lost between rank 0's return and its own end.
+func resultLostAfterRun(a *attempt.Attempt) *Verdict {
+	holdsResult := func(m *attempt.Member) bool {
+		return a.EndedRun(m) && (m.State == attempt.Running || m.State == attempt.Exited)
+	}
+	if !a.RunFinished() || a.Members.Any(holdsResult) || a.HasOutputs() {
+		return nil
+	}
+	loss := a.Facts.Last(func(f *attempt.Fact) bool { return attempt.IsLoss(f) && f.Pod == a.Ending.Pod.Name })
+	return fail(outcome.Preempted, RankZeroLost).because(loss)
+}

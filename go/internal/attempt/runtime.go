@@ -1,0 +1,139 @@
+package attempt
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+)
+
+// launcherTime is how long a quorum of containers may run without starting a rank before the task counts as running.
+// It may be preparing its data, or train in a way that the runtime cannot see.
+const launcherTime = 10 * time.Minute
+
+// readReport takes up what the coordinator says. A task that trains without the runtime is judged as in stock's layout.
+func (b *builder) readReport() {
+	if said := b.Evidence.Report; said != nil && said.Version != 0 {
+		b.Report, b.Ending = said, said.Ending
+		b.noteGenerations()
+		attached := said.Standby > 0 || len(said.Generations) > 0
+		b.before.Detached = said.Detached != "" || b.before.Detached && !attached
+		b.before.Cold = b.before.Cold || said.Cold != ""
+		b.Change.Detached, b.Change.Cold = b.before.Detached && !b.Memory.Detached, b.before.Cold && !b.Memory.Cold
+	}
+	if b.before.Detached {
+		job := *b.Job
+		job.Recovery, job.Terms.GuardCheckpoint = NoRecovery, job.Terms.Flytekit
+		b.Job = &job
+	}
+	b.Memory = b.before
+}
+
+// noteGenerations goes by their times, since a coordinator that outlives all its workers' memory counts from 1 again.
+func (b *builder) noteGenerations() {
+	for _, generation := range b.Report.Generations {
+		if startedAt := generation.StartedAt.UnixMilli(); startedAt > b.before.GenerationAtMilli {
+			b.Change.Generations, b.before.GenerationAtMilli = append(b.Change.Generations, generation), startedAt
+		}
+	}
+}
+
+// readEnding falls back on the workers' accounts, which outlast the coordinator.
+func (b *builder) readEnding() {
+	if b.Job.Layout != PeersAndCoordinator {
+		return
+	}
+	for _, m := range b.Members {
+		if m.Account != nil {
+			b.Ending = cmp.Or(b.Ending, m.Account.Ending)
+		}
+	}
+}
+
+// readUntoldFailure stands in for the pod that failed, if that does not tell its error itself.
+func (b *builder) readUntoldFailure() {
+	if !b.RunFailed() || b.Facts.Any(b.IsErrorThatEndedRun) {
+		return
+	}
+	fact := &Fact{Kind: Raised, Source: FromRuntime, Pod: b.Ending.Pod.Name, At: b.Ending.At, SeenAt: b.Ending.At}
+	for _, m := range b.Members.Where(b.EndedRun) {
+		if fact.Node = m.Pod.Spec.NodeName; m.State == Running && b.Since(b.Ending.At) < SettleTime {
+			return
+		}
+	}
+	code := int32(b.Ending.ExitCode) //nolint:gosec // an exit code
+	if code < 0 {
+		code = 128 - code
+	}
+	fact.Cause = diagnose.Crash(b.Ending.Traceback, diagnose.Exit{Code: code})
+	b.Facts = append(b.Facts, fact)
+}
+
+// RunFailed reports whether the runtime has ended the run for an error of the task's, with no restart left.
+func (a *Attempt) RunFailed() bool { return a.Ending != nil && a.Ending.Failed }
+
+// RunFinished reports whether the runtime has seen all ranks of the last generation return.
+func (a *Attempt) RunFinished() bool { return a.Ending != nil && !a.Ending.Failed }
+
+// EndedRun matches the members of the pod that held rank 0 when the run finished, or the rank that failed it.
+func (a *Attempt) EndedRun(m *Member) bool { return a.Ending != nil && m.is(a.Ending.Pod) }
+
+// IsErrorThatEndedRun matches the error of the pod that the runtime blames.
+func (a *Attempt) IsErrorThatEndedRun(f *Fact) bool {
+	return a.RunFailed() && f.Kind == Raised && f.Pod == a.Ending.Pod.Name
+}
+
+// SilentFor returns how long a pod has not answered the coordinator, or 0.
+func (a *Attempt) SilentFor(m *Member) time.Duration {
+	if a.Report == nil {
+		return 0
+	}
+	if i := slices.IndexFunc(a.Report.Silent, func(s report.Silence) bool { return m.is(s.Pod) }); i >= 0 {
+		return a.Since(a.Report.Silent[i].Since)
+	}
+	return 0
+}
+
+func (m *Member) is(pod report.Pod) bool { return string(m.UID) == pod.UID }
+
+// ranksHaveStarted goes by the containers where the runtime does not say.
+func (a *Attempt) ranksHaveStarted() bool {
+	r := a.Report
+	if r == nil || r.Training || len(r.Generations) > 0 || a.Ending != nil || a.Memory.Detached {
+		return true
+	}
+	longRunning := a.Members.Where(func(m *Member) bool { return m.isWorkerThatRan() && a.Since(m.StartedAt) > launcherTime })
+	return r.Standby == 0 && len(longRunning) >= int(a.Job.Quorum())
+}
+
+// runtimeIsSettled is false while a timer of the plugin's may end what the report says.
+func (a *Attempt) runtimeIsSettled() bool {
+	if a.Report == nil {
+		return true
+	}
+	return a.Memory.Ran && a.Report.WaitingSince.IsZero() && a.Ending == nil && len(a.Report.Silent) == 0
+}
+
+// RunningCoordinator returns nil if the job has none, or it is away.
+func (a *Attempt) RunningCoordinator() *Member {
+	if a.Job.Layout != PeersAndCoordinator || a.Job.Recorded != nil || a.Memory.Suspended {
+		return nil
+	}
+	return a.Members.First(func(m *Member) bool { return m.Role == Coordinator && m.State == Running })
+}
+
+// UsesRuntimeImage reports whether a container of the member's pod is the runtime's.
+func (m *Member) UsesRuntimeImage(container string) bool {
+	return container == setup.Program || m.Role == Coordinator && container == m.Pod.Spec.Containers[0].Name
+}
+
+// ownTraceback returns what the runtime has of the member's error, if that is the one which ended the run.
+func (m *Member) ownTraceback() string {
+	if m.Account == nil || m.Account.Ending == nil || !m.is(m.Account.Ending.Pod) {
+		return ""
+	}
+	return m.Account.Ending.Traceback
+}

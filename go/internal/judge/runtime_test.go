@@ -1,0 +1,187 @@
+package judge_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+)
+
+const flytekitTask, torchrunTask = "elastic-2-defaults", "torchrun-container"
+
+// coordinated is two workers and a spare under the runtime, whose containers run from second 2.
+func coordinated(t *testing.T, name string, edits ...fixtures.Edit) *world {
+	w := newWorld(t, name, edits...)
+	edits = append(edits, fixtures.Custom("elasticConfig: {minReplicas: 2, maxReplicas: 2}"), fixtures.Options("spares=1"))
+	w.object, w.report.Version = fixtures.ObjectUnder(t, fixtures.WithRuntime, fixtures.Template(t, name, edits...)), report.Version
+	for _, name := range w.names() {
+		w.create(name, 1).Running(2)
+	}
+	return w.acknowledge()
+}
+
+func (w *world) generation(second int, cause report.Cause) *world {
+	w.report.Training, w.report.Workers, w.report.WaitingSince = true, 2, time.Time{}
+	w.report.Generations = append(w.report.Generations, report.Generation{
+		Number: len(w.report.Generations) + 1, Workers: 2, Ranks: 2, StartedAt: fixtures.At(second).Time, Cause: cause, Pause: 400 * time.Millisecond,
+	})
+	return w
+}
+
+func (w *world) ranksRun() *world {
+	w.generation(4, report.Cause{}).is(5, running, "2 of 2 workers training")
+	return w
+}
+
+func (w *world) id(name string) report.Pod {
+	return report.Pod{Name: w.pods[name].Name, UID: string(w.pods[name].UID)}
+}
+
+func (w *world) runEnds(second int, name, exception string) *world {
+	w.report.Ending = &report.Ending{Failed: exception != "", Pod: w.id(name), At: fixtures.At(second).Time}
+	if exception != "" {
+		w.report.Ending.Traceback, w.report.Ending.ExitCode = fixtures.Traceback(exception), 1
+	}
+	return w
+}
+
+func (w *world) exits(name string, second int, code int32, exit report.Exit) {
+	w.pods[name].Exited(code, second, report.Account{Exit: exit, Ending: w.report.Ending}.Message())
+}
+
+func TestRunningMeansThatRanksRun(t *testing.T) {
+	w := coordinated(t, flytekitTask)
+	require.True(t, w.is(3, initializing, "0 of 2 workers ready to train").StandsUntil().IsZero())
+	w.report.Standby = 1
+	require.False(t, w.ranksRun().is(6, running, "and 1 spare").StandsUntil().IsZero())
+
+	coordinated(t, flytekitTask).is(700, running)
+	unheard := coordinated(t, flytekitTask)
+	unheard.report = report.Report{}
+	unheard.is(3, running, "2 of 2 workers running")
+}
+
+func TestEachRegroupingIsToldOnce(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.generation(10, report.Cause{Reason: report.Raised, Pod: w.id("worker-1"), Error: fixtures.Bug})
+	require.Equal(t, []string{
+		"Training resumed with a world size of 2 after a pause of 0.4 s, because " + w.id("worker-1").Name + " failed, which spent one of max_restarts: " + fixtures.Bug,
+	}, w.at(11).Lines)
+	require.Empty(t, w.at(12).Lines)
+}
+
+func TestTheCoordinatorsLossIsNone(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	for second := 10; second < 1000; second += 20 {
+		w.replace("master-0", second)
+	}
+	w.pods["master-0"].Exited(137, 1000).OOMKilled()
+	w.is(1001, running)
+	require.Zero(t, w.memory.Losses+w.memory.Restarts)
+}
+
+func TestWorkersThatWaitForAGenerationAreBelowTheQuorum(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.report.Training, w.report.Standby, w.report.WaitingSince = false, 1, fixtures.At(10).Time
+	w.is(1200, running, "1 of 2 workers ready to train")
+	w.fails(1210, retryable, outcome.QuorumLost, system)
+}
+
+func TestAFrozenPodIsReplacedAndNotWaitedFor(t *testing.T) {
+	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
+	w.report.Silent = []report.Silence{{Pod: w.id("worker-1"), Since: fixtures.At(10).Time}}
+	require.Empty(t, w.is(30, running).Remove)
+	require.Equal(t, w.pods["worker-1"].Pod, w.is(71, running).Remove[0].Pod)
+	w.runEnds(72, "worker-0", "").exits("worker-0", 73, 0, report.Returned)
+	w.exits("worker-2", 73, 0, report.Returned)
+	w.is(74, success)
+}
+
+func TestOnlyRankZerosEndIsASuccess(t *testing.T) {
+	finished := func() *world {
+		w := coordinated(t, torchrunTask, noOutputs).ranksRun().runEnds(50, "worker-0", "")
+		w.exits("worker-1", 51, 0, report.Returned)
+		w.exits("worker-2", 51, 0, report.Dismissed)
+		w.is(52, running, "waiting for worker-0")
+		return w
+	}
+	w := finished()
+	w.exits("worker-0", 53, 0, report.Returned)
+	w.is(54, success)
+
+	w = finished()
+	w.evict("worker-0", 53)
+	w.fails(54, retryable, outcome.Preempted, system, "was evicted while it held rank 0")
+}
+
+func TestTheRuntimesCulpritIsChargedWhateverCameBefore(t *testing.T) {
+	failed := func(name string) *world {
+		w := coordinated(t, name).ranksRun()
+		w.evict("worker-0", 10)
+		w.is(11, running)
+		return w.runEnds(12, "worker-1", fixtures.Bug)
+	}
+	t.Run("by its error file", func(t *testing.T) {
+		w := failed(flytekitTask)
+		w.raise("worker-2", 12, "AssertionError: a peer's bad end")
+		w.is(13, running, "to report its error")
+		w.raise("worker-1", 14, fixtures.Bug)
+		w.fails(15, permanent, "USER:RuntimeError", user, "worker-1", fixtures.Bug)
+	})
+	t.Run("by its account, with no log and no coordinator", func(t *testing.T) {
+		w := failed(torchrunTask)
+		w.exits("worker-2", 13, 1, report.Dismissed)
+		w.exits("worker-1", 13, 1, report.Returned)
+		delete(w.pods, "master-0")
+		require.Contains(t, w.fails(14, retryable, outcome.WorkerFailed, user, "worker-1", fixtures.Bug).Message, "/app/train.py")
+	})
+	t.Run("by the coordinator's word, if its pod is lost", func(t *testing.T) {
+		w := failed(flytekitTask)
+		w.evict("worker-1", 13)
+		w.fails(14, retryable, outcome.WorkerFailed, user, "worker-1", fixtures.Bug)
+	})
+	t.Run("unless it could not be restarted", func(t *testing.T) {
+		w := failed(flytekitTask)
+		w.report.Ending.NotRestartable = true
+		w.raise("worker-1", 14, fixtures.Bug)
+		w.fails(15, retryable, outcome.Preempted, system, "worker-0", "was evicted", "fresh ones")
+	})
+}
+
+func TestAWorkerThatGotSIGTERMIsLostWhateverItsExitCode(t *testing.T) {
+	for _, code := range []int32{0, 1, 143} {
+		w := coordinated(t, flytekitTask).ranksRun()
+		w.exits("worker-0", 10, code, report.Terminated)
+		require.Equal(t, code == 0, len(w.is(11, running).Remove) == 1, "the kubelet restarts only a container that failed")
+		w.is(500, running)
+	}
+}
+
+func TestATaskWithoutTheShimIsJudgedAsOnStock(t *testing.T) {
+	w := coordinated(t, torchrunTask)
+	w.report.Detached = "it ignores PYTHONPATH"
+	require.Contains(t, w.is(5, running, "2 of 2 workers running").Lines[0], "trains without the runtime")
+	require.Empty(t, w.at(6).Lines)
+	w.report = report.Report{}
+	w.evict("worker-1", 10)
+	w.fails(11, retryable, outcome.Preempted, system, "was evicted")
+}
+
+func TestABadRuntimeImageIsThePlatformsFault(t *testing.T) {
+	w := coordinated(t, flytekitTask)
+	for _, name := range w.names() {
+		w.create(name, 1).Waiting("PodInitializing")
+	}
+	w.pods["worker-0"].Status.InitContainerStatuses = []corev1.ContainerStatus{{
+		Name: "flyte-elastic-runtime", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 128, Reason: "StartError"}},
+	}}
+	w.fails(5, retryable, outcome.ContainerStartFailed, system, "plugins.elastic.runtime.image")
+	w.pods["worker-0"].Status.InitContainerStatuses = nil
+	w.pods["master-0"].Waiting("ImagePullBackOff")
+	w.fails(200, retryable, outcome.ImagePullFailed, system, "plugins.elastic.runtime.image")
+}

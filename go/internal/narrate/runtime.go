@@ -1,0 +1,72 @@
+package narrate
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+)
+
+// runtimeNews tells what the coordinator has reported since the last round.
+func runtimeNews(a *attempt.Attempt) (lines []string) {
+	if a.Change.Detached {
+		lines = append(lines, "The task trains without the runtime, so a lost worker ends the attempt: "+a.Report.Detached)
+	}
+	if a.Change.Cold {
+		lines = append(lines, "Ranks start cold, so each restart takes longer: "+a.Report.Cold)
+	}
+	for _, g := range a.Change.Generations {
+		if g.Cause.Reason != "" {
+			lines = append(lines, fmt.Sprintf("Training resumed with a world size of %d after a pause of %.1f s, because %s", g.Ranks, g.Pause.Seconds(), regrouped(g.Cause)))
+		}
+	}
+	return lines
+}
+
+var regroupingPhrases = map[report.Reason]string{
+	report.Notified:   "was told to stop",
+	report.Vanished:   "was lost",
+	report.FellSilent: "stopped answering",
+	report.Joined:     "joined",
+	report.Raised:     "failed, which spent one of max_restarts: ",
+}
+
+func regrouped(cause report.Cause) string {
+	return cmp.Or(cause.Pod.Name, "a worker") + " " + cmp.Or(regroupingPhrases[cause.Reason], string(cause.Reason)) + cause.Error
+}
+
+// rankCount is headcount for a task whose coordinator has been heard.
+func rankCount(a *attempt.Attempt) string {
+	r, world := a.Report, a.Job.FullWorld()
+	switch {
+	case !r.Training:
+		return fmt.Sprintf("%d of %d workers ready to train", min(r.Standby, int(world)), a.Job.Quorum())
+	case r.Workers >= int(world) && r.Standby > 0:
+		return fmt.Sprintf("%d of %d workers training, and %d spare", r.Workers, world, r.Standby)
+	default:
+		return fmt.Sprintf("%d of %d workers training", r.Workers, world)
+	}
+}
+
+const checkRuntimeImage = ". Check " + setup.ImageSetting + " in propeller's configuration"
+
+func (s story) runtimeCannotStart() (string, string) {
+	return subject(s.Member) + " cannot run " + setup.Program + " from image " + s.Member.Container.Image + checkRuntimeImage, s.Member.Exit.Message
+}
+
+func (s story) containerBlocked() (string, string) {
+	blockage := s.Member.Blockage()
+	headline := subject(s.Member) + " " + blocked(blockage)
+	if s.Member.UsesRuntimeImage(blockage.Container) {
+		headline += checkRuntimeImage
+	}
+	return headline, blockage.Message
+}
+
+func (s story) notRestartable() (string, string) {
+	cause := cmp.Or(lastLoss(s.Attempt), "A worker was lost or joined")
+	return cause + ", and the task failed when it was started again in the same pods. The next attempt has fresh ones",
+		paragraphs(failure(s.Fact), s.Fact.Cause.Detail)
+}
