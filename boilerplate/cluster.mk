@@ -22,7 +22,7 @@ bench: ## Compare the control loop with the stock plugin's; needs only Go
 
 .PHONY: bench-faults
 bench-faults: ## Compare training under faults with the stock plugin, and redraw the plot
-	go run ./e2e/bench -plot docs/faults.png $(BENCHFLAGS)
+	go run ./e2e/bench $(or $(BENCHFLAGS),-plot docs/faults.png)
 
 .PHONY: bench-load
 bench-load: ## Run 200 tasks at once, with the race detector in propeller

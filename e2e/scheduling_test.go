@@ -65,17 +65,18 @@ func TestSuspendingCostsNoRetry(t *testing.T) {
 	}
 }
 
+func harden(pod *corev1.PodSpec) {
+	pod.SecurityContext = &corev1.PodSecurityContext{
+		RunAsNonRoot: new(true), RunAsUser: new(int64(1000)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	pod.Containers[0].SecurityContext = &corev1.SecurityContext{
+		AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+	}
+}
+
 func TestRestrictedNamespace(t *testing.T) {
 	notInSmokeTest(t)
 	restartOperator(t, "--pytorch-init-container-template-file="+local.Checkout("config", "operator-init-container.yaml"))
-	harden := func(pod *corev1.PodSpec) {
-		pod.SecurityContext = &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), RunAsUser: new(int64(1000)), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		}
-		pod.Containers[0].SecurityContext = &corev1.SecurityContext{
-			AllowPrivilegeEscalation: new(false), Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		}
-	}
 	for _, layout := range []string{"worker-0", "dedicated"} {
 		t.Run(layout, func(t *testing.T) {
 			forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {

@@ -8,25 +8,46 @@ import (
 	"math/rand/v2"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
 )
 
-// benchCase is a task and a fault, for both plugins. A fault evicts a worker, and takes its machine away for a while.
+// benchCase is a task and a fault, for both plugins. The fault strikes rank 0, and may take its machine away for a while.
 type benchCase struct {
-	name           string
-	min, max       int
-	steps          int
-	fault          bool
-	replacementIn  time.Duration
-	spare, oneTime bool
+	name             string
+	min, max, spares int
+	steps            int
+	// fault is nil for none.
+	fault         func(context.Context, *trial, *corev1.Pod) error
+	replacementIn time.Duration
+	// oursOnly marks a case that tells nothing new of stock, or in which it hangs for half an hour.
+	oursOnly bool
 }
+
+const heldBack = 2 * time.Minute
 
 var cases = []benchCase{
 	{name: "2:3, no fault", min: 2, max: 3, steps: 10},
-	{name: "2:3, replacement at once", min: 2, max: 3, steps: 60, fault: true},
-	{name: "2 and a spare, replacement in 120 s", min: 2, max: 2, steps: 60, fault: true, replacementIn: 2 * time.Minute, spare: true},
-	{name: "2:3, replacement in 120 s", min: 2, max: 3, steps: 60, fault: true, replacementIn: 2 * time.Minute, oneTime: true},
+	{name: "2:3, replacement at once", min: 2, max: 3, steps: 60, fault: evict},
+	{name: "2 and a spare, replacement in 120 s", min: 2, max: 2, spares: 1, steps: 60, fault: evict, replacementIn: heldBack},
+	{name: "2:3, replacement in 120 s", min: 2, max: 3, steps: 60, fault: evict, replacementIn: heldBack},
+	{name: "2 and two spares", min: 2, max: 2, spares: 2, steps: 35, fault: evict, oursOnly: true},
+	{name: "2 and a spare, SIGKILL", min: 2, max: 2, spares: 1, steps: 35, fault: kill, oursOnly: true},
+	{name: "2 and a spare, frozen", min: 2, max: 2, spares: 1, steps: 35, fault: freeze, oursOnly: true},
+}
+
+func evict(ctx context.Context, t *trial, pod *corev1.Pod) error { return t.Evict(ctx, pod.Name) }
+
+func kill(ctx context.Context, t *trial, pod *corev1.Pod) error {
+	return t.Cluster.KillContainer(ctx, pod)
+}
+
+// freeze thaws the pod once the run is over, or it could not be removed.
+func freeze(ctx context.Context, t *trial, pod *corev1.Pod) error {
+	return errors.Join(t.Cluster.FreezeContainer(ctx, pod), t.await(ctx, func() bool { return false }), t.Cluster.ThawContainer(ctx, pod))
 }
 
 // series is all runs of a case with one plugin.
@@ -39,9 +60,15 @@ type series struct {
 // compare alternates the plugins, so that a change in the machine's load meets both.
 func compare(ctx context.Context, c *cluster.Cluster, each benchCase) ([]series, error) {
 	pair := []series{{benchCase: each, plugin: "stock"}, {benchCase: each, plugin: "elastic"}}
-	for run := 0; run < *runs && (run == 0 || !each.oneTime); run++ {
+	if each.oursOnly {
+		pair = pair[1:]
+	}
+	for run := range *runs {
 		for i := range pair {
 			s := &pair[i]
+			if s.plugin == "stock" && run >= *stockRuns {
+				continue
+			}
 			t, err := s.run(ctx, c, rand.New(rand.NewPCG(*seed, uint64(run))))
 			if err != nil {
 				return nil, err
@@ -57,9 +84,7 @@ func (s *series) run(ctx context.Context, c *cluster.Cluster, schedule *rand.Ran
 	task := training.Task{Min: s.min, Max: s.max, MaxRestarts: 10, Steps: s.steps, NeedsMachine: true, Retries: 9}
 	plugin, machines := "pytorch", s.max
 	if s.plugin == "elastic" {
-		if plugin = s.plugin; s.spare {
-			task.Options, machines = map[string]string{"spares": "1"}, machines+1
-		}
+		plugin, machines, task.Options = s.plugin, machines+s.spares, map[string]string{"spares": fmt.Sprint(s.spares)}
 	}
 	if err := c.SetMachines(ctx, machines); err != nil {
 		return nil, err
@@ -68,7 +93,7 @@ func (s *series) run(ctx context.Context, c *cluster.Cluster, schedule *rand.Ran
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, t.Close(ctx)) }()
-	if s.fault {
+	if s.fault != nil {
 		if err := s.disturb(ctx, t, machines, schedule); err != nil {
 			return t, err
 		}
@@ -77,12 +102,13 @@ func (s *series) run(ctx context.Context, c *cluster.Cluster, schedule *rand.Ran
 }
 
 func (s *series) disturb(ctx context.Context, t *trial, machines int, schedule *rand.Rand) error {
-	step, victim := 15+schedule.IntN(15), fmt.Sprint("worker-", schedule.IntN(s.max))
+	step := 15 + schedule.IntN(15)
 	if err := t.await(ctx, func() bool { return t.LastStep().Step >= step }); err != nil {
 		return err
 	}
-	if victim = t.pod(victim); s.spare {
-		victim = t.LastStep().Pod // any given index may be the spare
+	victim, err := t.Cluster.Clientset.CoreV1().Pods(t.Name).Get(ctx, t.LastStep().Pod, metav1.GetOptions{})
+	if err != nil {
+		return err
 	}
 	if s.replacementIn > 0 {
 		if err := t.Cluster.SetMachines(ctx, machines-1); err != nil {
@@ -92,7 +118,7 @@ func (s *series) disturb(ctx context.Context, t *trial, machines int, schedule *
 	at := time.Now()
 	t.faults = append(t.faults, at)
 	return errors.Join(
-		t.Evict(ctx, victim),
+		s.fault(ctx, t, victim),
 		t.await(ctx, func() bool { return time.Since(at) >= s.replacementIn }),
 		t.Cluster.SetMachines(ctx, machines),
 	)

@@ -14,11 +14,12 @@ import (
 )
 
 var (
-	seed     = flag.Uint64("seed", 1, "the seed of the fault schedules")
-	runs     = flag.Int("runs", 3, "runs of each case with each plugin")
-	launcher = flag.String("launcher", string(training.Flytekit), "flytekit or torchrun")
-	only     = flag.String("only", "", "a pattern for the cases to run")
-	plotFile = flag.String("plot", "", "where to draw the first run of each case with a fault")
+	seed      = flag.Uint64("seed", 1, "the seed of the fault schedules")
+	runs      = flag.Int("runs", 3, "runs of each case")
+	stockRuns = flag.Int("stock-runs", 1, "in how many of them stock takes part")
+	launcher  = flag.String("launcher", string(training.Flytekit), "flytekit or torchrun")
+	only      = flag.String("only", "", "a pattern for the cases to run")
+	plotFile  = flag.String("plot", "", "where to draw the first run of each case with a fault")
 )
 
 func main() {
@@ -40,6 +41,9 @@ func bench(ctx context.Context, c *cluster.Cluster) error {
 	if err := c.StartOperator(ctx); err != nil {
 		return err
 	}
+	if err := c.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime); err != nil {
+		return err
+	}
 	var all []series
 	for _, each := range cases {
 		if chosen.MatchString(each.name) {
@@ -51,7 +55,7 @@ func bench(ctx context.Context, c *cluster.Cluster) error {
 		}
 	}
 	printTables(os.Stdout, all)
-	if *plotFile != "" && *only == "" {
+	if *plotFile != "" && len(all) > 0 {
 		if err := drawPlot(*plotFile, all); err != nil {
 			return err
 		}

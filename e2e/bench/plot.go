@@ -18,7 +18,7 @@ var colors = map[string]color.Color{"stock": color.RGBA{R: 213, G: 94, A: 255}, 
 func drawPlot(file string, all []series) error {
 	var panels []*plot.Plot
 	for _, s := range all {
-		if !s.fault {
+		if s.fault == nil || s.oursOnly {
 			continue
 		}
 		if len(panels) == 0 || panels[len(panels)-1].Title.Text != s.name {

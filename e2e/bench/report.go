@@ -16,8 +16,8 @@ const stepSeconds = 0.5
 // pause is the time from a fault to the first step after it, in seconds, and its parts.
 type pause struct {
 	total float64
-	// detection ends when a rank notices, regrouping when the process that resumes is created, and start with its first step.
-	detection, regrouping, start float64
+	// regrouping ends when the process that resumes is created, and start with its first step.
+	regrouping, start float64
 }
 
 func (t *trial) pause() (p pause) {
@@ -29,11 +29,8 @@ func (t *trial) pause() (p pause) {
 	if !found {
 		return pause{total: math.NaN()}
 	}
-	if i := slices.IndexFunc(t.interruptions, func(s training.Step) bool { return s.At().After(fault) }); i >= 0 {
-		p.detection = t.interruptions[i].At().Sub(fault).Seconds()
-	}
 	p.total, p.start = resumed.At().Sub(fault).Seconds(), resumed.ProcessAge
-	p.regrouping = p.total - p.detection - p.start
+	p.regrouping = p.total - p.start
 	return p
 }
 
@@ -42,6 +39,13 @@ func (t *trial) firstStep() float64 {
 		return math.NaN()
 	}
 	return t.steps[0].At().Sub(t.began).Seconds()
+}
+
+func (t *trial) lastStepToSuccess() float64 {
+	if !t.result.Succeeded {
+		return math.NaN()
+	}
+	return t.lastEventAt.Sub(t.steps[len(t.steps)-1].At()).Seconds()
 }
 
 // goodput is the share of the whole run that went into steps which were kept.
@@ -89,16 +93,16 @@ func printTables(out io.Writer, all []series) {
 				finished++
 			}
 		}
-		if s.fault {
+		if s.fault != nil {
 			paused = s.spread(func(t *trial) float64 { return t.pause().total })
 		}
 		row(s.name, s.plugin, fmt.Sprintf("%d of %d", finished, len(s.trials)), fmt.Sprint(retries), s.spread((*trial).firstStep), paused, s.spread((*trial).goodput))
 	}
-	header("Case", "Detection, s", "Regrouping, s", "Process start, s")
+	header("Case", "Regrouping, s", "Process start, s", "Last step to success, s")
 	for _, s := range all {
-		if s.fault && s.plugin == "elastic" {
-			row(s.name, s.spread(func(t *trial) float64 { return t.pause().detection }),
-				s.spread(func(t *trial) float64 { return t.pause().regrouping }), s.spread(func(t *trial) float64 { return t.pause().start }))
+		if s.fault != nil && s.plugin == "elastic" {
+			row(s.name, s.spread(func(t *trial) float64 { return t.pause().regrouping }),
+				s.spread(func(t *trial) float64 { return t.pause().start }), s.spread((*trial).lastStepToSuccess))
 		}
 	}
 }

@@ -47,8 +47,11 @@ var faults = []fault{
 	{name: "operator restart", times: 2, strike: func(ctx context.Context, t *trial, _ string) error { return t.Cluster.StartOperator(ctx) }},
 }
 
-// storm puts one task, with no user retries, through all the faults in a seeded order.
+// storm puts one task, with no user retries and without the runtime, through all the faults in a seeded order.
 func storm(ctx context.Context, c *cluster.Cluster) (err error) {
+	if err := c.StartPropeller(ctx, cluster.Elastic, ""); err != nil {
+		return err
+	}
 	var schedule []fault
 	for _, f := range faults {
 		schedule = append(schedule, slices.Repeat([]fault{f}, f.times)...)

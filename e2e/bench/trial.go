@@ -23,10 +23,9 @@ type trial struct {
 	began, ended time.Time
 	faults       []time.Time
 	steps        []training.Step
-	// interruptions are when a rank noticed that a peer was gone.
-	interruptions []training.Step
-	result        training.Result
-	userRetries   int
+	lastEventAt  time.Time
+	result       training.Result
+	userRetries  int
 }
 
 var trials int
@@ -55,9 +54,10 @@ func (t *trial) pod(role string) string { return t.Job(t.result.Attempts-1) + "-
 // finish waits for the end, and keeps what the run's folder and events show.
 func (t *trial) finish(ctx context.Context) error {
 	err := t.await(ctx, func() bool { return false })
-	t.ended, t.steps, t.interruptions = time.Now(), t.Steps(), t.Interruptions()
+	t.ended, t.steps = time.Now(), t.Steps()
 	charged := map[uint32]bool{}
 	for _, event := range t.Events() {
+		t.lastEventAt = event.Received
 		if failure := event.GetError(); failure != nil && failure.GetKind() != core.ExecutionError_SYSTEM {
 			charged[event.GetRetryAttempt()] = true
 		}

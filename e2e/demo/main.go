@@ -34,12 +34,15 @@ func demo(ctx context.Context, c *cluster.Cluster) error {
 	if err := c.StartOperator(ctx); err != nil {
 		return err
 	}
+	if err := c.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime); err != nil {
+		return err
+	}
 	run, err := training.NewRun(ctx, c, "demo", nil)
 	if err != nil {
 		return err
 	}
-	log.Printf("Training for %d steps with Elastic(nnodes=\"2:3\", max_restarts=3) and retries=0\n\n", steps)
-	task := training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: steps}
+	log.Printf("Training for %d steps with Elastic(nnodes=\"2:3\") and retries=0\n\n", steps)
+	task := training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: steps}
 	if err := run.Submit(ctx, task, workflows.Execution{}); err != nil {
 		return err
 	}
@@ -65,7 +68,8 @@ type narrator struct {
 	start         time.Time
 	events, steps int
 	world         int
-	evicted       bool
+	evictedAt     time.Time
+	resumed       bool
 }
 
 func (n *narrator) say(source, format string, args ...any) {
@@ -83,8 +87,12 @@ func (n *narrator) catchUp(ctx context.Context) error {
 		n.say("flyte", "%s", training.Describe(event))
 		n.events++
 	}
-	if last := n.run.LastStep(); !n.evicted && last.Step >= evictAt {
-		n.evicted = true
+	if step, found := training.Resumption(n.run.Steps(), n.evictedAt); found && !n.evictedAt.IsZero() && !n.resumed {
+		n.resumed = true
+		n.say("demo", "the next step came %.1f s after the eviction", step.At().Sub(n.evictedAt).Seconds())
+	}
+	if last := n.run.LastStep(); n.evictedAt.IsZero() && last.Step >= evictAt {
+		n.evictedAt = time.Now()
 		n.say("demo", "evicting %s, which is rank 0", last.Pod)
 		return n.run.Evict(ctx, last.Pod)
 	}

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sys
 import time
 from datetime import timedelta
 from functools import partial
@@ -67,11 +68,11 @@ def on_step(step, loss):
 
 
 def save_slowly():
-    """Rank 0 saves once the last collective is over, so the others return. The first attempt's save never ends."""
+    """Rank 0 saves once the last collective is over, so the others return. The first try never ends."""
     pod = socket.gethostname()
     if os.environ["RANK"] != "0":
         note("returned", pod=pod)
-    elif os.environ["FLYTE_ATTEMPT_NUMBER"] == "0":
+    elif not (RUN / "saving").exists():
         note("saving", pod=pod)
         hang()
     else:
@@ -79,6 +80,12 @@ def save_slowly():
 
 
 def run(checkpoint=None):
+    note("starts", pod=socket.gethostname(), rank=int(os.environ["RANK"]), mark=getattr(sys, "image_mark", ""))
+    if FAULT == "slow-start":
+        while not (RUN / "released").exists():
+            time.sleep(0.1)
+    if FAULT == "leftover":
+        Path("/tmp/scratch").mkdir()
     if FAULT.endswith("hang"):
         dist.init_process_group = partial(dist.init_process_group, timeout=COLLECTIVE_TIMEOUT)
     try:

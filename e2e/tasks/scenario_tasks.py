@@ -1,6 +1,7 @@
 """The scenario as flytekit tasks."""
 
 import os
+from dataclasses import replace
 
 import flytekit
 from flytekitplugins.kfpytorch import Elastic
@@ -22,6 +23,11 @@ def without_output() -> None:
 
 @flytekit.task(task_config=elastic)
 def with_flyte_checkpoint() -> float:
+    return run(flytekit.current_context().checkpoint)
+
+
+@flytekit.task(task_config=replace(elastic, start_method="fork", nproc_per_node=2))
+def forked_with_flyte_checkpoint() -> float:
     return run(flytekit.current_context().checkpoint)
 
 

@@ -31,6 +31,9 @@ const (
 	Stock   Plugins = "pytorch: pytorch, mpi: mpi"
 )
 
+// WithRuntime is the configuration that turns the runtime on.
+const WithRuntime = "plugins: {elastic: {runtime: {image: " + RuntimeImage + "}}}"
+
 func (c *Cluster) startFlyte(ctx context.Context) (err error) {
 	if c.Admin, err = startAdmin(ctx); err != nil {
 		return err

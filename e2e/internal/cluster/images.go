@@ -20,6 +20,9 @@ const (
 	TorchImage = "localhost/torch:1"
 	// BareImage has no Python.
 	BareImage = "localhost/bare:1"
+	// RuntimeImage has the runtime's program, and nothing else.
+	RuntimeImage   = "localhost/runtime:1"
+	runtimeProgram = "flyte-elastic-runtime"
 	// deliveryImage stands in for kubectl-delivery: it hands the launcher kubectl, once the workers run.
 	deliveryImage = "localhost/kubectl-delivery:1"
 )
@@ -74,7 +77,10 @@ func (c *Cluster) startRuntime(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var images []image.Image
+	images := []image.Image{{
+		Name: RuntimeImage, Config: imageConfig{User: "65534:65534", Env: []string{"PATH=/bin"}},
+		Files: []image.File{image.Folder("bin", 0o755), image.Program("bin/"+runtimeProgram, c.home.bin(runtimeProgram))},
+	}}
 	for name, config := range c.images() {
 		images = append(images, image.Image{Name: name, Config: config, Files: files})
 	}

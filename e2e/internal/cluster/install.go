@@ -98,6 +98,9 @@ func buildPrograms(ctx context.Context, home folders, options Options) error {
 	if _, err := output(ctx, home.checkout, "env", args...); err != nil {
 		return err
 	}
+	if _, err := output(ctx, home.checkout, "env", "CGO_ENABLED=0", "go", "build", "-o", home.bin(runtimeProgram), "./cmd/"+runtimeProgram); err != nil {
+		return err
+	}
 	module := filepath.Join(home.checkout, "boilerplate", "operator")
 	if _, err := output(ctx, module, "go", "build", "-o", home.bin("training-operator"), operatorModule+"/cmd/training-operator.v1"); err != nil {
 		return err

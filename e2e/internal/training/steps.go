@@ -15,6 +15,9 @@ type Step struct {
 	Pod         string
 	// ProcessAge is the age in seconds of the process that took the step.
 	ProcessAge float64
+	// Rank and Mark are only in the record of a start. Mark is what a sitecustomize has left.
+	Rank int
+	Mark string
 }
 
 // At returns when the step ended.
@@ -22,6 +25,9 @@ func (s Step) At() time.Time { return time.UnixMilli(int64(s.Time * 1000)) }
 
 // Steps returns the steps taken so far. Those after a checkpoint appear again after a restart.
 func (r *Run) Steps() []Step { return r.read("progress") }
+
+// Starts returns a record of each rank's start.
+func (r *Run) Starts() []Step { return r.read("starts") }
 
 // Interruptions returns the times at which a rank found that it had lost a peer.
 func (r *Run) Interruptions() []Step { return r.read("interruptions") }
@@ -57,12 +63,11 @@ func (r *Run) LastStep() Step {
 	return Step{}
 }
 
-// Resumption returns the first step that ends a pause which the given time falls in or comes just before.
-// Training pauses whenever its processes are restarted.
+// Resumption returns the first step after the given time that a process took which had not taken the one before.
 func Resumption(steps []Step, after time.Time) (Step, bool) {
-	const pause = 3 * time.Second
+	const clockTick = 0.02
 	for i := 1; i < len(steps); i++ {
-		if steps[i].At().After(after) && steps[i].At().Sub(steps[i-1].At()) > pause {
+		if startedAt := steps[i].Time - steps[i].ProcessAge; steps[i].At().After(after) && startedAt > steps[i-1].Time-clockTick {
 			return steps[i], true
 		}
 	}

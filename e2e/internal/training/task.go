@@ -40,7 +40,8 @@ type Task struct {
 	// Function names one in scenario_tasks.py.
 	Function string
 	// Fault is "KIND@VICTIM". The kind is bug, memory, ecc or hang, and with "late-" before it, it waits for the release.
-	// The victim is the end of a pod's name, or "rank-N". With "slow-save", the first attempt's last save never ends.
+	// The victim is the end of a pod's name, or "rank-N". With "slow-save", the first try at the last save never ends.
+	// With "slow-start", ranks meet only once the run is released, and with "leftover" none can start twice in a pod.
 	Fault     string
 	OnFailure bool
 	Retries   uint32

@@ -22,6 +22,7 @@ from torch.distributed.run import parse_min_max_nnodes
 @dataclass
 class Elastic:
     nnodes: str
+    start_method: str = "spawn"
     nproc_per_node: int = 1
     max_restarts: int = 0
     monitor_interval: int = 5
@@ -49,6 +50,7 @@ class ElasticTask(flytekit.PythonFunctionTask):
             run_id=context.execution_id.name,
             rdzv_backend="c10d",
             rdzv_endpoint=os.environ.get("PET_RDZV_ENDPOINT", "localhost:0"),
+            start_method=settings.start_method,
             rdzv_configs=settings.rdzv_configs,
         )
         try:
