@@ -7,7 +7,7 @@ from train import SharedCheckpoint, train
 
 
 @task(
-    # A range and max_restarts are what ask for lost workers to be replaced. Each loss uses one restart.
+    # Without the runtime, it takes a range and max_restarts to outlive a worker, and each loss uses one restart.
     task_config=Elastic(nnodes="2:3", nproc_per_node=1, max_restarts=10),
     interruptible=True,
 )
