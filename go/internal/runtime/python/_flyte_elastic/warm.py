@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import dataclasses
 import itertools
 import json
 import multiprocessing.spawn
@@ -37,7 +38,11 @@ class Starter:
         if not self.wanted:
             return ""
         try:
-            self.server = ForkServer(self.target())
+            target = self.target()
+            try:
+                self.server = ForkServer(target)
+            except preload.NotWarm:
+                self.server = ForkServer(dataclasses.replace(target, modules=["torch"]))
         except preload.NotWarm as why:
             return str(why)
         except (OSError, ValueError) as error:
