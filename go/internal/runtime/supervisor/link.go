@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
@@ -16,6 +15,8 @@ const (
 	redialTime = 250 * time.Millisecond
 	// dialTime is short, since the name may have led to a pod that is gone.
 	dialTime = 3 * time.Second
+	// complainTime is how long a coordinator may be out of reach, as it is while its pod starts, before the log says so.
+	complainTime = time.Minute
 )
 
 // link keeps a coordinator told of the worker's status, whichever coordinator there is.
@@ -39,14 +40,13 @@ func (l *link) tell(status wire.Status) {
 	}
 }
 
-// keep connects again and again, until the context ends. It says why only once for each time that it is cut off.
+// keep connects again and again, until the context ends. It says why when it is cut off, and then once in a while.
 func (l *link) keep(ctx context.Context) {
-	for complained := false; ctx.Err() == nil; time.Sleep(redialTime) {
+	for quietSince := time.Now(); ctx.Err() == nil; time.Sleep(redialTime) {
 		heard, err := l.converse(ctx)
-		refused := status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.InvalidArgument
-		if ctx.Err() == nil && (heard || refused && !complained) {
+		if worthTelling := heard || time.Since(quietSince) >= complainTime; worthTelling && ctx.Err() == nil {
 			log.Printf("looking for the coordinator at %s: %s", l.target, status.Convert(err).Message())
-			complained = refused
+			quietSince = time.Now()
 		}
 	}
 }

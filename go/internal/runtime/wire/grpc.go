@@ -65,9 +65,9 @@ func admit(token string) tap.ServerInHandle {
 }
 
 // Join opens a stream on a connection of its own, which lasts as long as the context. It looks the name up afresh,
-// and ignores the task's proxy settings.
+// asks DNS for nothing else, and ignores the task's proxy settings.
 func Join(ctx context.Context, target, token string) (ClientStream, error) {
-	connection, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	connection, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithDisableServiceConfig())
 	if err != nil {
 		return nil, err
 	}
