@@ -13,6 +13,8 @@ const (
 	// stopTime is how long a generation's ranks get to end, before the next starts without those that have not. It is
 	// longer than torch gives a rank that handles SIGTERM.
 	stopTime = 45 * time.Second
+	// barrierTime is how long rank 0's result waits for the other ranks to return, as in torch's exit barrier.
+	barrierTime = 5 * time.Minute
 	// rightAfterRestart is how soon a failure points at the restart before it.
 	rightAfterRestart = time.Minute
 )
@@ -30,6 +32,8 @@ type generation struct {
 	members  []*member
 	formedAt time.Time
 	started  bool
+	// resultAt is when rank 0's pod was first seen to hold its result.
+	resultAt time.Time
 	// afterPlatform is true if it follows a generation that a loss or a join ended.
 	afterPlatform bool
 
@@ -112,10 +116,11 @@ func (s *State) watch(now time.Time) {
 	g := s.current
 	s.noteStart(now)
 	g.noteFailures(now)
+	g.noteResult(now)
 	switch loss := s.loss((*member).hasLeft, now); {
 	case loss != nil:
 		s.stop(*loss, now)
-	case g.all((*member).succeeded):
+	case g.all((*member).succeeded), g.resultIsOverdue(now):
 		s.ending = report.Ending{Generation: g.number, Pod: g.members[0].Pod, At: now}
 	case g.any((*member).wasStopped):
 		s.stop(pause{cause: report.Cause{Reason: report.Vanished}, since: now}, now)
@@ -140,6 +145,16 @@ func (s *State) noteStart(now time.Time) {
 		started.Cause, started.Pause = s.pause.cause, now.Sub(s.pause.since)
 	}
 	g.started, s.pause, s.history = true, nil, keepLast(s.history, started)
+}
+
+func (g *generation) noteResult(now time.Time) {
+	if first := g.members[0]; first != nil && first.succeeded() {
+		g.resultAt = cmp.Or(g.resultAt, now)
+	}
+}
+
+func (g *generation) resultIsOverdue(now time.Time) bool {
+	return !g.resultAt.IsZero() && now.Sub(g.resultAt) >= barrierTime && g.culprit == nil
 }
 
 func (g *generation) noteFailures(now time.Time) {
@@ -171,6 +186,11 @@ func (s *State) conclude(now time.Time) {
 	awaitsUnheard := slices.Contains(g.members, nil) && !s.gaveUpOnUnheard(now)
 	if awaitsUnheard || g.any(mayStillTrain) && now.Sub(g.stoppedAt) < stopTime {
 		return
+	}
+	for _, m := range g.members {
+		if m != nil && mayStillTrain(m) {
+			m.stuckSince = g.stoppedAt
+		}
 	}
 	if g.stoppedFor.Reason == report.Raised {
 		s.settleFailure(now)

@@ -11,7 +11,7 @@ import (
 
 // Report returns the state of the run, as the plugin reads it.
 func (s *State) Report() report.Report {
-	r := report.Report{Generations: s.history, Silent: slices.Clone(s.silent)}
+	r := report.Report{Generations: s.history, Silent: slices.Clone(s.silent), Alone: len(s.members) == 0}
 	if g := s.current; g != nil && g.started && !g.stopped() {
 		r.Training, r.Workers = true, len(g.members)
 	}
@@ -20,6 +20,9 @@ func (s *State) Report() report.Report {
 		if m.Phase == wire.Detached {
 			r.Detached = cmp.Or(r.Detached, m.Why)
 			continue
+		}
+		if !m.stuckSince.IsZero() {
+			r.Silent = keepLast(r.Silent, report.Silence{Pod: m.Pod, Since: m.stuckSince})
 		}
 		r.Cold = cmp.Or(r.Cold, m.Why)
 		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) {

@@ -45,6 +45,8 @@ type member struct {
 	heardAt time.Time
 	// readyAt is when it first was.
 	readyAt time.Time
+	// stuckSince is when it was told to stop ranks that have not ended in their time.
+	stuckSince time.Time
 	// gone is why it is no longer connected, or "".
 	gone report.Reason
 	// seat is its place in the current generation, if any.
@@ -78,6 +80,9 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	m.Status, m.heardAt = status, now
 	if m.readyAt.IsZero() && m.Phase != wire.Starting {
 		m.readyAt = now
+	}
+	if !m.Phase.HasRanks() {
+		m.stuckSince = time.Time{}
 	}
 	if !wire.Ended(s.ending) {
 		s.ending = status.Ending

@@ -31,8 +31,9 @@ type worker struct {
 	wire.Status
 	peer  coordinator.Peer
 	order wire.Order
-	// A frozen worker neither speaks nor obeys. One that is away has yet to find a new coordinator.
-	frozen, away bool
+	// A frozen worker neither speaks nor obeys. One that is away has yet to find a new coordinator, and one that is
+	// stuck has ranks that do not end.
+	frozen, away, stuck bool
 }
 
 func newRun(t require.TestingT, minWorkers, maxWorkers, spares, maxRestarts int) *run {
@@ -119,7 +120,7 @@ func (r *run) settle() *run {
 }
 
 func (w *worker) obey() {
-	if w.OutOf = max(w.OutOf, w.order.OutOf); w.Seat.Generation <= w.OutOf && w.Phase != wire.Starting {
+	if w.OutOf = max(w.OutOf, w.order.OutOf); w.Seat.Generation <= w.OutOf && w.Phase != wire.Starting && !w.stuck {
 		w.Phase = wire.Ready
 	}
 	if w.order.Seat.Generation > max(w.Seat.Generation, w.OutOf) {
@@ -238,6 +239,29 @@ func TestTheRunFinishesOnlyWithRankZero(t *testing.T) {
 	require.Equal(t, *r.ending(), r.join("a").workers["a"].order.Ending)
 }
 
+func TestRankZerosResultDoesNotWaitForEver(t *testing.T) {
+	r := newRun(t, 2, 2, 0, 0).training().succeed("a").wait(299)
+	require.Nil(t, r.ending())
+	require.Equal(t, &report.Ending{Generation: 1, Pod: r.workers["a"].Pod, At: r.now.Add(time.Second)}, r.wait(1).ending())
+	require.Nil(t, newRun(t, 2, 2, 0, 0).training().succeed("b").wait(3600).ending(), "rank 0 may be saving")
+}
+
+func TestAPodThatCannotStopItsRanksCountsAsSilent(t *testing.T) {
+	r := newRun(t, 1, 2, 1, 0).training()
+	r.workers["b"].stuck = true
+	require.Empty(t, r.kill("a").wait(44).state.Report().Silent)
+	require.Equal(t, "b", r.wait(1).state.Report().Silent[0].Pod.Name)
+	require.Equal(t, 2, r.workers["c"].Seat.Generation)
+	r.workers["b"].stuck = false
+	require.Empty(t, r.settle().state.Report().Silent)
+}
+
+func TestACoordinatorSaysThatNobodyHasReachedIt(t *testing.T) {
+	r := newRun(t, 2, 2, 0, 0)
+	require.True(t, r.state.Report().Alone)
+	require.False(t, r.join("a").state.Report().Alone)
+}
+
 func TestASuccessorLearnsTheRun(t *testing.T) {
 	t.Run("and restarts nobody", func(t *testing.T) {
 		r := newRun(t, 2, 2, 2, 1).training().fail("a", wire.OwnError).replaceCoordinator("a", "b").wait(30).is("2: a b")
@@ -246,6 +270,15 @@ func TestASuccessorLearnsTheRun(t *testing.T) {
 		r.workers["b"].away = false
 		r.wait(100).is("2: a b").kill("a").is("3: c b")
 		require.True(t, r.wait(100).fail("b", wire.OwnError).ending().Failed, "it knows that the restart is spent")
+	})
+	t.Run("though it first hears of an older generation", func(t *testing.T) {
+		r := newRun(t, 2, 2, 1, 0).training()
+		r.workers["a"].frozen = true
+		r.wait(10).is("2: c b")
+		r.workers["a"].frozen, r.workers["a"].Phase = false, wire.Ready
+		r.replaceCoordinator("b", "c").wait(3)
+		r.workers["b"].away, r.workers["c"].away = false, false
+		require.Zero(t, r.wait(30).is("2: c b").state.Report().WaitingSince)
 	})
 	t.Run("and of a loss in its absence", func(t *testing.T) {
 		r := newRun(t, 2, 2, 1, 0).training()
@@ -272,7 +305,7 @@ func TestAnyHistoryHasOneGenerationAndEndsInTraining(t *testing.T) {
 			case fault == 2:
 				r.replaceCoordinator()
 			}
-			r.wait(rapid.IntRange(0, 12).Draw(t, "seconds"))
+			r.settle().wait(rapid.IntRange(0, 12).Draw(t, "seconds"))
 			live := map[int]bool{}
 			for _, w := range r.workers {
 				if w.Phase == wire.Running && !w.frozen {
@@ -280,6 +313,8 @@ func TestAnyHistoryHasOneGenerationAndEndsInTraining(t *testing.T) {
 				}
 			}
 			require.LessOrEqual(t, len(live), 1)
+			said := r.state.Report()
+			require.False(t, said.Training && !said.WaitingSince.IsZero(), "quorum-timeout would end a run that trains")
 		}
 		for _, name := range all {
 			if w := r.workers[name]; w == nil {

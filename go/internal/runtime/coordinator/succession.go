@@ -13,13 +13,13 @@ const reconnectTime = time.Minute
 func (s *State) learnFrom(m *member, now time.Time) {
 	seat := m.Seat
 	s.restartsSpent = max(s.restartsSpent, seat.RestartsSpent)
-	if inherited := seat.Generation > s.known; inherited && seat.Generation >= s.latest {
+	s.latest = max(s.latest, seat.Generation, m.OutOf)
+	if inherited := seat.Generation > s.known; inherited && seat.Generation == s.latest {
 		s.current = &generation{
 			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now, started: true,
 		}
-		s.known = seat.Generation
+		s.known, s.pause = seat.Generation, nil
 	}
-	s.latest = max(s.latest, seat.Generation, m.OutOf)
 	if g := s.current; g.hasVacant(seat) {
 		g.members[seat.Index], m.seat = m, seat
 	}

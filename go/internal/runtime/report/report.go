@@ -19,11 +19,13 @@ type Report struct {
 	Training bool `json:"training"`
 	Workers  int  `json:"workers"`
 	Standby  int  `json:"standby"`
+	// Alone is true while no worker is connected.
+	Alone bool `json:"alone,omitempty"`
 	// WaitingSince is when workers began to wait for a generation. It is zero while they train, or none is ready.
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	// Generations are the latest that started, in order.
 	Generations []Generation `json:"generations,omitempty"`
-	// Silent are some of the pods that stopped answering, and have not come back.
+	// Silent are some of the pods that stopped answering, or cannot stop their ranks.
 	Silent []Silence `json:"silent,omitempty"`
 	// Detached says why the task trains without the runtime, and Cold why its ranks cannot be started warm.
 	Detached string  `json:"detached,omitempty"`
@@ -82,7 +84,7 @@ func (c Cause) IsLoss() bool {
 
 // Ending is how a run ended.
 type Ending struct {
-	// Failed is false if all ranks of the last generation returned.
+	// Failed is false if rank 0 of the last generation returned, and the others did too or have had their time.
 	Failed     bool `json:"failed,omitempty"`
 	Generation int  `json:"generation"`
 	// Pod held rank 0, or the rank that failed first.

@@ -58,10 +58,13 @@ func (w *worker) next() action {
 func (w *worker) end() action {
 	w.Ending = w.order.Ending
 	hasResult := w.Phase == wire.Succeeded && !w.Ending.Failed
-	hasFailure := w.Phase == wire.Ready && w.Ending.Failed && w.Failure.Blame != wire.NoFailure
+	hasFailure := w.Phase == wire.Ready && w.Failure.Blame != wire.NoFailure
+	outlastsRankZero := w.Phase == wire.Running && !w.Ending.Failed
 	switch tookPart := w.Seat.Generation == w.Ending.Generation; {
 	case w.Notified:
 		w.exit = report.Terminated
+		return wait
+	case tookPart && outlastsRankZero:
 		return wait
 	case tookPart && (hasResult || hasFailure):
 		w.exit = report.Returned

@@ -77,6 +77,15 @@ func TestOnlyTheLastGenerationReturnsToTheTask(t *testing.T) {
 	}
 }
 
+func TestRanksThatOutlastRankZeroGoOnToTheirEnd(t *testing.T) {
+	for _, failure := range []wire.Failure{{}, {Blame: wire.OwnError}} {
+		w := training(t)
+		require.Equal(t, wait, w.told(ended(1, false)))
+		w.ranksEnded(failure)
+		require.Equal(t, letReturn, w.next())
+	}
+}
+
 func TestTheMostTellingFailure(t *testing.T) {
 	for name, c := range map[string]struct {
 		ends    []rankEnd
