@@ -23,6 +23,7 @@ var rules = []rule{
 	runtimeCannotRun,
 	storeCannotRun,
 	podOverOwnLimit,
+	killedRankAwaitsExit,
 	notRestartable,
 	ownCause,
 	jobPastDeadline,

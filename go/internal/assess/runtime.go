@@ -1,6 +1,8 @@
 package assess
 
 import (
+	"syscall"
+
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
@@ -17,6 +19,15 @@ func runtimeCannotRun(a *attempt.Attempt) *Verdict {
 		return nil
 	}
 	return fail(outcome.ContainerStartFailed, RuntimeCannotStart).about(broken, a.Now).chargedTo(system).retryable(true)
+}
+
+// killedRankAwaitsExit is for a SIGKILL, of which only the container's end tells whether memory had run out.
+func killedRankAwaitsExit(a *attempt.Attempt) *Verdict {
+	stillRuns := func(m *attempt.Member) bool { return a.EndedRun(m) && m.State == attempt.Running }
+	if !a.Members.Any(stillRuns) || a.Ending.ExitCode != -int(syscall.SIGKILL) || a.Since(a.Ending.At) >= attempt.SettleTime {
+		return nil
+	}
+	return inPhase(pluginscore.PhaseRunning, AwaitingError)
 }
 
 // notRestartable retries in fresh pods a task that never asked to be started twice in the same ones.

@@ -31,8 +31,8 @@ func lossCaused(a *Attempt, i *Incident, f *Fact) bool {
 		return false
 	case kind == diagnose.WrongWorldSize:
 		return true // it can take many restarts to come out
-	case a.Ending != nil:
-		return false // the runtime ends no run for a loss
+	case a.RunFailed():
+		return false // the runtime fails no run for a loss
 	case kind.FollowsAtOnce():
 		return i.openAt(f.At) || followsReplacement(a, i, f)
 	case i.unseen() && (kind == diagnose.TaskError || kind == diagnose.OutOfMemory):

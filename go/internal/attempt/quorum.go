@@ -14,6 +14,8 @@ func (b *builder) noteQuorum() {
 		b.Change.Quorum = new(b.Since(b.Job.GetCreationTimestamp().Time))
 	}
 	switch {
+	case b.HasQuorum() && b.LacksCoordinator():
+		b.Memory.BelowQuorumSince = cmp.Or(b.Memory.BelowQuorumSince, b.Now.Unix())
 	case b.HasQuorum() && b.Report != nil:
 		b.Memory.BelowQuorumSince = unix(b.Report.WaitingSince)
 	case b.HasQuorum() || !b.waitIsBounded():

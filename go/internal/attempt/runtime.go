@@ -101,6 +101,9 @@ func (m *Member) is(pod report.Pod) bool { return string(m.UID) == pod.UID }
 
 // ranksHaveStarted goes by the containers where the runtime does not say.
 func (a *Attempt) ranksHaveStarted() bool {
+	if a.LacksCoordinator() {
+		return false
+	}
 	r := a.Report
 	if r == nil || r.Training || len(r.Generations) > 0 || a.Ending != nil || a.Memory.Detached {
 		return true
@@ -109,12 +112,20 @@ func (a *Attempt) ranksHaveStarted() bool {
 	return r.Standby == 0 && len(longRunning) >= int(a.Job.Quorum())
 }
 
-// runtimeIsSettled is false while a timer of the plugin's may end what the report says.
+// runtimeIsSettled is false while a timer of the plugin's may end what the report says, or it could not be read.
 func (a *Attempt) runtimeIsSettled() bool {
-	if a.Report == nil {
-		return true
+	if a.Report == nil || a.LacksCoordinator() {
+		return a.Job.Layout != PeersAndCoordinator
 	}
 	return a.Memory.Ran && a.Report.WaitingSince.IsZero() && a.Ending == nil && len(a.Report.Silent) == 0
+}
+
+// LacksCoordinator reports whether the workers can neither regroup nor finish, since it is away or out of their reach.
+func (a *Attempt) LacksCoordinator() bool {
+	if a.Job.Layout != PeersAndCoordinator || a.Memory.Detached || a.Ending != nil {
+		return false
+	}
+	return a.RunningCoordinator() == nil || a.Report != nil && a.Report.Alone
 }
 
 // RunningCoordinator returns nil if the job has none, or it is away.

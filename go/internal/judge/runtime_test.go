@@ -63,7 +63,7 @@ func TestRunningMeansThatRanksRun(t *testing.T) {
 	coordinated(t, flytekitTask).is(700, running)
 	unheard := coordinated(t, flytekitTask)
 	unheard.report = report.Report{}
-	unheard.is(3, running, "2 of 2 workers running")
+	require.True(t, unheard.is(3, running, "2 of 2 workers running").StandsUntil().IsZero(), "the log is read again")
 }
 
 func TestEachRegroupingIsToldOnce(t *testing.T) {
@@ -90,6 +90,30 @@ func TestWorkersThatWaitForAGenerationAreBelowTheQuorum(t *testing.T) {
 	w.report.Training, w.report.Standby, w.report.WaitingSince = false, 1, fixtures.At(10).Time
 	w.is(1200, running, "1 of 2 workers ready to train")
 	w.fails(1210, retryable, outcome.QuorumLost, system)
+}
+
+func TestWorkersWithoutACoordinatorDoNotWaitForEver(t *testing.T) {
+	unreached := coordinated(t, flytekitTask)
+	unreached.report.Alone = true
+	unreached.is(5, initializing)
+	unreached.is(1200, initializing)
+	require.Contains(t, unreached.fails(1210, retryable, outcome.QuorumLost, system, "no coordinator for 20m").Message, "NetworkPolicies")
+
+	away := coordinated(t, flytekitTask).ranksRun()
+	away.evict("master-0", 10)
+	away.is(11, running)
+	away.is(1200, running)
+	away.fails(1215, retryable, outcome.QuorumLost, system, "no coordinator for 20m")
+}
+
+func TestAKilledRankIsOutOfMemoryIfItsContainerSaysSo(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.report.Ending = &report.Ending{Failed: true, Pod: w.id("worker-1"), At: fixtures.At(10).Time, ExitCode: -9}
+	w.files.Errors = append(w.files.Errors, fixtures.ErrorFile(w.id("worker-1").Name, 11, "RuntimeError: SIGKILL"))
+	w.is(11, running)
+	w.exits("worker-1", 12, 0, report.Returned)
+	w.pods["worker-1"].OOMKilled()
+	w.fails(13, retryable, outcome.OOMKilled, user)
 }
 
 func TestAFrozenPodIsReplacedAndNotWaitedFor(t *testing.T) {

@@ -114,6 +114,9 @@ var sentences = [assess.Findings]func(story) (headline, detail string){
 		return fmt.Sprintf("%s has been pending for more than %s: %s", subject(s.Member), s.Limit, hindrance(s.Member)), ""
 	},
 	assess.BelowQuorumTooLong: func(s story) (string, string) {
+		if s.Attempt.HasQuorum() && s.Attempt.LacksCoordinator() {
+			return s.coordinatorOutOfReach()
+		}
 		return fmt.Sprintf("Too few pods have run for %s: %s", s.Limit, progress(s.Attempt)), lastLoss(s.Attempt)
 	},
 	assess.GaveUpOnQuorum: func(s story) (string, string) {

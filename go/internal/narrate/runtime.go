@@ -65,6 +65,14 @@ func (s story) containerBlocked() (string, string) {
 	return headline, blockage.Message
 }
 
+func (s story) coordinatorOutOfReach() (string, string) {
+	headline := fmt.Sprintf("The workers have had no coordinator for %s: %s", s.Limit, progress(s.Attempt))
+	if s.Attempt.RunningCoordinator() == nil {
+		return headline, "Without its pod, master-0, they can neither regroup nor finish."
+	}
+	return headline, "Its pod, master-0, runs. Check that DNS and NetworkPolicies let the workers reach it on port 23456. Their logs say what they try."
+}
+
 func (s story) notRestartable() (string, string) {
 	cause := cmp.Or(lastLoss(s.Attempt), "A worker was lost or joined")
 	return cause + ", and the task failed when it was started again in the same pods. The next attempt has fresh ones",
