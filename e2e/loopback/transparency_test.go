@@ -59,14 +59,34 @@ func TestAnUnknownTorchTrainsWithoutTheShim(t *testing.T) {
 	j.finishes(1)
 }
 
-func TestAScriptThatSetsVariablesForItsImportsStartsCold(t *testing.T) {
+func TestAScriptThatPreparesItsImportsStartsCold(t *testing.T) {
+	for why, preparation := range map[string]string{
+		"early.py sets a variable in line 2":                 "os.environ['HF_HOME'] = '/data'",
+		"early.py puts a folder first on sys.path in line 2": "sys.path.insert(0, '/vendored')",
+	} {
+		j := onNewestTorch(t)
+		require.NoError(t, os.WriteFile(j.file("early.py"), []byte("import os, sys\n"+preparation+"\nimport torch, steps\nsteps.train()"), 0o644))
+		j.start(task{command: "torchrun " + j.file("early.py"), min: 2, max: 2, env: []string{"PYTHONPATH=."}})
+		j.awaitReport(why)
+		j.finishes(1)
+		require.False(t, j.awaitNote("starts").Warm)
+	}
+}
+
+func TestWarmRanksShareNothingThatTheyWouldNotHave(t *testing.T) {
+	const script = `import sys, steps
+from flytekit import FlyteContextManager
+def later():
+    import transformers
+steps.note("names", files=[FlyteContextManager.current_context().file_access.get_random_string()], warm="transformers" in sys.modules)
+steps.train()`
 	j := onNewestTorch(t)
-	const script = "import os\nos.environ['HF_HOME'] = '/data'\nimport steps\nsteps.train()"
-	require.NoError(t, os.WriteFile(j.file("early.py"), []byte(script), 0o644))
-	j.start(task{command: "torchrun " + j.file("early.py"), min: 2, max: 2, env: []string{"PYTHONPATH=."}})
-	j.awaitReport("early.py sets a variable in line 2")
-	j.finishes(1)
-	require.False(t, j.awaitNote("starts").Warm)
+	require.NoError(t, os.WriteFile(j.file("names.py"), []byte(script), 0o644))
+	j.start(task{command: "torchrun " + j.file("names.py"), min: 1, max: 1, processes: 2, env: []string{"PYTHONPATH=."}}).finishes(1)
+	names := j.notes("names")
+	require.True(t, j.awaitNote("starts").Warm)
+	require.NotEqual(t, names[0].Files, names[1].Files, "flytekit's random names")
+	require.False(t, names[0].Warm, "what a function imports is left to it")
 }
 
 func TestOnlyTheJobsOwnLaunchIsCoordinated(t *testing.T) {

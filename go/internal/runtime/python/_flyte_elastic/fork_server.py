@@ -106,6 +106,8 @@ def take_over(request: dict[str, Any], fds: list[int], set_by_imports: dict[str,
     sys.modules["torch"].default_generator.seed()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
+    if "flytekit.interfaces.random" in sys.modules:
+        sys.modules["flytekit.interfaces.random"].random.seed()  # it names files with this
     # Lightning reads RANK as it is imported.
     if "lightning_utilities.core.rank_zero" in sys.modules:
         sys.modules["lightning_utilities.core.rank_zero"].rank_zero_only.rank = request["rank"]

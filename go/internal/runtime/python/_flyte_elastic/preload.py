@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 
@@ -37,7 +38,7 @@ def of_function(python: list[str]) -> Target:
     """For ranks that load the modules which the agent has, as flytekit's do."""
     sources = [getattr(sys.modules.get(name), "__file__", None) for name in task_modules()]
     for source in filter(None, sources):
-        check_variables(source, parse(source))
+        check_imports(source, parse(source))
     return Target(python, sys.path, modules_of(set(sys.modules)) + [name for name in list(sys.modules) if name.startswith(FLYTEKIT_PARTS)])
 
 
@@ -59,8 +60,8 @@ def of_command(argv: list[str]) -> Target:
     if source is None or not source.endswith(".py") or not os.path.isfile(source):
         raise NotWarm(f"{args[args[0] == '-m']} is not a file of Python source")
     tree = parse(source)
-    check_variables(source, tree)
-    return Target(python, path, modules_of({"torch", *(name for node in ast.walk(tree) for name in imported(node))}))
+    check_imports(source, tree)
+    return Target(python, path, modules_of({"torch", *(name for node in run_at_import(tree) for name in imported(node))}))
 
 
 def find_module(name: str, path: list[str]) -> str | None:
@@ -93,17 +94,28 @@ def imported(node: ast.AST) -> list[str]:
     return [node.module.partition(".")[0]] if isinstance(node, ast.ImportFrom) and node.module else []
 
 
-def check_variables(source: str, tree: ast.Module) -> None:
-    """A framework reads variables such as HF_HOME as it is imported, which the server would do too early."""
-    setter = None
-    for statement in tree.body:
-        if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
-            continue
-        for node in ast.walk(statement):
-            if setter and imported(node):
-                raise NotWarm(f"{os.path.basename(source)} sets a variable in line {setter}, before its imports")
-            if sets_variable(node):
-                setter = setter or statement.lineno
+def run_at_import(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes outside functions, in the order of the source."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
+            yield child
+            yield from run_at_import(child)
+
+
+def check_imports(source: str, tree: ast.Module) -> None:
+    """A framework reads variables such as HF_HOME as it is imported, and may be found on a path that the task adds."""
+    name, variable_line, path_line = os.path.basename(source), 0, 0
+    unimported = set(FRAMEWORKS)
+    for node in run_at_import(tree):
+        if variable_line and imported(node):
+            raise NotWarm(f"{name} sets a variable in line {variable_line}, before its imports")
+        if path_line and unimported.intersection(imported(node)):
+            raise NotWarm(f"{name} puts a folder first on sys.path in line {path_line}, before it imports a framework")
+        unimported.difference_update(imported(node))
+        if sets_variable(node):
+            variable_line = variable_line or getattr(node, "lineno", 0)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "sys.path.insert":
+            path_line = path_line or node.lineno
 
 
 def sets_variable(node: ast.AST) -> bool:
