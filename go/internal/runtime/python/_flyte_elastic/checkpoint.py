@@ -58,8 +58,24 @@ class Folder:
             self.files.cp_file(f"{save}/{name}", f"{self.url}/{name}")
         self.files.rm(save + WHOLE)
 
+    def allows_staging(self) -> bool:
+        """A role may have the right to write, and none to list or to delete."""
+        probe = f"{self.url}.saving/probe{generation()}{os.urandom(4).hex()}"
+        try:
+            self.files.pipe_file(probe, b"")
+            self.find(self.url + ".saving")
+            self.files.rm(probe)
+            return not self.files.exists(probe)
+        except Exception:
+            return False
+
     def is_local(self) -> bool:
         return not file_access().is_remote(self.url)
+
+
+@functools.cache
+def may_stage(url: str) -> bool:
+    return Folder(url).allows_staging()
 
 
 def prepare(checkpoint: Any) -> None:
@@ -102,7 +118,7 @@ def restore(plain: Callable[..., Any], checkpoint: Any, path: Any = None) -> Any
 def save(plain: Callable[..., Any], checkpoint: Any, cp: Any) -> Any:
     folder = Folder(checkpoint._checkpoint_dest)
     is_directory = isinstance(cp, (str, os.PathLike)) and os.path.isdir(cp)
-    if not is_directory and not folder.is_local():
+    if not folder.is_local() and not (is_directory and may_stage(folder.url)):
         return plain(checkpoint, cp)
     staged = f"{folder.url}.saving/{time.time_ns()}{generation()}{os.urandom(4).hex()}"
     with replaced(checkpoint, "_checkpoint_dest", staged):
