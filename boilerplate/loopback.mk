@@ -4,7 +4,7 @@
 TORCHES ?= 2.4 2.8 2.13
 torch-2.4 := python=3.9 pytorch-cpu=2.4.1
 torch-2.8 := python=3.13 pytorch-cpu=2.8
-torch-2.13 := python=3.11 pytorch-cpu=2.13.0 flytekit=1.16.2 accelerate
+torch-2.13 := python=3.11 pytorch-cpu=2.13.0 flytekit=1.16.2 accelerate lightning=2.6 transformers=5.17
 TORCH_FOLDERS := $(TORCHES:%=$(CACHE)/loopback/torch-%)
 
 $(CACHE)/loopback/%/bin/torchrun:
