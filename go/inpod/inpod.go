@@ -26,6 +26,8 @@ const (
 	terminationLog = "/dev/termination-log"
 	rendezvousPort = 23456
 	terminated     = 128 + int(syscall.SIGTERM)
+
+	hangTimeoutUsage = "how long ranks may wait for a straggler"
 )
 
 // Run runs the program with the arguments after its name, and returns its exit code.
@@ -84,6 +86,7 @@ func superviseCommand(code *int) *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&options.Coordinator, "coordinator", "", "the coordinator's HOST:PORT; without it, this pod is the whole job")
 	flags.IntVar(&options.MaxWorkers, "max-workers", 1, "the job's largest world, in pods")
+	flags.DurationVar(&options.HangTimeout, "hang-timeout", 0, hangTimeoutUsage+", in a pod that is the whole job")
 	flags.BoolVar(&cold, "cold", false, "start each rank in a new Python")
 	flags.IntVar(&options.RendezvousPort, "rendezvous-port", rendezvousPort, "the port of torch's own rendezvous")
 	flags.StringVar(&options.TerminationLog, "termination-log", terminationLog, "the container's termination message path")
@@ -133,5 +136,6 @@ func coordinateCommand(code *int) *cobra.Command {
 	}
 	command.Flags().StringVar(&address, "listen", "", "the [HOST]:PORT to serve on")
 	command.Flags().IntVar(&options.Workers, "workers", 1, "the job's number of worker pods, spares included")
+	command.Flags().DurationVar(&options.HangTimeout, "hang-timeout", 0, hangTimeoutUsage)
 	return command
 }

@@ -61,7 +61,7 @@ func (s *State) gathered(arrived []*member, now time.Time) bool {
 
 // fullWorld allows for a job with fewer pods than its launcher would take.
 func (s *State) fullWorld(l wire.Launcher) int {
-	return max(min(l.MaxWorkers, s.expected), l.MinWorkers)
+	return max(min(l.MaxWorkers, s.Workers), l.MinWorkers)
 }
 
 // dueJoiner returns a member for which the current generation should make room, or nil. One that is coming to its end
@@ -126,7 +126,7 @@ func inSeatOrder(chosen []*member, generation int) []*member {
 func (s *State) seat(members []*member, now time.Time) {
 	s.latest++
 	g := &generation{number: s.latest, rankZero: members[0].Address, members: members, formedAt: now}
-	g.afterPlatform = s.pause != nil && s.pause.cause.Reason != report.Raised
+	g.afterPlatform = s.pause != nil && s.pause.cause.Reason != report.Raised && s.pause.cause.Reason != report.Straggled
 	for i, m := range members {
 		m.seat = wire.Seat{Generation: g.number, Index: i, Workers: len(members), FirstRank: g.ranks, RankZero: g.rankZero, RestartsSpent: s.restartsSpent}
 		g.ranks += m.Launcher.Processes

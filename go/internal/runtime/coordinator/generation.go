@@ -37,6 +37,11 @@ type generation struct {
 	// afterPlatform is true if it follows a generation that a loss or a join ended.
 	afterPlatform bool
 
+	// saving is how its ranks stand towards a save. save and wait are nil until there is one.
+	saving wire.Saving
+	save   *save
+	wait   *wait
+
 	// culprit has the most telling of the failures, the first of which came at failedAt.
 	culprit    *member
 	failedAt   time.Time
@@ -117,6 +122,8 @@ func (s *State) watch(now time.Time) {
 	s.noteStart(now)
 	g.noteFailures(now)
 	g.noteResult(now)
+	g.noteSaving()
+	s.noteWait(now)
 	switch loss := s.loss((*member).hasLeft, now); {
 	case loss != nil:
 		s.stop(*loss, now)
@@ -128,10 +135,12 @@ func (s *State) watch(now time.Time) {
 		if g.all((*member).hasNoRanks) || now.Sub(g.failedAt) >= causeTime[g.culprit.Failure.Blame] {
 			s.stop(pause{cause: report.Cause{Reason: report.Raised}, since: g.failedAt}, now)
 		}
+	case g.hangs():
+		s.stop(pause{cause: g.wait.cause(report.Hung), since: g.wait.since}, now)
+	case g.save != nil:
+		s.watchSave(now)
 	default:
-		if joiner := s.dueJoiner(now); joiner != nil {
-			s.stop(pause{cause: report.Cause{Reason: report.Joined, Pod: joiner.Pod}, since: now}, now)
-		}
+		s.planChange(now)
 	}
 }
 
@@ -140,11 +149,16 @@ func (s *State) noteStart(now time.Time) {
 	if g.started || !g.all((*member).hasStarted) {
 		return
 	}
-	started := report.Generation{Number: g.number, Workers: len(g.members), Ranks: g.ranks, StartedAt: now}
+	started := g.report(now)
 	if s.pause != nil {
 		started.Cause, started.Pause = s.pause.cause, now.Sub(s.pause.since)
 	}
-	g.started, s.pause, s.history = true, nil, keepLast(s.history, started)
+	for _, m := range g.members {
+		if s.ranksBefore != 0 && s.ranksBefore != g.ranks {
+			started.Resized = cmp.Or(started.Resized, m.Framework)
+		}
+	}
+	g.started, s.pause, s.history, s.ranksBefore = true, nil, keepLast(s.history, started, maxGenerations), g.ranks
 }
 
 func (g *generation) noteResult(now time.Time) {
@@ -192,10 +206,13 @@ func (s *State) conclude(now time.Time) {
 			m.stuckSince = g.stoppedAt
 		}
 	}
-	if g.stoppedFor.Reason == report.Raised {
+	switch g.stoppedFor.Reason {
+	case report.Raised:
 		s.settleFailure(now)
+	case report.Hung:
+		s.settleHang()
 	}
-	s.current = nil
+	s.current, s.lastWait = nil, nil
 }
 
 func (s *State) settleFailure(now time.Time) {
@@ -205,13 +222,17 @@ func (s *State) settleFailure(now time.Time) {
 		return
 	}
 	failure, allowed := g.culprit.Failure, g.culprit.Launcher.MaxRestarts
-	if s.restartsSpent < allowed {
-		s.restartsSpent++
-		s.pause.cause = report.Cause{Reason: report.Raised, Pod: g.culprit.Pod, Error: failure.Summary}
-		return
-	}
-	s.ending = report.Ending{
+	cause := report.Cause{Reason: report.Raised, Pod: g.culprit.Pod, Error: failure.Summary}
+	ending := report.Ending{
 		Failed: true, Generation: g.number, Pod: g.culprit.Pod, At: g.failedAt, Traceback: failure.Traceback, ExitCode: failure.ExitCode,
 		NotRestartable: allowed == 0 && g.afterPlatform && g.failedAt.Sub(g.formedAt) < rightAfterRestart,
+	}
+	if g.explainsTimeout() {
+		cause, ending = g.wait.cause(report.Straggled), g.hungEnding(g.failedAt)
+	}
+	if s.restartsSpent < allowed {
+		s.restartsSpent, s.pause.cause = s.restartsSpent+1, cause
+	} else {
+		s.ending = ending
 	}
 }

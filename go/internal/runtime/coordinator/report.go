@@ -13,7 +13,7 @@ import (
 func (s *State) Report() report.Report {
 	r := report.Report{Generations: s.history, Silent: slices.Clone(s.silent), Alone: len(s.members) == 0}
 	if g := s.current; g != nil && g.started && !g.stopped() {
-		r.Training, r.Workers = true, len(g.members)
+		r.Training, r.Workers, r.Wait = true, len(g.members), s.lastWait.report()
 	}
 	var firstReadyAt time.Time
 	for _, m := range s.members {
@@ -22,7 +22,7 @@ func (s *State) Report() report.Report {
 			continue
 		}
 		if !m.stuckSince.IsZero() {
-			r.Silent = keepLast(r.Silent, report.Silence{Pod: m.Pod, Since: m.stuckSince})
+			r.Silent = keepLast(r.Silent, report.Silence{Pod: m.Pod, Since: m.stuckSince}, maxSilent)
 		}
 		r.Cold = cmp.Or(r.Cold, m.Why)
 		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) {
@@ -41,4 +41,12 @@ func (s *State) Report() report.Report {
 		r.WaitingSince = firstReadyAt
 	}
 	return r
+}
+
+func (g *generation) report(startedAt time.Time) report.Generation {
+	var pods []string
+	for _, m := range g.members {
+		pods = append(pods, m.Pod.Name)
+	}
+	return report.Generation{Number: g.number, Workers: len(pods), Ranks: g.ranks, StartedAt: startedAt, Slots: report.SlotsOf(pods), RankZero: pods[0]}
 }

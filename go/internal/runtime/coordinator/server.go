@@ -19,13 +19,15 @@ const (
 	// maxStall is how long the coordinator itself may have been frozen. After more, workers have given up on it, and
 	// their silence is no loss.
 	maxStall = wire.Silence / 2
+	// noticeTime is how long a coordinator that is told to end waits for the workers to be told too, as they are in a
+	// suspension or a drain.
+	noticeTime = 5 * time.Second
 )
 
 // Options configure a coordinator.
 type Options struct {
+	Job
 	Token string
-	// Workers is the job's number of worker pods, spares included.
-	Workers int
 	// Reports gets a line whenever the state of the run changes.
 	Reports io.Writer
 }
@@ -54,22 +56,26 @@ type line struct {
 
 var errGivenUp = status.Error(codes.Unavailable, "the coordinator has given up on this connection")
 
-// Serve coordinates the workers that connect, until the context ends.
+// Serve coordinates the workers that connect, until the context has ended and no save needs it.
 func Serve(ctx context.Context, listener net.Listener, options Options) error {
 	now := time.Now()
-	s := &server{Options: options, changed: make(chan struct{}, 1), state: NewState(options.Workers, now), lines: map[Peer]*line{}, decidedAt: now}
+	s := &server{Options: options, changed: make(chan struct{}, 1), state: NewState(options.Job, now), lines: map[Peer]*line{}, decidedAt: now}
 	transport, failed := wire.NewServer(options.Token, s.serve), make(chan error, 1)
 	go func() { failed <- transport.Serve(listener) }()
 	// No decision follows this, so the workers that it cuts off are not told to stop.
 	defer transport.Stop()
-	for ticks, last := time.Tick(tick), ""; ; {
+	var toldToEndAt time.Time
+	for ticks, done, last := time.Tick(tick), ctx.Done(), ""; ; {
 		if report := s.decide(); report != last {
 			last = report
 			_, _ = io.WriteString(s.Reports, report) // training matters more than its log
 		}
-		select {
-		case <-ctx.Done():
+		if !toldToEndAt.IsZero() && !s.isNeeded(time.Since(toldToEndAt)) {
 			return nil
+		}
+		select {
+		case <-done:
+			toldToEndAt, done = time.Now(), nil
 		case err := <-failed:
 			return err
 		case <-s.changed:
@@ -99,12 +105,17 @@ func (s *server) decide() (report string) {
 	return s.state.Report().Line()
 }
 
+func (s *server) isNeeded(sinceToldToEnd time.Duration) (needed bool) {
+	s.locked(func() { needed = s.state.Saving() || s.state.MaySave() && sinceToldToEnd < noticeTime })
+	return needed
+}
+
 // startOver makes the coordinator its own successor.
 func (s *server) startOver(now time.Time) {
 	for _, l := range s.lines {
 		s.close(l)
 	}
-	s.state = NewState(s.Workers, now)
+	s.state = NewState(s.Job, now)
 }
 
 func (s *server) close(l *line) {
@@ -156,7 +167,7 @@ func (s *server) hear(l *line, heard wire.Status) {
 		return
 	}
 	s.state.Hear(l.peer, heard, time.Now())
-	if heard == l.status {
+	if heard.Equal(l.status) {
 		signal(l.due)
 		return
 	}

@@ -23,7 +23,7 @@ func TestBadPeersAreRefusedAndDisturbNothing(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	served := make(chan error)
 	go func() {
-		served <- coordinator.Serve(ctx, listener, coordinator.Options{Token: "secret", Workers: 1, Reports: io.Discard})
+		served <- coordinator.Serve(ctx, listener, coordinator.Options{Token: "secret", Job: coordinator.Job{Workers: 1}, Reports: io.Discard})
 	}()
 	defer func() { stop(); require.NoError(t, <-served) }()
 

@@ -15,11 +15,18 @@ import (
 // Peer identifies one connection of a worker.
 type Peer uint64
 
+// Job is what a coordinator is told of its job.
+type Job struct {
+	// Workers is the number of worker pods, spares included.
+	Workers int
+	// HangTimeout is how long ranks may wait for a straggler; 0 is no bound.
+	HangTimeout time.Duration
+}
+
 // State is all that the coordinator knows. Hear and Drop take constant time, so that Decide can follow many of them.
 type State struct {
-	// expected is the job's number of worker pods, spares included.
-	expected int
-	bornAt   time.Time
+	Job
+	bornAt time.Time
 	// members are in the order of their arrival, and byName has the latest of each pod's name.
 	members []*member
 	byPeer  map[Peer]*member
@@ -30,6 +37,8 @@ type State struct {
 	current       *generation
 	known, latest int
 	restartsSpent int
+	// ranksBefore is the size of the last world that started.
+	ranksBefore int
 	// pause is nil while ranks run, and before they first have.
 	pause  *pause
 	ending report.Ending
@@ -37,6 +46,9 @@ type State struct {
 	flaps   map[string]flap
 	silent  []report.Silence
 	history []report.Generation
+	// hangs are counted by their place. lastWait is the current generation's latest that was named.
+	hangs    map[string]int
+	lastWait *wait
 }
 
 type member struct {
@@ -66,9 +78,9 @@ type Dispatch struct {
 	HangUp bool
 }
 
-// NewState returns the state of a coordinator that has just started, for a job with so many worker pods.
-func NewState(workers int, now time.Time) *State {
-	return &State{expected: workers, bornAt: now, byPeer: map[Peer]*member{}, byName: map[string]*member{}, flaps: map[string]flap{}}
+// NewState returns the state of a coordinator that has just started.
+func NewState(job Job, now time.Time) *State {
+	return &State{Job: job, bornAt: now, byPeer: map[Peer]*member{}, byName: map[string]*member{}, flaps: map[string]flap{}, hangs: map[string]int{}}
 }
 
 // Hear takes in a worker's status.
@@ -125,7 +137,7 @@ func (s *State) removeDeparted(now time.Time) (hangUps []Dispatch) {
 	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
 		if m.gone == "" && now.Sub(m.heardAt) >= wire.Silence {
 			m.gone = report.FellSilent
-			s.silent = keepLast(s.silent, report.Silence{Pod: m.Pod, Since: m.heardAt})
+			s.silent = keepLast(s.silent, report.Silence{Pod: m.Pod, Since: m.heardAt}, maxSilent)
 		}
 		if m.gone == "" {
 			return false
@@ -161,17 +173,20 @@ func (s *State) orderFor(m *member) wire.Order {
 	case !g.seats(m):
 		return wire.Order{OutOf: s.latest}
 	case g.stopped():
-		return wire.Order{OutOf: s.latest, Gently: g.stoppedFor.Reason == report.Joined}
+		return wire.Order{OutOf: s.latest, Gently: g.stoppedFor.Reason == report.Joined && !g.stoppedFor.Saved}
 	default:
-		return wire.Order{Seat: m.seat}
+		return wire.Order{Seat: m.seat, Save: g.saveOrder(), Inquiry: g.inquiryFor(m)}
 	}
 }
 
-func (s *State) everyoneIsHere() bool { return len(s.byName) >= s.expected }
+func (s *State) everyoneIsHere() bool { return len(s.byName) >= s.Workers }
 
-// maxReported bounds each list in a report.
-const maxReported = 6
+// These keep a report within the 16 KiB at which a container's log splits a line.
+const (
+	maxSilent      = 6
+	maxGenerations = 16
+)
 
-func keepLast[T any](list []T, item T) []T {
-	return append(slices.Clone(list[max(0, len(list)+1-maxReported):]), item)
+func keepLast[T any](list []T, item T, limit int) []T {
+	return append(slices.Clone(list[max(0, len(list)+1-limit):]), item)
 }

@@ -25,6 +25,8 @@ type run struct {
 	now      time.Time
 	workers  map[string]*worker
 	peers    coordinator.Peer
+
+	hangTimeout time.Duration
 }
 
 type worker struct {
@@ -34,6 +36,8 @@ type worker struct {
 	// A frozen worker neither speaks nor obeys. One that is away has yet to find a new coordinator, and one that is
 	// stuck has ranks that do not end.
 	frozen, away, stuck bool
+	// line moves the place that it answers with.
+	line int
 }
 
 func newRun(t require.TestingT, minWorkers, maxWorkers, spares, maxRestarts int) *run {
@@ -41,8 +45,12 @@ func newRun(t require.TestingT, minWorkers, maxWorkers, spares, maxRestarts int)
 		t: t, launcher: wire.Launcher{MinWorkers: minWorkers, MaxWorkers: maxWorkers, Processes: 2, MaxRestarts: maxRestarts},
 		pods: maxWorkers + spares, now: time.Unix(1000, 0), workers: map[string]*worker{},
 	}
-	r.state = coordinator.NewState(r.pods, r.now)
+	r.state = coordinator.NewState(r.job(), r.now)
 	return r
+}
+
+func (r *run) job() coordinator.Job {
+	return coordinator.Job{Workers: r.pods, HangTimeout: r.hangTimeout}
 }
 
 // training starts all pods, as a, b, c and so on, and lets them train for an hour.
@@ -80,7 +88,7 @@ func (r *run) succeed(names ...string) *run {
 }
 
 func (r *run) replaceCoordinator(away ...string) *run {
-	r.state = coordinator.NewState(r.pods, r.now)
+	r.state = coordinator.NewState(r.job(), r.now)
 	for name, w := range r.workers {
 		w.away = slices.Contains(away, name)
 	}
@@ -125,8 +133,10 @@ func (w *worker) obey() {
 	}
 	if w.order.Seat.Generation > max(w.Seat.Generation, w.OutOf) {
 		w.Phase, w.Seat, w.Failure = wire.Running, w.order.Seat, wire.Failure{}
+		w.Saving, w.Still = wire.Saving{}, nil
 		w.Address.Port++
 	}
+	w.Answer = wire.Answer{To: w.order.Inquiry, Place: fmt.Sprint("train.py:", 1+w.line), Stack: "its stack"}
 }
 
 // is checks the generation and its members by index, as in "2: c b", or "none".

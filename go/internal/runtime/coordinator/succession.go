@@ -18,7 +18,7 @@ func (s *State) learnFrom(m *member, now time.Time) {
 		s.current = &generation{
 			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now, started: true,
 		}
-		s.known, s.pause = seat.Generation, nil
+		s.known, s.pause, s.ranksBefore = seat.Generation, nil, seat.Ranks
 	}
 	if g := s.current; g.hasVacant(seat) {
 		g.members[seat.Index], m.seat = m, seat

@@ -31,6 +31,24 @@ type Report struct {
 	Detached string  `json:"detached,omitempty"`
 	Cold     string  `json:"cold,omitempty"`
 	Ending   *Ending `json:"ending,omitempty"`
+	// Wait is the latest long one of the running generation.
+	Wait *Wait `json:"wait,omitempty"`
+}
+
+// Wait is a time in which no rank entered a collective. Until is zero while it lasts.
+type Wait struct {
+	Straggler
+	Pod Pod `json:"pod"`
+	// Idle is true if no rank is behind the others. The rest then describes rank 0.
+	Idle  bool      `json:"idle,omitempty"`
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until,omitzero"`
+}
+
+// Straggler is the rank for which others wait. Place is the line that it is in, if that is known.
+type Straggler struct {
+	Rank  int    `json:"rank"`
+	Place string `json:"place,omitempty"`
 }
 
 // Pod identifies a worker's pod. Its name alone does not, since its replacement has the same.
@@ -54,6 +72,11 @@ type Generation struct {
 	// Cause is why the one before was stopped, and Pause the time for which no ranks ran. The first has neither.
 	Cause Cause         `json:"cause,omitzero"`
 	Pause time.Duration `json:"pause,omitempty"`
+	// Slots are its workers, of which the pod named RankZero holds that rank.
+	Slots    Slots  `json:"slots,omitempty"`
+	RankZero string `json:"rankZero,omitempty"`
+	// Resized names the task's framework, if that depends on the world's size and the size has changed.
+	Resized string `json:"resized,omitempty"`
 }
 
 // Cause is why a generation was stopped. Its pod is empty if that went while the coordinator was away.
@@ -62,12 +85,16 @@ type Cause struct {
 	Pod    Pod    `json:"pod,omitzero"`
 	// Error names the error of a pod that Raised.
 	Error string `json:"error,omitempty"`
+	// Saved is true if the ranks saved first.
+	Saved bool `json:"saved,omitempty"`
+	// Straggler is the rank of a pod that Hung or Straggled.
+	Straggler Straggler `json:"straggler,omitzero"`
 }
 
 // Reason is what a pod did to end a generation.
 type Reason string
 
-// The reasons. Only Raised spends one of max_restarts.
+// The reasons. Only Raised and Straggled spend one of max_restarts.
 const (
 	// Notified is a pod that got SIGTERM.
 	Notified   Reason = "notified"
@@ -75,6 +102,9 @@ const (
 	FellSilent Reason = "silent"
 	Joined     Reason = "joined"
 	Raised     Reason = "raised"
+	// Hung kept the others waiting for hang-timeout, and Straggled until torch's own timeout.
+	Hung      Reason = "hung"
+	Straggled Reason = "straggled"
 )
 
 // IsLoss reports whether a worker was taken away.
@@ -87,15 +117,26 @@ type Ending struct {
 	// Failed is false if rank 0 of the last generation returned, and the others did too or have had their time.
 	Failed     bool `json:"failed,omitempty"`
 	Generation int  `json:"generation"`
-	// Pod held rank 0, or the rank that failed first.
+	// Pod held rank 0, or the rank that failed first, or the straggler.
 	Pod Pod       `json:"pod"`
 	At  time.Time `json:"at"`
-	// Traceback is empty unless the rank raised an error of its own. ExitCode is negative for a signal.
+	// Traceback is empty unless the rank raised an error of its own, or hung. ExitCode is negative for a signal.
 	Traceback string `json:"traceback,omitempty"`
 	ExitCode  int    `json:"exitCode,omitempty"`
 	// NotRestartable marks a task that allows no restart, and failed right after one that the platform caused.
 	NotRestartable bool `json:"notRestartable,omitempty"`
+	Hang           Hang `json:"hang,omitzero"`
 }
+
+// Hang is a wait that ended a run. Times is how often hang-timeout ran out there, and 0 if torch's own timeout did.
+type Hang struct {
+	Straggler
+	Waited time.Duration `json:"waited"`
+	Times  int           `json:"times,omitempty"`
+}
+
+// Hung reports whether a straggler ended the run.
+func (e *Ending) Hung() bool { return e != nil && e.Hang.Waited > 0 }
 
 // Line returns the report as a line of the log.
 func (r Report) Line() string {

@@ -41,3 +41,12 @@ func TestAStoredAccountOpens(t *testing.T) {
 	require.Equal(t, pod, report.ReadAccount(stored[:len(stored)-20]).Ending.Pod, "the kubelet may cut it")
 	require.Nil(t, report.ReadAccount(`{"the task's": "own"}`))
 }
+
+func TestSlots(t *testing.T) {
+	slots := report.SlotsOf([]string{"a-1-worker-10", "a-1-worker-2", "a-1-worker-0", "a-1-worker-1", "a-1-worker-7", "pod"})
+	require.EqualValues(t, "0-2,7,10", slots)
+	for slot, want := range map[int]bool{0: true, 1: true, 3: false, 7: true, 10: true, 11: false} {
+		require.Equal(t, want, slots.Has(slot), slot)
+	}
+	require.False(t, report.Slots("").Has(0))
+}

@@ -21,16 +21,18 @@ type rankEnd struct {
 // mostTelling returns the failure that is likeliest to have begun in this pod. If the supervisor killed the ranks,
 // their SIGKILL is none.
 func mostTelling(ends []rankEnd, killed bool) (most wire.Failure) {
-	failed := false
+	failed, timedOut := false, false
 	for _, end := range ends {
 		failed = failed || end.exitCode != 0
-		if failure := end.failure(killed); failure.Blame > most.Blame {
+		failure := end.failure(killed)
+		if timedOut = timedOut || failure.TimedOut; failure.Blame > most.Blame {
 			most = failure
 		}
 	}
 	if !failed {
 		return wire.Failure{}
 	}
+	most.TimedOut = timedOut
 	return most
 }
 
@@ -41,6 +43,7 @@ func (e rankEnd) failure(killed bool) wire.Failure {
 		cause := diagnose.Crash(e.traceback, diagnose.Exit{Code: 1})
 		if failure.Summary = text(cmp.Or(cause.Summary, "an exception")); cause.Kind.CanBeEffect() {
 			failure.Blame = wire.Effect // and no traceback, since the log may show its cause
+			failure.TimedOut = cause.Kind == diagnose.CollectiveTimeout || cause.Kind == diagnose.StoreUnreachable
 		} else {
 			failure.Traceback = plaintext.End(cmp.Or(cause.Detail, plaintext.Clean(e.traceback)), wire.MaxTraceback-len("..."))
 		}
@@ -50,6 +53,7 @@ func (e rankEnd) failure(killed bool) wire.Failure {
 		failure.Blame, failure.Summary = wire.Unexplained, fmt.Sprintf("exit code %d", e.exitCode)
 	case signal == syscall.SIGABRT, signal == syscall.SIGTERM: // NCCL's watchdog, and torch after another rank's failure
 		failure.Blame, failure.Summary = wire.Effect, unix.SignalName(signal)
+		failure.TimedOut = signal == syscall.SIGABRT
 	default:
 		failure.Summary = unix.SignalName(signal)
 	}

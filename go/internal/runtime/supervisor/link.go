@@ -32,7 +32,7 @@ func newLink(target, token string) *link {
 }
 
 func (l *link) tell(status wire.Status) {
-	if last := l.status.Swap(&status); last == nil || *last != status {
+	if last := l.status.Swap(&status); last == nil || !last.Equal(status) {
 		select {
 		case l.changed <- struct{}{}:
 		default:

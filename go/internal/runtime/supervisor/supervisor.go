@@ -24,8 +24,8 @@ import (
 const (
 	// cannotStart is a shell's exit code for a command that it does not find.
 	cannotStart = 127
-	// lookInterval is how often the supervisor looks for ranks that it was not told of.
-	lookInterval = 2 * time.Second
+	// lookInterval is how often the supervisor asks the ranks how they stand, or looks for some that it was not told of.
+	lookInterval = time.Second
 	unseenRanks  = "the shim did not load in the process that starts the ranks: that ignores PYTHONPATH, or is not torch's launcher"
 )
 
@@ -42,6 +42,8 @@ type Options struct {
 	// MaxWorkers is the job's largest world.
 	MaxWorkers int
 	Warm       bool
+	// HangTimeout is for a pod that is the whole job.
+	HangTimeout time.Duration
 	// RendezvousPort is where torch's own store would listen.
 	RendezvousPort int
 	TerminationLog string
@@ -53,9 +55,14 @@ type supervisor struct {
 	link  *link
 	child int
 	// launcher is nil unless one is attached. host is the address that it was told to use, if any.
-	launcher *launcher
+	launcher *shim
 	host     string
 	ranks    []rank
+	heard    heardRanks
+	// save and inquiry are the last that the ranks were given. stacksDue fires when they have had time to answer.
+	save      wire.Save
+	inquiry   wire.Inquiry
+	stacksDue <-chan time.Time
 	// shimWorks is true once any launcher has asked to attach.
 	shimWorks bool
 	// ranksAreGone ends the effort to stop them.
@@ -66,7 +73,8 @@ type supervisor struct {
 func Run(ctx context.Context, options Options) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := &supervisor{Options: options, worker: worker{Status: wire.Status{Pod: options.Pod, Phase: wire.Starting}}, ranksAreGone: func() {}}
+	s := &supervisor{Options: options, heard: heardRanks{}, ranksAreGone: func() {}}
+	s.Status = wire.Status{Pod: options.Pod, Phase: wire.Starting}
 	signals, children, messages := make(chan os.Signal, 8), make(chan os.Signal, 1), make(chan message)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
 	signal.Notify(children, syscall.SIGCHLD)
@@ -94,8 +102,15 @@ func Run(ctx context.Context, options Options) int {
 		case s.order = <-s.link.orders:
 		case <-looks:
 			s.lookForRanks()
+			s.askRanks(time.Now())
+		case <-s.stacksDue:
+			s.answerInquiry()
 		}
-		s.do(ctx, s.next())
+		for next := s.next(); next != wait; next = s.next() {
+			s.do(ctx, next)
+		}
+		s.passOnOrder(time.Now())
+		s.heard.describe(&s.Status, time.Now())
 		s.link.tell(s.Status)
 	}
 }
@@ -113,7 +128,8 @@ func (s *supervisor) prepare(ctx context.Context, messages chan<- message) error
 			return err
 		}
 		s.Coordinator = "unix://" + path
-		go coordinator.Serve(ctx, listener, coordinator.Options{Token: s.Token, Workers: 1, Reports: io.Discard}) //nolint:errcheck // it serves until the end
+		options := coordinator.Options{Job: coordinator.Job{Workers: 1, HangTimeout: s.HangTimeout}, Token: s.Token, Reports: io.Discard}
+		go coordinator.Serve(ctx, listener, options) //nolint:errcheck // it serves until the end
 	}
 	if err := listen(s.Folder, messages); err != nil {
 		return err
@@ -144,15 +160,25 @@ func (s *supervisor) finish(code int) int {
 	return code
 }
 
-// onSignal gives SIGTERM to the launcher first. A shell between them would die of it, and take the container along.
+// onSignal holds SIGTERM back, however often it comes, until the ranks have saved.
 func (s *supervisor) onSignal(received syscall.Signal) {
-	target := s.child
-	if received == syscall.SIGTERM && !s.Notified {
-		if s.Notified = true; s.launcher != nil {
-			target = s.launcher.pid
-		}
+	if received == syscall.SIGTERM && !s.noticePassedOn {
+		s.Notified = true
+		return
 	}
-	_ = syscall.Kill(target, received)
+	_ = syscall.Kill(s.child, received)
+}
+
+// terminateTask gives SIGTERM to the launcher first. A shell between them would die of it, and take the container along.
+func (s *supervisor) terminateTask() {
+	target := s.child
+	if s.launcher != nil {
+		target = s.launcher.pid
+	}
+	_ = syscall.Kill(target, syscall.SIGTERM)
+	if s.heard.wouldHangOnSIGTERM() {
+		killTrees(s.rankPIDs())
+	}
 }
 
 func (s *supervisor) onMessage(m message) {
@@ -162,6 +188,11 @@ func (s *supervisor) onMessage(m message) {
 		m.from.send(command{Do: s.answer(m)})
 	case m.Event == cannotAttach:
 		s.detach(m.Why)
+	case m.Event == rankSpeaks && s.Phase.HasRanks():
+		s.heard.hear(m.from, m.State, time.Now())
+	case m.Event == hungUp && s.heard[m.from] != nil:
+		_ = os.Remove(s.stacksFile(s.heard[m.from]))
+		delete(s.heard, m.from)
 	case m.from != s.launcher:
 	case m.Event == isReady:
 		s.Phase, s.Why, s.Address = wire.Ready, text(m.Why), s.freeAddress()
@@ -224,7 +255,7 @@ func (s *supervisor) onRanksEnded(exitCodes []int) {
 func (s *supervisor) onLauncherLeft() {
 	s.ranksAreGone()
 	killTrees(s.rankPIDs())
-	if s.Notified && s.launcher.pid != s.child {
+	if s.noticePassedOn && s.launcher.pid != s.child {
 		_ = syscall.Kill(s.child, syscall.SIGTERM)
 	}
 	s.launcher, s.ranks = nil, nil
@@ -246,11 +277,14 @@ func (s *supervisor) do(ctx context.Context, next action) {
 		if s.Seat.Generation > 1 {
 			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
 		}
+		s.heard = heardRanks{}
 		s.launcher.send(command{Do: start, Seat: s.Seat})
 	case stopRanks:
 		s.launcher.send(command{Do: expectEnd})
 		ctx, s.ranksAreGone = context.WithCancel(ctx)
-		go endRanks(ctx, s.rankPIDs(), s.order.Gently)
+		go endRanks(ctx, s.rankPIDs(), s.order.Gently && !s.heard.wouldHangOnSIGTERM())
+	case passOnNotice:
+		s.terminateTask()
 	case letReturn:
 		s.launcher.send(command{Do: giveResult})
 	case dismiss:

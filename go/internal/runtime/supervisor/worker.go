@@ -11,6 +11,8 @@ type worker struct {
 	order wire.Order
 	// stopping is true from the order to stop the ranks until they have ended.
 	stopping bool
+	// noticePassedOn is true once the task has got the pod's SIGTERM.
+	noticePassedOn bool
 	// exit is set once the run has ended for this pod.
 	exit report.Exit
 }
@@ -22,6 +24,7 @@ const (
 	wait action = iota
 	startRanks
 	stopRanks
+	passOnNotice
 	// letReturn has the launcher return its ranks' results, or their failure, to the task's code.
 	letReturn
 	// dismiss ends the task's command, which would otherwise go on as if this pod had trained.
@@ -30,6 +33,10 @@ const (
 
 // next brings the worker in line with its order, and returns what that takes.
 func (w *worker) next() action {
+	if w.Notified && !w.noticePassedOn && !w.awaitsSave() {
+		w.noticePassedOn = true
+		return passOnNotice
+	}
 	if w.exit != "" {
 		return wait
 	}
@@ -42,7 +49,7 @@ func (w *worker) next() action {
 		w.Phase = wire.Ready
 	}
 	switch {
-	case w.Notified: // torch is ending the ranks, and gives them their time
+	case w.Notified: // the ranks are saving, or torch is ending them and gives them their time
 		return wait
 	case superseded && w.Phase == wire.Running && !w.stopping:
 		w.stopping = true
@@ -53,6 +60,11 @@ func (w *worker) next() action {
 	default:
 		return wait
 	}
+}
+
+// awaitsSave needs no timer: the kubelet ends the pod when its grace period does.
+func (w *worker) awaitsSave() bool {
+	return w.Phase == wire.Running && w.order.Seat == w.Seat && w.order.Save.Possible
 }
 
 func (w *worker) end() action {
@@ -77,7 +89,7 @@ func (w *worker) end() action {
 
 // ranksEnded takes no rank for finished that was told to stop, since a framework may return normally from that.
 func (w *worker) ranksEnded(failure wire.Failure) {
-	signalled := w.Notified || w.stopping && w.order.Gently
+	signalled := w.noticePassedOn || w.stopping && w.order.Gently
 	switch {
 	case signalled:
 		w.Phase = wire.Ready

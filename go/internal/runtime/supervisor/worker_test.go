@@ -48,7 +48,8 @@ func TestARankThatReturnsAfterASignalHasNotFinished(t *testing.T) {
 	joined, evicted := training(t), training(t)
 	require.Equal(t, stopRanks, joined.told(wire.Order{OutOf: 1, Gently: true}))
 	evicted.Notified = true
-	require.Equal(t, wait, evicted.told(wire.Order{OutOf: 1}))
+	require.Equal(t, passOnNotice, evicted.told(wire.Order{OutOf: 1}))
+	require.Equal(t, wait, evicted.next())
 	for _, w := range []*worker{joined, evicted} {
 		w.ranksEnded(wire.Failure{})
 		require.Equal(t, wire.Ready, w.Phase)
@@ -107,5 +108,17 @@ func TestTheMostTellingFailure(t *testing.T) {
 			require.Equal(t, c.blame, failure.Blame)
 			require.Contains(t, failure.Summary, c.summary)
 		})
+	}
+}
+
+func TestANoticeWaitsOnlyWhileASaveMayCome(t *testing.T) {
+	saving := seat(1)
+	saving.Save.Possible = true
+	for name, then := range map[string]wire.Order{"it is over": {OutOf: 1}, "it has failed": seat(1), "the run has ended": ended(1, false)} {
+		w := training(t)
+		w.Notified = true
+		require.Equal(t, wait, w.told(saving), name)
+		require.Equal(t, passOnNotice, w.told(then), name)
+		require.Equal(t, wait, w.next(), name)
 	}
 }

@@ -6,6 +6,7 @@ package wire
 
 import (
 	"errors"
+	"reflect"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
@@ -65,7 +66,16 @@ type Status struct {
 	// Why says why it is Detached, or else why it starts its ranks cold.
 	Why    string        `json:"why,omitempty"`
 	Ending report.Ending `json:"ending,omitzero"`
+
+	Saving Saving      `json:"saving,omitzero"`
+	Still  []StillRank `json:"still,omitempty"`
+	Answer Answer      `json:"answer,omitzero"`
+	// Framework names one that its ranks have trained with, and that depends on the world's size.
+	Framework string `json:"framework,omitempty"`
 }
+
+// Equal reports whether a status says nothing new.
+func (s Status) Equal(other Status) bool { return reflect.DeepEqual(s, other) }
 
 // Launcher is what the task told torch.
 type Launcher struct {
@@ -102,6 +112,8 @@ type Failure struct {
 	Summary   string `json:"summary"`
 	Traceback string `json:"traceback,omitempty"`
 	ExitCode  int    `json:"exitCode"`
+	// TimedOut is true if any of the ranks gave up waiting for another.
+	TimedOut bool `json:"timedOut,omitempty"`
 }
 
 // Blame is how sure it is that a failure began in the rank that had it.
@@ -125,6 +137,9 @@ type Order struct {
 	OutOf int `json:"outOf,omitempty"`
 	// Gently gives ranks SIGTERM and time, since all their peers are still there.
 	Gently bool `json:"gently,omitempty"`
+	// Save and Inquiry are for the ranks in the seat.
+	Save    Save    `json:"save,omitzero"`
+	Inquiry Inquiry `json:"inquiry,omitzero"`
 }
 
 // Ended reports whether an ending is set.
@@ -132,7 +147,10 @@ func Ended(ending report.Ending) bool { return !ending.At.IsZero() }
 
 // Check refuses a status that no supervisor sends.
 func (s Status) Check() error {
-	texts := []string{s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Ending.Pod.Name, s.Ending.Pod.UID}
+	texts := []string{
+		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Framework, s.Answer.Place,
+		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place,
+	}
 	for _, text := range texts {
 		if len(text) > MaxText {
 			return errors.New("a text is too long")
@@ -141,7 +159,7 @@ func (s Status) Check() error {
 	switch {
 	case s.Pod.Name == "" || s.Pod.UID == "":
 		return errors.New("it names no pod")
-	case max(len(s.Failure.Traceback), len(s.Ending.Traceback)) > MaxTraceback:
+	case max(len(s.Failure.Traceback), len(s.Ending.Traceback), len(s.Answer.Stack)) > MaxTraceback:
 		return errors.New("a traceback is too long")
 	case s.Seat != Seat{} && !s.Seat.possible():
 		return errors.New("its seat is impossible")

@@ -32,6 +32,8 @@ def become_script_rank() -> None:
 
     leave_environment()
     atexit.register(leave_traceback, os.getpid())
+    if "torch.distributed" in sys.modules:
+        begin_rank()
 
 
 def leave_environment() -> None:
@@ -55,28 +57,47 @@ def leave_traceback(rank_pid: int) -> None:
             traceback.print_exception(type(error), error, error.__traceback__, file=file)
 
 
-def hook_launcher(module: ModuleType) -> None:
-    from . import launcher
+def begin_rank(_: ModuleType | None = None) -> None:
+    if is_rank():
+        from . import rank
 
-    launcher.install(module)
+        rank.begin()
 
 
-def hook_checkpoints(module: ModuleType) -> None:
-    from . import checkpoint
+def hook_function_ranks(api: ModuleType) -> None:
+    """Torch decorates a rank's function with @record, once it has set the rank's variables."""
+    if record := getattr(api, "record", None):
 
-    checkpoint.install(module)
+        def begin_and_record(*args: object, **kwargs: object) -> object:
+            begin_rank()
+            return record(*args, **kwargs)
+
+        vars(api)["record"] = begin_and_record
+
+
+def installer(part: str) -> Callable[[ModuleType], None]:
+    return lambda module: __import__(part, globals(), level=1).install(module)
 
 
 class AfterImport:
-    """A finder that runs a hook once its module has been imported."""
+    """A finder that runs a hook once its module has been imported. It also finds flyte_elastic."""
 
     def __init__(self) -> None:
         self.hooks: dict[str, Callable[[ModuleType], None]] = {
-            "torch.distributed.launcher.api": hook_launcher,
-            "flytekit.core.checkpointer": hook_checkpoints,
+            "torch.distributed": begin_rank,
+            "torch.distributed.elastic.multiprocessing.api": hook_function_ranks,
+            "torch.distributed.launcher.api": installer("launcher"),
+            "flytekit.core.checkpointer": installer("checkpoint"),
+            "lightning.pytorch.trainer.trainer": installer("lightning"),
+            "pytorch_lightning.trainer.trainer": installer("lightning"),
+            "transformers.trainer": installer("huggingface"),
         }
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name == "flyte_elastic":
+            from importlib.util import spec_from_file_location
+
+            return spec_from_file_location(name, os.path.join(SHIM_FOLDER, "flyte_elastic.py"))
         if name not in self.hooks:
             return None
         others = (finder for finder in sys.meta_path if not isinstance(finder, AfterImport))

@@ -1,7 +1,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 
 @contextlib.contextmanager
@@ -12,3 +13,20 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, original)
+
+
+def has(owner: object, *names: str) -> bool:
+    return all(hasattr(owner, name) for name in names)
+
+
+def afterwards(owner: object, name: str, action: Callable[..., None]) -> None:
+    """Have each call of a method end with an action, which gets the same arguments."""
+    plain = getattr(owner, name)
+
+    @functools.wraps(plain)
+    def method(*args: object, **kwargs: object) -> object:
+        result = plain(*args, **kwargs)
+        action(*args, **kwargs)
+        return result
+
+    setattr(owner, name, method)

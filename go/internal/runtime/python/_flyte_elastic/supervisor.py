@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import select
@@ -39,6 +40,11 @@ class Supervisor:
             self.unread += received
         line, self.unread = self.unread.split(b"\n", 1)
         return dict(json.loads(line))
+
+    def hang_up(self) -> None:
+        """End the connection for a thread that waits on it, too."""
+        with contextlib.suppress(OSError):
+            self.socket.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
         self.socket.close()

@@ -17,29 +17,32 @@ const (
 	socketName = "supervisor.sock"
 	// raisedPrefix, with a rank's pid, names the file in which a script leaves its traceback.
 	raisedPrefix = "raised-"
+	// stacksPrefix names, in the same way, the file for a rank's stacks.
+	stacksPrefix = "stacks-"
 )
 
 // maxErrorFile bounds what is read of a rank's traceback.
 const maxErrorFile = 4 << 20
 
-// launcher is the connection of one torch agent. It carries lines of JSON.
-type launcher struct {
+// shim is the connection of a torch agent, or of a rank. It carries lines of JSON.
+type shim struct {
 	connection net.Conn
 	pid        int
 }
 
-// message is a line from a launcher. Its Event says which other fields it has.
+// message is a line from a shim. Its Event says which other fields it has.
 type message struct {
-	from  *launcher
+	from  *shim
 	Event string `json:"event"`
 
 	PID      int           `json:"pid"`
 	Launcher wire.Launcher `json:"launcher"`
 	// Host is torchrun's --local-addr.
-	Host      string `json:"host"`
-	Why       string `json:"why"`
-	Ranks     []rank `json:"ranks"`
-	ExitCodes []int  `json:"exitCodes"`
+	Host      string    `json:"host"`
+	Why       string    `json:"why"`
+	Ranks     []rank    `json:"ranks"`
+	ExitCodes []int     `json:"exitCodes"`
+	State     rankState `json:"state"`
 }
 
 // The events.
@@ -49,14 +52,17 @@ const (
 	isReady       = "ready"
 	ranksStarted  = "started"
 	ranksEnded    = "ended"
+	rankSpeaks    = "rank"
 	// hungUp stands for the end of the connection.
 	hungUp = "hung-up"
 )
 
-// command is a line to a launcher.
+// command is a line to a shim. Do and Seat are for an agent, and the rest for a rank, which answers with its state.
 type command struct {
-	Do   string    `json:"do"`
-	Seat wire.Seat `json:"seat,omitzero"`
+	Do     string    `json:"do"`
+	Seat   wire.Seat `json:"seat,omitzero"`
+	Save   wire.Save `json:"save,omitzero"`
+	Stacks bool      `json:"stacks,omitempty"`
 }
 
 // The commands.
@@ -70,9 +76,9 @@ const (
 )
 
 // send leaves an error to the reader, which finds the connection ended.
-func (l *launcher) send(c command) { _ = json.NewEncoder(l.connection).Encode(c) }
+func (l *shim) send(c command) { _ = json.NewEncoder(l.connection).Encode(c) }
 
-// listen hands on the messages of all launchers that connect.
+// listen hands on the messages of all shims that connect.
 func listen(folder string, messages chan<- message) error {
 	listener, err := listenOnFile(filepath.Join(folder, socketName))
 	if err != nil {
@@ -80,7 +86,7 @@ func listen(folder string, messages chan<- message) error {
 	}
 	go func() {
 		for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
-			go (&launcher{connection: connection}).read(messages)
+			go (&shim{connection: connection}).read(messages)
 		}
 	}()
 	return nil
@@ -96,7 +102,7 @@ func listenOnFile(path string) (net.Listener, error) {
 	return listener, os.Chmod(path, 0o666) //nolint:gosec // only this container has the folder
 }
 
-func (l *launcher) read(messages chan<- message) {
+func (l *shim) read(messages chan<- message) {
 	for decoder := json.NewDecoder(l.connection); ; {
 		m := message{from: l}
 		if decoder.Decode(&m) != nil {

@@ -1,0 +1,216 @@
+package coordinator
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+const (
+	// A straggler is named after nameTime. Ranks that are all equally idle are noted after idleTime.
+	nameTime = time.Minute
+	idleTime = 5 * time.Minute
+	// answerTime is how long an inquiry waits for the stacks.
+	answerTime = 5 * time.Second
+	// blameTime is how long a wait still explains a timeout, since torch ends the other ranks of that pod before it tells.
+	blameTime = 35 * time.Second
+	// maxHangs in one place end the run.
+	maxHangs = 3
+)
+
+// wait is a time in which no rank enters a collective. It is about the rank that is behind, or rank 0 if none is.
+type wait struct {
+	member *member
+	rank   wire.StillRank
+	idle   bool
+	since  time.Time
+	// endedAt is when the rank moved on.
+	endedAt time.Time
+
+	stage   stage
+	inquiry wire.Inquiry
+	// answered is true once the inquiry has had its answers or its time, and named once that was one made aloud.
+	answered, named bool
+	place, stack    string
+}
+
+// stage is how far a wait has come. Each brings an inquiry.
+type stage int
+
+const (
+	noticed stage = iota + 1
+	long
+	overdue
+)
+
+func (w *wait) lasts() bool { return w != nil && w.endedAt.IsZero() }
+
+func (m *member) isStill() bool { return m.in(wire.Running) && len(m.Still) == m.Launcher.Processes }
+
+// noteWait leaves a wait as it is once a rank has failed, since that makes the others move.
+func (s *State) noteWait(now time.Time) {
+	g := s.current
+	if g.culprit == nil {
+		if g.wait.lasts() && !g.waitGoesOn() {
+			g.wait.endedAt = now
+		}
+		if !g.wait.lasts() && g.ranks > 1 && g.all((*member).isStill) {
+			g.wait = g.newWait(now)
+		}
+	}
+	if g.wait.lasts() {
+		g.inquire(s.stageAt(now), now)
+	}
+	if g.wait != nil && g.wait.named {
+		s.lastWait = g.wait
+	}
+}
+
+func (g *generation) waitGoesOn() bool {
+	w := g.wait
+	unmoved := func(r wire.StillRank) bool { return r.Rank == w.rank.Rank && maps.Equal(r.Counts, w.rank.Counts) }
+	if w.idle && !g.all((*member).isStill) {
+		return false
+	}
+	return slices.ContainsFunc(w.member.Still, unmoved)
+}
+
+// newWait follows a chain of waits to its end: the straggler is behind in a group, and ahead in none. If they wait in a
+// circle, any that is behind will do.
+func (g *generation) newWait(now time.Time) *wait {
+	least, most := g.countRanges()
+	var found *wait
+	for _, m := range g.members {
+		for _, r := range m.Still {
+			behind, ahead := lastSeenBeforeGroups(r, most), false
+			for group, count := range r.Counts {
+				behind, ahead = behind || count < most[group], ahead || !r.Busy && count > least[group]
+			}
+			candidate := &wait{member: m, rank: r, since: now.Add(-wire.StillTime)}
+			if behind && !ahead {
+				return candidate
+			} else if behind {
+				found = cmp.Or(found, candidate)
+			}
+		}
+	}
+	first := g.members[0]
+	return cmp.Or(found, &wait{member: first, rank: first.Still[0], idle: true, since: now.Add(-wire.StillTime)})
+}
+
+// lastSeenBeforeGroups is for a rank that has kept the GIL since before it could tell of a group, which others have.
+func lastSeenBeforeGroups(r wire.StillRank, most map[string]uint64) bool {
+	_, forming := r.Counts[wire.Forming]
+	_, othersForming := most[wire.Forming]
+	return r.Busy && forming && len(most) > 0 && !othersForming
+}
+
+// countRanges returns the least and the most collectives that a rank has entered, by group.
+func (g *generation) countRanges() (least, most map[string]uint64) {
+	least, most = map[string]uint64{}, map[string]uint64{}
+	for _, m := range g.members {
+		for _, r := range m.Still {
+			for group, count := range r.Counts {
+				if known, seen := least[group]; !seen || count < known {
+					least[group] = count
+				}
+				if !r.Busy {
+					most[group] = max(most[group], count)
+				}
+			}
+		}
+	}
+	return least, most
+}
+
+func (s *State) stageAt(now time.Time) stage {
+	g := s.current
+	switch waited := now.Sub(g.wait.since); {
+	case g.wait.idle && waited >= idleTime:
+		return long
+	case g.wait.idle:
+		return noticed
+	case g.timedOut(), s.HangTimeout > 0 && waited >= s.HangTimeout:
+		return overdue
+	case waited >= nameTime:
+		return long
+	default:
+		return noticed
+	}
+}
+
+func (g *generation) timedOut() bool {
+	return g.culprit != nil && g.any(func(m *member) bool { return m.failed() && m.Failure.TimedOut })
+}
+
+func (g *generation) inquire(reached stage, now time.Time) {
+	w := g.wait
+	if reached > w.stage {
+		w.stage, w.answered = reached, false
+		w.inquiry = wire.Inquiry{AtMilli: now.UnixMilli(), Rank: w.rank.Rank, Aloud: reached > noticed, Idle: w.idle}
+	}
+	if answer := w.member.Answer; answer.To == w.inquiry && answer.Place != "" {
+		w.place, w.stack = answer.Place, answer.Stack
+	}
+	hasAnswered := func(m *member) bool { return m.Answer.To == g.inquiryFor(m) || !m.Phase.HasRanks() }
+	if w.inquiry.Aloud && !w.answered {
+		w.answered = g.all(hasAnswered) || now.Sub(time.UnixMilli(w.inquiry.AtMilli)) >= answerTime
+		w.named = w.named || w.answered
+	}
+}
+
+func (g *generation) inquiryFor(m *member) wire.Inquiry {
+	if w := g.wait; w.lasts() && (w.inquiry.Aloud || m == w.member && !w.idle) {
+		return w.inquiry
+	}
+	return wire.Inquiry{}
+}
+
+func (g *generation) hangs() bool {
+	return g.wait.lasts() && g.wait.stage == overdue && g.wait.answered
+}
+
+func (w *wait) straggler() report.Straggler {
+	return report.Straggler{Rank: w.rank.Rank, Place: w.place}
+}
+
+func (w *wait) cause(reason report.Reason) report.Cause {
+	return report.Cause{Reason: reason, Pod: w.member.Pod, Straggler: w.straggler()}
+}
+
+// explainsTimeout reports whether the generation failed only because torch gave up on a straggler.
+func (g *generation) explainsTimeout() bool {
+	w := g.wait
+	if w == nil || w.idle || g.culprit.Failure.Blame != wire.Effect {
+		return false
+	}
+	return g.timedOut() && (w.lasts() || g.failedAt.Sub(w.endedAt) < blameTime)
+}
+
+// settleHang ends the run if restarts do not get it past one place.
+func (s *State) settleHang() {
+	g := s.current
+	if s.hangs[g.wait.place]++; s.hangs[g.wait.place] >= maxHangs {
+		s.ending = g.hungEnding(g.stoppedAt)
+		s.ending.Hang.Times = maxHangs
+	}
+}
+
+func (g *generation) hungEnding(at time.Time) report.Ending {
+	w := g.wait
+	return report.Ending{
+		Failed: true, Generation: g.number, Pod: w.member.Pod, At: at, Traceback: w.stack,
+		Hang: report.Hang{Straggler: w.straggler(), Waited: at.Sub(w.since)},
+	}
+}
+
+func (w *wait) report() *report.Wait {
+	if w == nil {
+		return nil
+	}
+	return &report.Wait{Straggler: w.straggler(), Pod: w.member.Pod, Idle: w.idle, Since: w.since, Until: w.endedAt}
+}

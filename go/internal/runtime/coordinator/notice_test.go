@@ -1,0 +1,94 @@
+package coordinator_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+func (r *run) says(saving wire.Saving, names ...string) *run {
+	for _, name := range names {
+		r.workers[name].Saving = saving
+	}
+	return r.settle()
+}
+
+func (r *run) notify(name string) *run {
+	r.workers[name].Notified = true
+	return r.settle()
+}
+
+func (r *run) ordersSave(want wire.Save) *run {
+	for _, w := range r.workers {
+		if w.Phase == wire.Running {
+			require.Equal(r.t, want, w.order.Save)
+		}
+	}
+	return r
+}
+
+func (r *run) lastGeneration() report.Generation {
+	all := r.state.Report().Generations
+	return all[len(all)-1]
+}
+
+var able = wire.Saving{Able: true}
+
+func held(passed int) wire.Saving { return wire.Saving{Able: true, Held: true, Passed: passed} }
+
+func saved(passed int) wire.Saving {
+	return wire.Saving{Able: true, Held: true, Passed: passed, Saved: true}
+}
+
+func TestAllRanksSaveAtABoundaryThatNoneHasPassed(t *testing.T) {
+	for _, loseCoordinator := range []bool{false, true} {
+		r := newRun(t, 2, 2, 1, 0).training().says(able, "a", "b").ordersSave(wire.Save{Possible: true})
+		r.notify("a").says(held(7), "a").ordersSave(wire.Save{Possible: true, Hold: true})
+		if r.says(held(8), "b"); loseCoordinator {
+			r.replaceCoordinator()
+		}
+		r.ordersSave(wire.Save{Possible: true, Hold: true, At: 9}).says(saved(7), "a").wait(3600).is("1: a b")
+		require.True(t, r.state.Saving())
+		r.says(saved(8), "b").is("2: c b").because(report.Notified, "a", 0)
+		require.True(t, r.lastGeneration().Cause.Saved)
+		require.False(t, r.state.Saving())
+	}
+}
+
+func TestNobodyWaitsForASaveThatCannotCome(t *testing.T) {
+	for name, other := range map[string]wire.Saving{"its own handler": {HandlesSIGTERM: true}, "a failure": {Able: true, Failed: true}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRun(t, 2, 2, 0, 0).training().says(able, "a").says(other, "b").notify("a").ordersSave(wire.Save{})
+			require.False(t, r.state.MaySave())
+		})
+	}
+	newRun(t, 2, 2, 0, 0).training().notify("a").ordersSave(wire.Save{})
+	newRun(t, 2, 2, 1, 0).training().says(able, "a", "b").notify("c").ordersSave(wire.Save{Possible: true})
+}
+
+func TestALossDuringASaveIsALoss(t *testing.T) {
+	r := newRun(t, 2, 2, 2, 0).training().says(able, "a", "b").notify("a").says(held(7), "a", "b").says(saved(7), "a")
+	require.False(t, r.kill("b").is("2: c d").lastGeneration().Cause.Saved)
+}
+
+func TestAJoinWaitsForASave(t *testing.T) {
+	joining := func() *run {
+		r := newRun(t, 1, 2, 0, 0).join("a").wait(10).says(able, "a")
+		r.workers["a"].Framework = "Lightning"
+		return r.join("b").says(held(3), "a").is("1: a")
+	}
+	grown := joining().says(saved(3), "a").is("2: a b").because(report.Joined, "b", 0).lastGeneration()
+	require.True(t, grown.Cause.Saved)
+	require.Equal(t, "Lightning", grown.Resized)
+	require.False(t, joining().wait(599).is("1: a").wait(1).is("2: a b").lastGeneration().Cause.Saved)
+	joining().says(wire.Saving{Able: true, Failed: true}, "a").is("2: a b")
+}
+
+func TestOnlyAChangeOfSizeIsWarnedOf(t *testing.T) {
+	r := newRun(t, 2, 2, 1, 0).training()
+	r.workers["b"].Framework = "Lightning"
+	require.Empty(t, r.kill("a").lastGeneration().Resized)
+}

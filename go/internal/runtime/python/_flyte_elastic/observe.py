@@ -1,0 +1,39 @@
+"""What a rank's thread reads of its process. None of it enters a collective, or waits for a device."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+import sys
+import threading
+import traceback
+
+MAX_GROUPS = 16
+# Stands for a group until the first exists: a rank that waits to form it is ahead of one that has yet to come.
+FORMING = "forming"
+
+
+def collectives() -> dict[str, int]:
+    """How many collectives the rank has entered, in each of its process groups."""
+    counts, groups = {}, []
+    with contextlib.suppress(KeyError, AttributeError):
+        groups = list(sys.modules["torch.distributed.distributed_c10d"]._world.pg_names.items())
+    for group, name in groups[:MAX_GROUPS]:
+        with contextlib.suppress(Exception):  # not every backend counts
+            counts[name[:12]] = group._get_sequence_number_for_group()
+    return counts if groups else {FORMING: int(is_forming_group())}
+
+
+def is_forming_group() -> bool:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    return frame is not None and any(f.f_code.co_name == "init_process_group" for f, _ in traceback.walk_stack(frame))
+
+
+def sigterm_handler() -> str:
+    """Whose handler SIGTERM would run: "task", "lightning", or "" if it would just end the process."""
+    handler = signal.getsignal(signal.SIGTERM)
+    handlers = filter(callable, getattr(handler, "signal_handlers", [handler]))  # Lightning chains them
+    packages = {str(getattr(each, "__module__", "")).partition(".")[0] for each in handlers} - {"torch"}
+    if packages - {"lightning", "pytorch_lightning"}:
+        return "task"
+    return "lightning" if packages else ""

@@ -1,0 +1,132 @@
+"""A rank's line to the supervisor. A thread answers it, so the task sends nothing as it steps."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import faulthandler
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from . import RUNTIME_FOLDER, is_rank, observe
+from .supervisor import Supervisor
+
+current: Rank | None = None
+
+
+class Rank:
+    def __init__(self) -> None:
+        self.supervisor, self.number = Supervisor(), int(os.environ["RANK"])
+        self.stacks = os.open(os.path.join(RUNTIME_FOLDER, f"stacks-{os.getpid()}"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        # The supervisor sends this to the thread where another keeps the GIL from it.
+        self.signal = signal.SIGRTMAX - 3
+        faulthandler.register(self.signal, self.stacks)
+
+        self.changed = threading.Condition()
+        self.able, self.framework, self.needs_sigterm, self.ended = False, "", False, False
+        self.passed, self.save_at = 0, 0
+        self.saving: dict[str, object] = {}
+        self.thread = threading.Thread(target=self.serve, name="flyte-elastic", daemon=True)
+        self.thread.start()
+
+    def serve(self) -> None:
+        with contextlib.suppress(Exception):
+            self.tell()
+            while True:
+                self.obey(self.supervisor.command())
+        with self.changed:
+            self.ended = True
+            self.changed.notify_all()
+        self.supervisor.hang_up()
+
+    def obey(self, command: dict[str, Any]) -> None:
+        if command.get("stacks"):
+            faulthandler.dump_traceback(self.stacks)
+        with self.changed:
+            save = command.get("save", {})
+            if save.get("hold") and not self.saving:
+                self.saving = {"held": True, "passed": self.passed}
+            self.save_at = self.save_at or save.get("at", 0)
+            self.changed.notify_all()
+            self.tell()
+
+    def tell(self) -> None:
+        with self.changed, contextlib.suppress(OSError):
+            state = {
+                "rank": self.number,
+                "pid": os.getpid(),
+                "thread": self.thread.native_id,
+                "signal": self.signal,
+                "counts": observe.collectives(),
+                "sigterm": "task" if self.needs_sigterm else observe.sigterm_handler(),
+                "framework": self.framework,
+                "saving": {"able": self.able, **self.saving},
+            }
+            self.supervisor.tell("rank", state=state)
+
+    def is_boundary_to_save_at(self) -> bool:
+        """Between the question and its answer, no boundary is passed."""
+        with self.changed:
+            self.changed.wait_for(lambda: not self.saving or self.save_at or self.ended)
+            self.passed += 1
+            return self.passed == self.save_at
+
+    def save_and_stay(self, save: Callable[[], object]) -> None:
+        """The supervisor ends the process, since returning would look like the end of training."""
+        try:
+            result = save()
+            if isinstance(result, Future):
+                result.result()
+            outcome = "saved"
+        except Exception:
+            # Without its traceback's header, or the log would seem to show what ended the task.
+            print("flyte-elastic: could not save first:", traceback.format_exc().partition("\n")[2], file=sys.stderr)
+            outcome = "failed"
+        for stream in sys.stdout, sys.stderr:
+            with contextlib.suppress(Exception):
+                stream.flush()
+        self.saving[outcome] = True
+        self.tell()
+        threading.Event().wait()
+
+
+def begin() -> None:
+    global current
+    if current is None and is_rank():
+        with contextlib.suppress(OSError, KeyError, RuntimeError, ValueError):
+            current = Rank()
+            atexit.register(end)
+            os.register_at_fork(after_in_child=forget)
+
+
+def end() -> None:
+    """A thread that is inside torch when the interpreter shuts down would abort the process."""
+    if current:
+        current.supervisor.hang_up()
+        current.thread.join()
+
+
+def forget() -> None:
+    global current
+    current = None
+
+
+def offer(able: bool, framework: str = "", needs_sigterm: bool = False) -> None:
+    """Say whether step boundaries are coming at which this rank can save."""
+    if current is None:
+        return
+    current.framework, current.needs_sigterm = framework or current.framework, needs_sigterm
+    if current.able != able:
+        current.able = able
+        current.tell()
+
+
+def pass_boundary(save: Callable[[], object]) -> None:
+    if current and current.is_boundary_to_save_at():
+        current.save_and_stay(save)

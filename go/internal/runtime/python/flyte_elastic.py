@@ -1,0 +1,19 @@
+"""What a task may call. It can be imported only under flyte-elastic's runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from _flyte_elastic import rank
+
+__all__ = ["step"]
+
+
+def step(save: Callable[[], object]) -> None:
+    """Mark the end of a training step. Every rank calls it equally often.
+
+    It returns at once, unless the ranks are about to be restarted. Then they all call save() at the same step, and it
+    does not return. If save() returns a future, that is waited for.
+    """
+    rank.offer(able=True)
+    rank.pass_boundary(save)

@@ -1,0 +1,34 @@
+package supervisor
+
+import (
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// askRanks leaves out a rank that owes an answer, so that questions do not pile up on it.
+func (s *supervisor) askRanks(now time.Time) {
+	for line, r := range s.heard {
+		if r.askedAt.IsZero() {
+			r.askedAt = now
+			line.send(command{Save: s.save})
+		}
+	}
+}
+
+// passOnOrder tells the ranks what is new in the order for their seat.
+func (s *supervisor) passOnOrder(now time.Time) {
+	if s.order.Seat != s.Seat {
+		s.save = wire.Save{}
+		return
+	}
+	if s.order.Save != s.save {
+		s.save = s.order.Save
+		for line := range s.heard {
+			line.send(command{Save: s.save})
+		}
+	}
+	if inquiry := s.order.Inquiry; inquiry != s.inquiry && inquiry.AtMilli != 0 {
+		s.inquire(now)
+	}
+}

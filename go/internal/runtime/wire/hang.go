@@ -1,0 +1,39 @@
+package wire
+
+import "time"
+
+const (
+	// StillTime is how long a rank goes without a collective before a status lists it.
+	StillTime = 3 * time.Second
+	// MaxStill keeps that list within a message. In a pod with more ranks, no hang is seen.
+	MaxStill = 64
+	// Forming stands for the group of a rank that has none. It counts 1 while the rank waits to form one.
+	Forming = "forming"
+)
+
+// StillRank is a rank that has entered no collective for StillTime.
+type StillRank struct {
+	Rank int `json:"rank"`
+	// Counts are the collectives that it has entered, by process group.
+	Counts map[string]uint64 `json:"counts,omitempty"`
+	// Busy is true for one that keeps the GIL. It is waiting for nobody, and its counts may be old.
+	Busy bool `json:"busy,omitempty"`
+}
+
+// Inquiry asks where a rank is in its code.
+type Inquiry struct {
+	// AtMilli tells one inquiry from the next.
+	AtMilli int64 `json:"atMilli"`
+	Rank    int   `json:"rank"`
+	// Aloud has the stacks of all ranks written to their pods' logs.
+	Aloud bool `json:"aloud,omitempty"`
+	// Idle is true if that rank is not behind the others.
+	Idle bool `json:"idle,omitempty"`
+}
+
+// Answer has a place and a stack only from the pod of the rank in question.
+type Answer struct {
+	To    Inquiry `json:"to"`
+	Place string  `json:"place,omitempty"`
+	Stack string  `json:"stack,omitempty"`
+}
