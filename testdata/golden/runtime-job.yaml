@@ -50,6 +50,7 @@ spec:
                 cpu: 100m
                 memory: 64Mi
             terminationMessagePolicy: FallbackToLogsOnError
+          terminationGracePeriodSeconds: 120
           tolerations:
           - effect: NoSchedule
             key: nvidia.com/gpu
@@ -162,6 +163,7 @@ spec:
             - mountPath: /flyte-elastic
               name: flyte-elastic-runtime
           restartPolicy: Never
+          terminationGracePeriodSeconds: 120
           volumes:
           - emptyDir:
               medium: Memory

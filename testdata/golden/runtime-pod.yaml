@@ -117,6 +117,7 @@ spec:
     - mountPath: /flyte-elastic
       name: flyte-elastic-runtime
   restartPolicy: Never
+  terminationGracePeriodSeconds: 120
   volumes:
   - emptyDir:
       medium: Memory

@@ -19,7 +19,7 @@ func unfit(why string, options ...string) *misfit {
 
 // fitRules are tried in order, so each may assume that those before it hold.
 var fitRules = []func(choices) *misfit{
-	fitSingleNode, fitMinWorkers, fitRuntime, fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
+	fitSingleNode, fitMinWorkers, fitRuntime, fitHangTimeout, fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
 }
 
 // fit gives up settings until the rest fit the task. That is a problem for the task's own settings, and a warning

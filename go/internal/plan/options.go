@@ -31,6 +31,7 @@ const (
 	optPriorityClass   = "priority-class"
 	optMinWorkers      = "min-workers"
 	optRuntime         = "runtime"
+	optHangTimeout     = "hang-timeout"
 )
 
 // Option values.
@@ -66,6 +67,7 @@ type options struct {
 	priorityClass   string
 	minWorkers      *int32
 	runtime         string
+	hangTimeout     *time.Duration
 }
 
 func defaultOptions() options {
@@ -83,7 +85,8 @@ var parsers = map[string]func(*options, string) error{
 	optRendezvousImage: parseImage,
 	optRendezvousConf:  parseRendezvousConf,
 	optStartGate:       parseStartGate,
-	optQuorumTimeout:   parseQuorumTimeout,
+	optQuorumTimeout:   func(o *options, v string) error { return parseTimeout(&o.quorumTimeout, v) },
+	optHangTimeout:     func(o *options, v string) error { return parseTimeout(&o.hangTimeout, v) },
 	optMaxReplacements: func(o *options, v string) error { return parseCount(&o.maxReplacements, v) },
 	optQueue:           func(o *options, v string) error { return parseName(&o.queue, v) },
 	optPriorityClass:   func(o *options, v string) error { return parseName(&o.priorityClass, v) },
@@ -183,11 +186,11 @@ func parseStartGate(o *options, value string) error {
 	return nil
 }
 
-func parseQuorumTimeout(o *options, value string) error {
+func parseTimeout(target **time.Duration, value string) error {
 	timeout, err := time.ParseDuration(strings.ToLower(strings.Join(strings.Fields(value), "")))
 	if err != nil || timeout != 0 && timeout < time.Second {
 		return fmt.Errorf("must be a duration of at least 1s, such as %.0fm, or 0 for never", terms.DefaultQuorumTimeout.Minutes())
 	}
-	o.quorumTimeout = &timeout
+	*target = &timeout
 	return nil
 }

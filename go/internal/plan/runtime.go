@@ -2,8 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
@@ -13,6 +15,8 @@ import (
 type Runtime struct {
 	Image string
 	Cold  bool
+	// HangTimeout is 0 for none.
+	HangTimeout time.Duration
 }
 
 func (c choices) usesRuntime() bool {
@@ -56,6 +60,17 @@ func fitRuntime(c choices) *misfit {
 	}
 }
 
+func fitHangTimeout(c choices) *misfit {
+	switch {
+	case ptr.Deref(c.hangTimeout, 0) == 0 || c.usesRuntime():
+		return nil
+	case c.runtime != noRuntime && c.runtimeMisfit() == nil && c.place.RuntimeImage == "":
+		return unfit(noRuntimeImage, optHangTimeout)
+	default:
+		return unfit("only the runtime sees a hang, and this task runs without it", optHangTimeout)
+	}
+}
+
 // whyCommandBarsRuntime returns "" for a container that the supervisor and the shim can get into.
 func whyCommandBarsRuntime(container *corev1.Container) string {
 	if !command.TakesPrefix(container) {
@@ -73,7 +88,7 @@ func (f *findings) planRuntime(c choices) *Runtime {
 	wanted := c.runtime != noRuntime && c.runtimeMisfit() == nil
 	switch {
 	case c.usesRuntime():
-		return &Runtime{Image: c.place.RuntimeImage, Cold: c.runtime == coldRuntime}
+		return &Runtime{Image: c.place.RuntimeImage, Cold: c.runtime == coldRuntime, HangTimeout: ptr.Deref(c.hangTimeout, 0)}
 	case wanted && c.place.RuntimeImage != "":
 		f.warn("the task runs without the runtime, because %s", c.commandBarsRuntime)
 	}

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -73,4 +74,15 @@ func TestAskingForARuntimeThatCannotBeHad(t *testing.T) {
 	_, err = task(base, fixtures.Options("runtime=warm", "rendezvous=worker-0")).withRuntime().plan(t)
 	require.ErrorAs(t, err, &invalid)
 	require.False(t, invalid.LacksRuntimeImage())
+}
+
+func TestAHangTimeoutNeedsTheRuntime(t *testing.T) {
+	timed := task(base, fixtures.Options("hang-timeout=5m"))
+	require.Equal(t, 5*time.Minute, timed.withRuntime().mustPlan(t).Runtime.HangTimeout)
+
+	_, err := timed.plan(t)
+	require.ErrorContains(t, err, "plugins.elastic.runtime.image")
+
+	_, err = task(base, fixtures.Options("hang-timeout=5m", "runtime=none")).withRuntime().plan(t)
+	require.ErrorContains(t, err, "only the runtime sees a hang")
 }

@@ -28,11 +28,11 @@ func (r renderer) pytorchJob() *kubeflowv1.PyTorchJob {
 	if r.Terms.Store {
 		replicas[kubeflowv1.PyTorchJobReplicaTypeMaster] = r.store(workers)
 	}
-	if r.Terms.Coordinator {
-		replicas[kubeflowv1.PyTorchJobReplicaTypeMaster] = r.coordinator(workers)
-	}
 	if r.Runtime != nil {
 		r.addSupervisor(workers)
+	}
+	if r.Terms.Coordinator {
+		replicas[kubeflowv1.PyTorchJobReplicaTypeMaster] = r.coordinator(workers)
 	}
 	if r.Torch != nil {
 		job.Spec.ElasticPolicy = r.elasticPolicy()

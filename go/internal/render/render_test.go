@@ -29,8 +29,8 @@ func TestGoldenObjects(t *testing.T) {
 	for _, name := range fixtures.TemplateNames(t) {
 		cases[name] = fixtures.Template(t, name)
 	}
-	cases["runtime-job"] = fixtures.Template(t, "elastic-2-defaults", fixtures.Options("spares=1"))
-	cases["runtime-pod"] = fixtures.Template(t, "elastic-1-str", fixtures.Options("runtime=cold"))
+	cases["runtime-job"] = fixtures.Template(t, "elastic-2-defaults", fixtures.Options("spares=1", "hang-timeout=10m"))
+	cases["runtime-pod"] = fixtures.Template(t, "elastic-1-str", fixtures.Options("runtime=cold", "hang-timeout=90s"))
 	for name, template := range cases {
 		t.Run(name, func(t *testing.T) {
 			var cfg config.Config
@@ -163,4 +163,11 @@ func TestMPIJobPutsThePrimaryContainerFirst(t *testing.T) {
 		require.Equal(t, "mpi", spec.Template.Spec.Containers[0].Name)
 		require.Equal(t, "log-shipper", spec.Template.Spec.Containers[1].Name)
 	}
+}
+
+func TestTheRuntimeKeepsATemplatesGracePeriod(t *testing.T) {
+	template := fixtures.Template(t, "elastic-2-to-4-gpu", podFields(t, "terminationGracePeriodSeconds: 0"))
+	_, coordinator, worker := pytorchJob(t, template, fixtures.WithRuntime)
+	require.Equal(t, new(int64(0)), worker.Spec.TerminationGracePeriodSeconds)
+	require.Equal(t, new(int64(0)), coordinator.Spec.TerminationGracePeriodSeconds)
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -13,9 +14,13 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
 )
 
+// graceSeconds is the time for a step and a save, where the template sets none.
+const graceSeconds = 120
+
 // addSupervisor has an init container copy the runtime into the pod, and puts it before the task's command.
 func (r renderer) addSupervisor(pod *taskPod) {
 	task, spec := pod.Container(), &pod.Template.Spec
+	spec.TerminationGracePeriodSeconds = cmp.Or(spec.TerminationGracePeriodSeconds, new(int64(graceSeconds)))
 	mount := corev1.VolumeMount{Name: setup.Program, MountPath: setup.Folder}
 	install := r.runtimeContainer(setup.Program, task, setup.Install, setup.Folder)
 	install.VolumeMounts, install.Resources = []corev1.VolumeMount{mount}, initResources(task)
@@ -34,6 +39,8 @@ func (r renderer) supervisorLine(task *corev1.Container) []string {
 	line := []string{path.Join(setup.Folder, setup.Program), setup.Supervise}
 	if r.Terms.Coordinator {
 		line = append(line, fmt.Sprintf("--coordinator=%s:%d", r.masterHost(), storePort), fmt.Sprint("--max-workers=", r.Size.Max))
+	} else {
+		line = append(line, r.hangFlags()...)
 	}
 	if r.Runtime.Cold {
 		line = append(line, "--cold")
@@ -42,6 +49,13 @@ func (r renderer) supervisorLine(task *corev1.Container) []string {
 		line = append(line, "--termination-log="+task.TerminationMessagePath)
 	}
 	return append(line, "--")
+}
+
+func (r renderer) hangFlags() []string {
+	if r.Runtime.HangTimeout == 0 {
+		return nil
+	}
+	return []string{"--hang-timeout=" + r.Runtime.HangTimeout.String()}
 }
 
 func (r renderer) supervisorEnv(task *corev1.Container) []corev1.EnvVar {
@@ -68,12 +82,15 @@ func (r renderer) tokenEnv() corev1.EnvVar {
 func (r renderer) coordinator(workers *taskPod) *kubeflowv1.ReplicaSpec {
 	container := r.runtimeContainer(r.Terms.Container, workers.Container(),
 		setup.Coordinate, fmt.Sprint("--listen=:", storePort), "--workers="+strconv.Itoa(int(r.Size.Workers)))
-	container.Env = []corev1.EnvVar{r.tokenEnv()}
+	container.Args, container.Env = append(container.Args, r.hangFlags()...), []corev1.EnvVar{r.tokenEnv()}
 	container.Resources = r.masterResources(
 		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
 		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")},
 	)
-	return r.master(workers, container, nil, kubeflowv1.RestartPolicyOnFailure)
+	replica := r.master(workers, container, nil, kubeflowv1.RestartPolicyOnFailure)
+	// In a suspension it stays for as long as the workers save.
+	replica.Template.Spec.TerminationGracePeriodSeconds = workers.Template.Spec.TerminationGracePeriodSeconds
+	return replica
 }
 
 // runtimeContainer takes the task's security context, which is what the namespace admits.
