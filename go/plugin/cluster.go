@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
@@ -107,6 +108,8 @@ func (c *cluster) deletePod(ctx context.Context, removal assess.Removal) error {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &removal.Pod.UID}}
 	if removal.Force {
 		options.GracePeriodSeconds = new(int64(0))
+	} else if usual := int64(corev1.DefaultTerminationGracePeriodSeconds); removal.Frozen {
+		options.GracePeriodSeconds = new(min(usual, ptr.Deref(removal.Pod.Spec.TerminationGracePeriodSeconds, usual)))
 	}
 	err := c.clientset.CoreV1().Pods(removal.Pod.Namespace).Delete(ctx, removal.Pod.Name, options)
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {

@@ -43,6 +43,8 @@ type Removal struct {
 	Pod *corev1.Pod
 	// Force is for a pod whose node will never confirm the deletion.
 	Force bool
+	// Frozen is for one that would save nothing in a long grace period.
+	Frozen bool
 }
 
 // podsInTheWay returns the workers that the operator would never replace: it waits for the old pod to be gone, and
@@ -55,7 +57,7 @@ func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 		switch replaceable := m.Role == attempt.Worker || m.Role == attempt.Coordinator; {
 		case !replaceable || !m.IsCurrent():
 		case m.Pod.DeletionTimestamp == nil && willNeverTrain(a, m):
-			removals = append(removals, Removal{Pod: m.Pod})
+			removals = append(removals, Removal{Pod: m.Pod, Frozen: a.SilentFor(m) > frozenTime})
 		case stuckOnDeadNode(a, m.Pod):
 			removals = append(removals, Removal{Pod: m.Pod, Force: true})
 		}

@@ -23,6 +23,7 @@ var rules = []rule{
 	runtimeCannotRun,
 	storeCannotRun,
 	podOverOwnLimit,
+	hung,
 	killedRankAwaitsExit,
 	notRestartable,
 	ownCause,
@@ -61,7 +62,7 @@ var rules = []rule{
 
 // Assess returns the verdict of the first rule that applies.
 func Assess(a *attempt.Attempt) *Verdict {
-	verdict := decide(a)
+	verdict := afterLastSave(a, decide(a))
 	if verdict.Phase.IsTerminal() {
 		verdict.SuspectNode = suspectNode(verdict)
 	} else {

@@ -21,6 +21,28 @@ func runtimeCannotRun(a *attempt.Attempt) *Verdict {
 	return fail(outcome.ContainerStartFailed, RuntimeCannotStart).about(broken, a.Now).chargedTo(system).retryable(true)
 }
 
+// hung blames the straggler, and not a rank that gave up waiting for it.
+func hung(a *attempt.Attempt) *Verdict {
+	ending := a.HungEnding()
+	if ending == nil {
+		return nil
+	}
+	verdict := fail(outcome.Hung, Hung)
+	verdict.Worker, verdict.At = ending.Pod.Name, ending.At
+	return verdict
+}
+
+// afterLastSave holds back a retry for a loss while the lost pod may be saving what the next attempt resumes from.
+func afterLastSave(a *attempt.Attempt, v *Verdict) *Verdict {
+	if v.Code != outcome.Preempted && v.Code != outcome.TooManyReplacements {
+		return v
+	}
+	if saving := a.Members.First(a.MayBeSaving); saving != nil {
+		return inPhase(pluginscore.PhaseRunning, AwaitingSave).because(saving.Left)
+	}
+	return v
+}
+
 // killedRankAwaitsExit is for a SIGKILL, of which only the container's end tells whether memory had run out.
 func killedRankAwaitsExit(a *attempt.Attempt) *Verdict {
 	stillRuns := func(m *attempt.Member) bool { return a.EndedRun(m) && m.State == attempt.Running }

@@ -21,6 +21,7 @@ const (
 	Finishing
 	AwaitingCause
 	AwaitingError
+	AwaitingSave
 	Succeeded
 )
 
@@ -42,6 +43,7 @@ const (
 
 	RuntimeCannotStart
 	NotRestartable
+	Hung
 
 	StoreOutOfMemory
 	StoreCannotStart

@@ -58,6 +58,8 @@ type Change struct {
 	// Generations are those that the runtime has started. Detached and Cold are true in the round that learns so.
 	Generations    []report.Generation
 	Detached, Cold bool
+	// MovedOn is a wait for a straggler that has ended, or nil.
+	MovedOn *report.Wait
 	// Training is true if a quorum had run before this round.
 	Training bool
 	// Quorum is the time from the object's creation to its first quorum, and Recovery that from a loss until all
@@ -105,6 +107,9 @@ func (b *builder) noteSuspension() {
 	b.Change.Training = b.before.Ran
 	if b.Job.suspended() || resumedAt > b.before.ResumedAt {
 		b.Change.Suspended = !b.before.Suspended
+		if b.Change.Suspended {
+			b.before.Totals = b.before.Totals.Suspended(b.Now)
+		}
 		b.before = b.before.afterSuspension()
 		b.before.ResumedAt = max(resumedAt, b.before.ResumedAt)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
 )
 
 // Memory is what one round leaves for the next, in the same space for a job of any size. It is stored with gob, so its
@@ -43,6 +44,9 @@ type Memory struct {
 	// true while the task trains without the runtime, and Cold once its ranks are known to start cold.
 	GenerationAtMilli int64
 	Detached, Cold    bool
+	// MovedOnAtMilli is when the latest straggler that has been told of moved on.
+	MovedOnAtMilli int64
+	Totals         story.Totals
 
 	BelowQuorumSince int64
 	// DegradedSince is when a worker went missing, until all run again.
@@ -109,7 +113,7 @@ func (m *Memory) LossesSinceResume() int32 { return m.Losses - m.EarlierLosses }
 // afterSuspension forgets the pods, since a suspension takes them all and that is no fault.
 func (m Memory) afterSuspension() Memory {
 	return Memory{
-		Placed: m.Placed, Ran: m.Ran, Suspended: m.Suspended, ResumedAt: m.ResumedAt, Detached: m.Detached, Cold: m.Cold,
+		Placed: m.Placed, Ran: m.Ran, Suspended: m.Suspended, ResumedAt: m.ResumedAt, Detached: m.Detached, Cold: m.Cold, Totals: m.Totals,
 		Losses: m.Losses, EarlierLosses: m.Losses, Restarts: m.Restarts, DegradedSince: m.DegradedSince, OutputsSeenAt: m.OutputsSeenAt,
 	}
 }

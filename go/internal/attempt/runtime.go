@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
@@ -19,6 +21,7 @@ func (b *builder) readReport() {
 	if said := b.Evidence.Report; said != nil && said.Version != 0 {
 		b.Report, b.Ending = said, said.Ending
 		b.noteGenerations()
+		b.noteMovedOn()
 		attached := said.Standby > 0 || len(said.Generations) > 0
 		b.before.Detached = said.Detached != "" || b.before.Detached && !attached
 		b.before.Cold = b.before.Cold || said.Cold != ""
@@ -37,8 +40,53 @@ func (b *builder) noteGenerations() {
 	for _, generation := range b.Report.Generations {
 		if startedAt := generation.StartedAt.UnixMilli(); startedAt > b.before.GenerationAtMilli {
 			b.Change.Generations, b.before.GenerationAtMilli = append(b.Change.Generations, generation), startedAt
+			b.before.Totals = b.before.Totals.With(generation)
 		}
 	}
+}
+
+func (b *builder) noteMovedOn() {
+	if w := b.Report.Wait; w != nil && !w.Idle && w.Until.UnixMilli() > b.before.MovedOnAtMilli {
+		b.Change.MovedOn, b.before.MovedOnAtMilli = w, w.Until.UnixMilli()
+	}
+}
+
+// Wait returns the long wait that the ranks are in, or nil.
+func (a *Attempt) Wait() *report.Wait {
+	if a.Report == nil || a.Report.Wait == nil || !a.Report.Wait.Until.IsZero() {
+		return nil
+	}
+	return a.Report.Wait
+}
+
+// HungEnding returns nil unless a straggler has ended the run. A single Pod tells that in its account.
+func (a *Attempt) HungEnding() *report.Ending {
+	if a.Ending.Hung() {
+		return a.Ending
+	}
+	if m := a.Members.First(func(m *Member) bool { return m.Account != nil && m.Account.Ending.Hung() }); m != nil {
+		return m.Account.Ending
+	}
+	return nil
+}
+
+// NodeOf returns "" for a pod that is not known.
+func (a *Attempt) NodeOf(pod report.Pod) string {
+	if m := a.Members.First(func(m *Member) bool { return m.is(pod) }); m != nil {
+		return m.Pod.Spec.NodeName
+	}
+	return ""
+}
+
+// MayBeSaving matches a pod with the runtime that is being taken away, and still runs in its grace period.
+func (a *Attempt) MayBeSaving(m *Member) bool {
+	if m.State != Lost || !m.IsCurrent() || m.Role != Worker || m.Left.Loss.isNodeDeath() {
+		return false
+	}
+	supervised := slices.ContainsFunc(m.Pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == setup.Program })
+	container := decisiveContainer(m.Pod, a.Job.Terms.Container)
+	runs := container != nil && container.State.Running != nil && !podEnded(m.Pod)
+	return supervised && runs && a.Since(m.Left.At) < gracePeriod(m.Pod)
 }
 
 // readEnding falls back on the workers' accounts, which outlast the coordinator.

@@ -18,7 +18,7 @@ const maxDetail = 6000
 
 // Message returns the reason for a phase, or the error of a failure. Its first line names the cause.
 func Message(a *attempt.Attempt, v *assess.Verdict) string {
-	headline, detail := sentences[v.Finding](story{a, v})
+	headline, detail := sentences[v.Finding](scene{a, v})
 	detail = strings.Trim(plaintext.Clean(detail), "\n")
 	if strings.TrimSpace(detail) == "" {
 		return plaintext.Line(headline)
@@ -26,100 +26,105 @@ func Message(a *attempt.Attempt, v *assess.Verdict) string {
 	return plaintext.Line(headline) + "\n\n" + plaintext.End(detail, maxDetail)
 }
 
-type story struct {
+// scene is what a sentence is made from.
+type scene struct {
 	*attempt.Attempt
 	*assess.Verdict
 }
 
-func (s story) job() string { return s.Job.Kind + " " + s.Job.GetName() }
+func (s scene) job() string { return s.Job.Kind + " " + s.Job.GetName() }
 
 const storeNeeded = ". Training cannot go on without it"
 
-var sentences = [assess.Findings]func(story) (headline, detail string){
-	assess.Succeeded: func(story) (string, string) { return "", "" },
-	assess.Progress:  func(s story) (string, string) { return progress(s.Attempt), "" },
-	assess.Suspended: func(story) (string, string) { return "Suspended: waiting to be admitted or resumed", "" },
-	assess.Resuming: func(story) (string, string) {
+var sentences = [assess.Findings]func(scene) (headline, detail string){
+	assess.Succeeded: func(scene) (string, string) { return "", "" },
+	assess.Progress:  func(s scene) (string, string) { return progress(s.Attempt), "" },
+	assess.Suspended: func(scene) (string, string) { return "Suspended: waiting to be admitted or resumed", "" },
+	assess.Resuming: func(scene) (string, string) {
 		return "Resuming: waiting for the pods from before the suspension to go", ""
 	},
-	assess.Finishing: func(s story) (string, string) {
+	assess.Finishing: func(s scene) (string, string) {
 		return "Training has ended; waiting for " + shortNames(s.StillWorking, 3) + " to finish", ""
 	},
-	assess.AwaitingCause: func(s story) (string, string) {
+	assess.AwaitingCause: func(s scene) (string, string) {
 		return failure(s.Fact) + "; waiting for the other pods to show the cause", ""
 	},
-	assess.AwaitingError: func(s story) (string, string) {
+	assess.AwaitingError: func(s scene) (string, string) {
 		return "Training has failed; waiting for pod " + s.Ending.Pod.Name + " to report its error", ""
 	},
+	assess.AwaitingSave: func(s scene) (string, string) {
+		return loss(s.Fact) + "; waiting for it to end, since it may be saving", ""
+	},
 
-	assess.TaskError:    story.theError,
-	assess.OutOfMemory:  story.theError,
-	assess.Interrupted:  story.theError,
-	assess.MachineFault: story.theError,
-	assess.OverStorageLimit: func(s story) (string, string) {
+	assess.TaskError:    scene.theError,
+	assess.OutOfMemory:  scene.theError,
+	assess.Interrupted:  scene.theError,
+	assess.MachineFault: scene.theError,
+	assess.OverStorageLimit: func(s scene) (string, string) {
 		return subject(s.Member) + " was evicted: " + s.Member.Pod.Status.Message, ""
 	},
-	assess.PodPastDeadline: func(s story) (string, string) {
+	assess.PodPastDeadline: func(s scene) (string, string) {
 		return fmt.Sprintf("%s ran past its activeDeadlineSeconds of %d", subject(s.Member), ptr.Deref(s.Member.Pod.Spec.ActiveDeadlineSeconds, 0)), ""
 	},
-	assess.JobPastDeadline: func(s story) (string, string) {
+	assess.JobPastDeadline: func(s scene) (string, string) {
 		return fmt.Sprintf("%s ran past its active deadline of %s", s.job(), s.Limit), ""
 	},
-	assess.RestartsUsedUp: story.restartsUsedUp,
-	assess.JobDeleted:     func(s story) (string, string) { return Deleted(s.Job.GetName()), lastLoss(s.Attempt) },
-	assess.JobFailedUnexplained: func(s story) (string, string) {
+	assess.RestartsUsedUp: scene.restartsUsedUp,
+	assess.JobDeleted:     func(s scene) (string, string) { return Deleted(s.Job.GetName()), lastLoss(s.Attempt) },
+	assess.JobFailedUnexplained: func(s scene) (string, string) {
 		return s.job() + " failed, and its pods show no cause: " + s.Job.FailureMessage(), ""
 	},
-	assess.NoOutputs: story.noOutputs,
-	assess.NoResultInTime: func(s story) (string, string) {
+	assess.NoOutputs: scene.noOutputs,
+	assess.NoResultInTime: func(s scene) (string, string) {
 		return fmt.Sprintf("%s wrote no result within %s of the end of training", subject(s.Member), s.Limit), ""
 	},
-	assess.NoSignOfSuccess: func(s story) (string, string) {
+	assess.NoSignOfSuccess: func(s scene) (string, string) {
 		return s.job() + " is marked Succeeded, but neither a pod nor a result file shows that training finished", ""
 	},
 
-	assess.RuntimeCannotStart: story.runtimeCannotStart,
-	assess.NotRestartable:     story.notRestartable,
+	assess.RuntimeCannotStart: scene.runtimeCannotStart,
+	assess.NotRestartable:     scene.notRestartable,
+	assess.Hung:               scene.hung,
 
-	assess.StoreOutOfMemory: func(s story) (string, string) {
+	assess.StoreOutOfMemory: func(s scene) (string, string) {
 		return failure(s.Fact) + ". Raise it in plugins.elastic.rendezvous-pod", ""
 	},
-	assess.StoreCannotStart: story.storeCannotStart,
-	assess.StoreExited: func(s story) (string, string) {
+	assess.StoreCannotStart: scene.storeCannotStart,
+	assess.StoreExited: func(s scene) (string, string) {
 		return subject(s.Member) + " " + hindrance(s.Member) + storeNeeded, s.Member.Exit.Message
 	},
-	assess.StoreLost:        story.storeLost,
-	assess.StoreUnreachable: story.storeUnreachable,
+	assess.StoreLost:        scene.storeLost,
+	assess.StoreUnreachable: scene.storeUnreachable,
 
-	assess.PodLost:      story.podLost,
-	assess.NotRecovered: story.notRecovered,
-	assess.RankZeroLost: func(s story) (string, string) {
+	assess.PodLost:      scene.podLost,
+	assess.NotRecovered: scene.notRecovered,
+	assess.RankZeroLost: func(s scene) (string, string) {
 		return loss(s.Fact) + " while it held rank 0, after the other ranks had finished. Its last work may not be saved", ""
 	},
-	assess.LostBeforeResult: func(s story) (string, string) {
+	assess.LostBeforeResult: func(s scene) (string, string) {
 		return cmp.Or(lastLoss(s.Attempt), loss(nil)) + ", and training ended without a result", ""
 	},
-	assess.CheckpointAtRisk: story.checkpointAtRisk,
-	assess.TooManyReplacements: func(s story) (string, string) {
+	assess.CheckpointAtRisk: scene.checkpointAtRisk,
+	assess.TooManyReplacements: func(s scene) (string, string) {
 		return fmt.Sprintf("Workers were replaced or restarted %d times, and max-replacements is %d",
 			s.Memory.Losses+s.Memory.Restarts, s.Job.Terms.MaxReplacements), lastLoss(s.Attempt)
 	},
 
-	assess.ContainerBlocked: story.containerBlocked,
-	assess.PodsRefused: func(s story) (string, string) {
+	assess.ContainerBlocked: scene.containerBlocked,
+	assess.PodsRefused: func(s scene) (string, string) {
 		return "The API server refuses the pods of " + s.job() + ": " + s.Refusal(), ""
 	},
-	assess.OperatorSilent: story.operatorSilent,
-	assess.PendingTooLong: func(s story) (string, string) {
+	assess.OperatorSilent: scene.operatorSilent,
+	assess.PendingTooLong: func(s scene) (string, string) {
 		return fmt.Sprintf("%s has been pending for more than %s: %s", subject(s.Member), s.Limit, hindrance(s.Member)), ""
 	},
-	assess.BelowQuorumTooLong: func(s story) (string, string) {
+	assess.BelowQuorumTooLong: func(s scene) (string, string) {
 		if s.Attempt.HasQuorum() && s.Attempt.LacksCoordinator() {
 			return s.coordinatorOutOfReach()
 		}
 		return fmt.Sprintf("Too few pods have run for %s: %s", s.Limit, progress(s.Attempt)), lastLoss(s.Attempt)
 	},
-	assess.GaveUpOnQuorum: func(s story) (string, string) {
+	assess.GaveUpOnQuorum: func(s scene) (string, string) {
 		return who(s.Fact) + " gave up waiting for the others: " + progress(s.Attempt), paragraphs(lastLoss(s.Attempt), s.Fact.Cause.Detail)
 	},
 }
@@ -129,40 +134,40 @@ func Deleted(name string) string { return name + " was deleted before the task h
 
 func paragraphs(first, rest string) string { return first + "\n\n" + plaintext.End(rest, maxDetail/2) }
 
-func (s story) theError() (string, string) { return failure(s.Fact), s.Fact.Cause.Detail }
+func (s scene) theError() (string, string) { return failure(s.Fact), s.Fact.Cause.Detail }
 
-func (s story) restartsUsedUp() (string, string) {
+func (s scene) restartsUsedUp() (string, string) {
 	if s.Fact == nil {
 		return s.job() + " has used up its restarts", s.Job.FailureMessage()
 	}
 	return fmt.Sprintf("%s (after %d restarts)", failure(s.Fact), s.Memory.Restarts), s.Fact.Cause.Detail
 }
 
-func (s story) noOutputs() (string, string) {
+func (s scene) noOutputs() (string, string) {
 	if s.DeclaresOutputs && !s.HasOutputs() {
 		return who(s.Fact) + " exited with code 0, but the task wrote no outputs", ""
 	}
 	return who(s.Fact) + " exited with code 0, but nothing shows that rank 0 finished", s.Fact.Cause.Detail
 }
 
-func (s story) storeCannotStart() (string, string) {
+func (s scene) storeCannotStart() (string, string) {
 	return fmt.Sprintf("%s could not start. Image %s must have python3 with torch; name one that does in the option "+
 		"flyte-elastic/rendezvous-image, or set flyte-elastic/rendezvous to worker-0", who(s.Fact), s.Fact.Member.Container.Image), s.Fact.Member.Exit.Message
 }
 
-func (s story) storeLost() (string, string) {
+func (s scene) storeLost() (string, string) {
 	if s.Fact == nil {
 		return "The rendezvous store, pod " + s.Job.GetName() + "-master-0, was deleted" + storeNeeded, ""
 	}
 	return loss(s.Fact) + storeNeeded, ""
 }
 
-func (s story) storeUnreachable() (string, string) {
+func (s scene) storeUnreachable() (string, string) {
 	return failure(s.Fact), paragraphs("If pods start far apart, raise read_timeout and join_timeout: in rdzv_configs for flytekit, "+
 		"in the option flyte-elastic/rendezvous-conf for torchrun.", s.Fact.Cause.Detail)
 }
 
-func (s story) podLost() (string, string) {
+func (s scene) podLost() (string, string) {
 	if s.Fact == nil && s.Memory.LastLoss != "" {
 		return s.Memory.LastLoss, ""
 	}
@@ -170,7 +175,7 @@ func (s story) podLost() (string, string) {
 }
 
 // notRecovered gives only the advice that applies.
-func (s story) notRecovered() (string, string) {
+func (s scene) notRecovered() (string, string) {
 	headline, detail := cmp.Or(s.Memory.LastLoss, loss(s.Fact.Incident.Loss)), paragraphs(failure(s.Fact), s.Fact.Cause.Detail)
 	workers := s.Count.Running + s.Count.Exited
 	switch {
@@ -186,7 +191,7 @@ func (s story) notRecovered() (string, string) {
 	}
 }
 
-func (s story) checkpointAtRisk() (string, string) {
+func (s scene) checkpointAtRisk() (string, string) {
 	cause := cmp.Or(lastLoss(s.Attempt), "A worker was restarted")
 	if s.Change.Suspended {
 		cause = s.job() + " was suspended"
@@ -195,7 +200,7 @@ func (s story) checkpointAtRisk() (string, string) {
 		"ctx.checkpoint restores only the previous attempt. A task that reads its own checkpoints can set flyte-elastic/retry-policy to replica."
 }
 
-func (s story) operatorSilent() (string, string) {
+func (s scene) operatorSilent() (string, string) {
 	if s.Refusal() != "" {
 		return "The training operator cannot create the pods of " + s.job() + ": " + s.Refusal(), ""
 	}

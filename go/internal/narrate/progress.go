@@ -43,7 +43,7 @@ func headcount(a *attempt.Attempt) string {
 	running, world := a.Count.Running, a.Job.FullWorld()
 	switch {
 	case a.Report != nil && !a.Memory.Detached && a.Ending == nil && (a.HasQuorum() || a.Report.Standby > 0):
-		return rankCount(a)
+		return rankCount(a) + standstill(a)
 	case a.Job.Workers == 0 && a.LeaderStarted():
 		return "Master running"
 	case a.Job.Workers == 0:

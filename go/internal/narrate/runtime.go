@@ -19,10 +19,25 @@ func runtimeNews(a *attempt.Attempt) (lines []string) {
 	}
 	for _, g := range a.Change.Generations {
 		if g.Cause.Reason != "" {
-			lines = append(lines, fmt.Sprintf("Training resumed with a world size of %d after a pause of %.1f s, because %s", g.Ranks, g.Pause.Seconds(), regrouped(g.Cause)))
+			lines = append(lines, resumption(g))
+		}
+		if g.Resized != "" {
+			lines = append(lines, fmt.Sprintf("The world size has changed to %d, but %s depends on it, and may fail or train for another number of steps. "+
+				"Give the task a fixed size, with spares", g.Ranks, g.Resized))
 		}
 	}
+	if line := MovedOn(a); line != "" {
+		lines = append(lines, line)
+	}
 	return lines
+}
+
+func resumption(g report.Generation) string {
+	line := fmt.Sprintf("Training resumed with a world size of %d after a pause of %.1f s, because %s", g.Ranks, g.Pause.Seconds(), regrouped(g.Cause))
+	if g.Cause.Saved {
+		return line + ". The ranks saved first"
+	}
+	return line
 }
 
 var regroupingPhrases = map[report.Reason]string{
@@ -31,10 +46,16 @@ var regroupingPhrases = map[report.Reason]string{
 	report.FellSilent: "stopped answering",
 	report.Joined:     "joined",
 	report.Raised:     "failed, which spent one of max_restarts: ",
+	report.Hung:       "kept the others waiting for hang-timeout",
+	report.Straggled:  "kept the others waiting until they timed out, which spent one of max_restarts",
 }
 
 func regrouped(cause report.Cause) string {
-	return cmp.Or(cause.Pod.Name, "a worker") + " " + cmp.Or(regroupingPhrases[cause.Reason], string(cause.Reason)) + cause.Error
+	who := cmp.Or(cause.Pod.Name, "a worker")
+	if cause.Reason == report.Hung || cause.Reason == report.Straggled {
+		who = fmt.Sprintf("rank %d in %s", cause.Straggler.Rank, who)
+	}
+	return who + " " + cmp.Or(regroupingPhrases[cause.Reason], string(cause.Reason)) + cause.Error + at(cause.Straggler.Place)
 }
 
 // rankCount is headcount for a task whose coordinator has been heard.
@@ -52,11 +73,11 @@ func rankCount(a *attempt.Attempt) string {
 
 const checkRuntimeImage = ". Check " + setup.ImageSetting + " in propeller's configuration"
 
-func (s story) runtimeCannotStart() (string, string) {
+func (s scene) runtimeCannotStart() (string, string) {
 	return subject(s.Member) + " cannot run " + setup.Program + " from image " + s.Member.Container.Image + checkRuntimeImage, s.Member.Exit.Message
 }
 
-func (s story) containerBlocked() (string, string) {
+func (s scene) containerBlocked() (string, string) {
 	blockage := s.Member.Blockage()
 	headline := subject(s.Member) + " " + blocked(blockage)
 	if s.Member.UsesRuntimeImage(blockage.Container) {
@@ -65,7 +86,7 @@ func (s story) containerBlocked() (string, string) {
 	return headline, blockage.Message
 }
 
-func (s story) coordinatorOutOfReach() (string, string) {
+func (s scene) coordinatorOutOfReach() (string, string) {
 	headline := fmt.Sprintf("The workers have had no coordinator for %s: %s", s.Limit, progress(s.Attempt))
 	if s.Attempt.RunningCoordinator() == nil {
 		return headline, "Without its pod, master-0, they can neither regroup nor finish."
@@ -73,7 +94,7 @@ func (s story) coordinatorOutOfReach() (string, string) {
 	return headline, "Its pod, master-0, runs. Check that DNS and NetworkPolicies let the workers reach it on port 23456. Their logs say what they try."
 }
 
-func (s story) notRestartable() (string, string) {
+func (s scene) notRestartable() (string, string) {
 	cause := cmp.Or(lastLoss(s.Attempt), "A worker was lost or joined")
 	return cause + ", and the task failed when it was started again in the same pods. The next attempt has fresh ones",
 		paragraphs(failure(s.Fact), s.Fact.Cause.Detail)

@@ -26,6 +26,7 @@ const (
 	TooManyReplacements  Code = "TooManyReplacements"
 	JobDeleted           Code = "JobDeleted"
 	NodeFault            Code = "NodeFault"
+	Hung                 Code = "Hung"
 )
 
 // Meaning says who usually pays for a code, and what to do about it.
@@ -52,6 +53,7 @@ var Meanings = []Meaning{
 	{ContainerStartFailed, user, false, "Provide the Secret, ConfigMap or setting that the message names."},
 	{OOMKilled, user, true, "Raise the task's memory limit, or use less. Shared memory counts too."},
 	{WorkerFailed, user, true, "Fix the error in the traceback. The named pod's log has the rest."},
+	{Hung, user, true, "Fix what holds the rank up in the named line. If it is only slow, raise `hang-timeout` or torch's timeout."},
 	{NoResult, user, true, "Make sure that rank 0 returns, and writes the declared outputs."},
 	{DeadlineExceeded, user, true, "Raise `active_deadline_seconds` in the run policy, or the pod template's deadline."},
 	{Preempted, system, true, "Save checkpoints. To outlive a worker, give the task a range or spares, and `max_restarts`."},

@@ -10,6 +10,7 @@ import (
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
 )
 
 const maxMessage = 8000
@@ -26,6 +27,8 @@ type Outcome struct {
 	At     time.Time
 	// Unused names the spares that gave up when training ended.
 	Unused []string
+	// Story is nil except at the end of a run that had a coordinator.
+	Story *story.Story
 }
 
 // Failure returns the outcome for a code, charged as its meaning says.
@@ -63,22 +66,23 @@ const (
 
 // record is the stored format.
 type record struct {
-	Phase   string    `json:"phase"`
-	Code    Code      `json:"code,omitempty"`
-	Kind    string    `json:"kind,omitempty"`
-	Message string    `json:"message,omitempty"`
-	Worker  string    `json:"worker,omitempty"`
-	At      time.Time `json:"at,omitzero"`
-	Unused  []string  `json:"unused,omitempty"`
+	Phase   string       `json:"phase"`
+	Code    Code         `json:"code,omitempty"`
+	Kind    string       `json:"kind,omitempty"`
+	Message string       `json:"message,omitempty"`
+	Worker  string       `json:"worker,omitempty"`
+	At      time.Time    `json:"at,omitzero"`
+	Unused  []string     `json:"unused,omitempty"`
+	Story   *story.Story `json:"story,omitempty"`
 }
 
 // Encode returns the record of the outcome.
 func (o Outcome) Encode() string {
-	stored := record{Phase: o.Phase.String(), Code: o.Code, Message: o.Message, Worker: o.Worker, At: o.At.UTC(), Unused: o.Unused}
+	stored := record{Phase: o.Phase.String(), Code: o.Code, Message: o.Message, Worker: o.Worker, At: o.At.UTC(), Unused: o.Unused, Story: o.Story}
 	if o.Phase.IsFailure() {
 		stored.Kind = o.Kind.String()
 	}
-	text, _ := json.Marshal(stored) // times are from protobuf or Kubernetes, so in range
+	text, _ := json.Marshal(stored) // times are from protobuf, Kubernetes or JSON, so in range
 	return string(text)
 }
 
@@ -94,6 +98,6 @@ func Decode(text string) *Outcome {
 	}
 	return new(Outcome{
 		Phase: phase, Code: Code(plaintext.Line(string(stored.Code))), Kind: core.ExecutionError_ErrorKind(core.ExecutionError_ErrorKind_value[stored.Kind]),
-		Worker: stored.Worker, At: stored.At, Unused: stored.Unused,
+		Worker: stored.Worker, At: stored.At, Unused: stored.Unused, Story: stored.Story,
 	}.Saying(stored.Message))
 }

@@ -1,0 +1,73 @@
+package judge_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+)
+
+var rankOne = report.Straggler{Rank: 1, Place: "train.py:12 in load"}
+
+func TestAStragglerIsNamedAndSoIsItsMovingOn(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.report.Wait = &report.Wait{Straggler: rankOne, Pod: w.id("worker-1"), Since: fixtures.At(10).Time}
+	rank := "1 in pod " + w.pods["worker-1"].Name + " on node node-a"
+	w.is(70, running, "2 of 2 workers training; the others are waiting for rank "+rank+", at train.py:12 in load")
+
+	w.report.Wait.Until = fixtures.At(110).Time
+	movedOn := w.at(111)
+	require.Equal(t, "2 of 2 workers training", movedOn.Message)
+	require.Equal(t, []string{"Rank " + rank + " has moved on, after the others had waited for 1m40s, at train.py:12 in load"}, movedOn.Lines)
+	require.Empty(t, w.at(112).Lines)
+}
+
+func TestAHangIsTheStragglersThoughItsPeerRaised(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun().runEnds(100, "worker-1", "none")
+	w.report.Ending.Hang = report.Hang{Straggler: rankOne, Waited: time.Minute}
+	w.pods["worker-0"].Exited(1, 101, fixtures.Traceback("RuntimeError: Timed out waiting 60000ms for recv operation to complete"))
+	w.fails(102, retryable, outcome.Hung, user, "Rank 1 in pod "+w.pods["worker-1"].Name, "until they timed out, at train.py:12 in load")
+}
+
+func TestAChangeOfSizeIsWarnedOf(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun().generation(50, report.Cause{Reason: report.Joined, Saved: true})
+	w.report.Generations[1].Resized = "Lightning"
+	lines := w.at(51).Lines
+	require.Contains(t, lines[0], "a worker joined. The ranks saved first")
+	require.Regexp(t, "Lightning depends on it.*fixed size", lines[1])
+}
+
+func TestTheLastEventSumsUpEvenWhatALostCoordinatorKnew(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun()
+	w.generation(30, report.Cause{Reason: report.Vanished, Pod: w.id("worker-1")}).is(31, running)
+	w.report.Generations = nil
+	w.generation(60, report.Cause{Reason: report.Notified, Pod: w.id("worker-0"), Saved: true}).is(61, running)
+	w.runEnds(104, "worker-0", "")
+	for _, name := range w.workers() {
+		w.exits(name, 105, 0, report.Returned)
+	}
+	last := w.is(106, success)
+	require.Equal(t, []string{
+		"In all: 1m39s training, 0.8 s paused, 4.0 s starting. 2 restarts, 1 with a save first. The latest: worker-0 was told to stop (saved)",
+	}, last.Lines)
+	require.Equal(t, last.Story.Times(), outcome.Decode(last.Encode()).Story.Times())
+}
+
+func TestTheNextAttemptWaitsForASingleNodesSave(t *testing.T) {
+	evicted := func() *world {
+		w := newWorld(t, "torchrun-container")
+		template := fixtures.Template(t, "torchrun-container", fixtures.Custom("{elasticConfig: {minReplicas: 1, maxReplicas: 1}, workerReplicas: {replicas: 1}}"))
+		w.object = fixtures.ObjectUnder(t, fixtures.WithRuntime, template)
+		w.training().pods[w.names()[0]].Evicted(50)
+		w.is(51, running, "was evicted", "it may be saving")
+		return w
+	}
+	w := evicted()
+	w.exits(w.names()[0], 55, 143, report.Terminated)
+	w.fails(56, retryable, outcome.Preempted, system)
+	evicted().fails(200, retryable, outcome.Preempted, system)
+}
