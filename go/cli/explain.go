@@ -10,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/page"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
@@ -22,7 +23,7 @@ type explainFlags struct {
 func explainCommand() *cobra.Command {
 	flags := explainFlags{kubectl: genericclioptions.NewConfigFlags(false)}
 	command := &cobra.Command{
-		Use:   "explain [-o text|json] [-f DUMP] [-n NAMESPACE | -A] [JOB | EXECUTION]",
+		Use:   "explain [-o text|json|html] [-f DUMP] [-n NAMESPACE | -A] [JOB | EXECUTION]",
 		Short: "Print the plugin's verdict for a job or an execution, or list the jobs",
 		Long: "Print the plugin's verdict for a PyTorchJob, an MPIJob or a single-node Pod, and what to do next.\n" +
 			"The name of a Flyte execution stands for all of its jobs. With no name, it lists the jobs.\n\n" +
@@ -32,7 +33,7 @@ func explainCommand() *cobra.Command {
 		RunE:                  func(command *cobra.Command, args []string) error { return flags.run(command, append(args, "")[0]) },
 	}
 	command.Flags().StringVarP(&flags.dump, "filename", "f", "", "a dump to read instead of the cluster, or - for standard input")
-	command.Flags().StringVarP(&flags.format, "output", "o", "text", "text or json")
+	command.Flags().StringVarP(&flags.format, "output", "o", "text", "text, json, or html for one page with a chart")
 	command.Flags().BoolVarP(&flags.allNamespaces, "all-namespaces", "A", false, "list jobs, or look for an execution, in all namespaces")
 	flags.kubectl.CacheDir = nil
 	flags.kubectl.AddFlags(command.Flags())
@@ -40,7 +41,7 @@ func explainCommand() *cobra.Command {
 }
 
 func (f *explainFlags) run(command *cobra.Command, name string) error {
-	if err := checkFormat(&f.format, "text", "json"); err != nil {
+	if err := checkFormat(&f.format, "text", "json", "html"); err != nil {
 		return err
 	}
 	if f.dump == "" {
@@ -121,6 +122,8 @@ func (f *explainFlags) printJob(command *cobra.Command, store jobStore, found se
 		return err
 	case f.format == "json":
 		return printJSON(command, explanation)
+	case f.format == "html":
+		return page.Write(command.OutOrStdout(), []page.Job{explanation.section()})
 	default:
 		return explanation.print(command.OutOrStdout())
 	}
@@ -134,6 +137,8 @@ func (f *explainFlags) printJobs(command *cobra.Command, store jobStore, found s
 		return unread
 	case f.format == "json":
 		return errors.Join(printJSON(command, jobs), unread)
+	case f.format == "html":
+		return errors.Join(jobs.printPage(command.OutOrStdout()), unread)
 	case found.view == listView:
 		return errors.Join(jobs.printTable(command.OutOrStdout(), withNamespaces, store.now()), unread)
 	default:

@@ -15,7 +15,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/page"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
 )
 
 // explanation is the JSON that explain prints.
@@ -30,6 +32,11 @@ type explanation struct {
 	// DependsOnResultFiles is true if the plugin, which can read them, may conclude otherwise.
 	DependsOnResultFiles bool     `json:"dependsOnResultFiles"`
 	Notes                []string `json:"notes,omitempty"`
+	// Summary and Generations are for a run that had a coordinator.
+	Summary     string               `json:"summary,omitempty"`
+	Generations []narrate.Generation `json:"generations,omitempty"`
+
+	story *story.Story
 }
 
 func explain(ctx context.Context, source *source) (*explanation, error) {
@@ -47,6 +54,12 @@ func explain(ctx context.Context, source *source) (*explanation, error) {
 		return nil, err
 	}
 	e.Pods = narrate.Pods(verdict.Attempt)
+	if e.story = verdict.Attempt.Story(); e.story != nil {
+		e.Summary, e.Generations = narrate.Summary(e.story), narrate.Generations(e.story)
+	}
+	if movedOn := narrate.MovedOn(verdict.Attempt); movedOn != "" {
+		e.Notes = append(e.Notes, movedOn+".")
+	}
 	if e.DependsOnResultFiles {
 		e.Notes = append(e.Notes, "This depends on result files that explain cannot see: outputs.pb and error-*.pb, under the task's output prefix.")
 		if verdict.Phase.IsSuccess() || verdict.Code == outcome.NoResult {
@@ -72,6 +85,9 @@ func nextStep(verdict *judge.Judgment, e *explanation) string {
 	case e.DependsOnResultFiles:
 		return "Look at the task in Flyte, or run this again once the plugin has recorded its verdict."
 	}
+	if wait := verdict.Attempt.Wait(); wait != nil {
+		return "If it should not take so long, read the stacks: kubectl logs " + plaintext.Line(wait.Pod.Name)
+	}
 	for _, pod := range e.Pods {
 		if pod.State == "Pending" || strings.HasPrefix(pod.Cause, "cannot") {
 			return "Wait, or see what holds up the pod: kubectl describe pod " + pod.Name
@@ -80,21 +96,23 @@ func nextStep(verdict *judge.Judgment, e *explanation) string {
 	return "Wait."
 }
 
+func (e *explanation) verdict() string {
+	phase := strings.TrimPrefix(e.Phase, "Phase")
+	if e.Code == "" {
+		return phase
+	}
+	return fmt.Sprintf("%s (%s, charged to %s)", phase, e.Code, e.Kind)
+}
+
 func (e *explanation) print(out io.Writer) error {
 	var text strings.Builder
-	fmt.Fprintf(&text, "%s: %s", e.Job, strings.TrimPrefix(e.Phase, "Phase"))
-	if e.Code != "" {
-		fmt.Fprintf(&text, " (%s, charged to %s)", e.Code, e.Kind)
-	}
-	text.WriteString(strings.TrimRight("\n"+e.Message, "\n") + "\n\n")
-	if len(e.Pods) > 0 {
-		table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-		_, _ = fmt.Fprintln(table, "POD\tROLE\tNODE\tSTATE\tRESTARTS\tCAUSE")
-		for _, pod := range e.Pods {
-			_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\n", pod.Name, pod.Role, cmp.Or(pod.Node, "-"), pod.State, pod.Restarts, cmp.Or(pod.Cause, "-"))
-		}
-		_ = table.Flush() // into a strings.Builder, which cannot fail
-		text.WriteString("\n")
+	text.WriteString(strings.TrimRight(e.Job+": "+e.verdict()+"\n"+e.Message, "\n") + "\n\n")
+	writeTable(&text, []string{"Pod", "Role", "Node", "State", "Restarts", "Cause"}, e.Pods, func(pod narrate.Pod) []string {
+		return []string{pod.Name, pod.Role, cmp.Or(pod.Node, "-"), pod.State, fmt.Sprint(pod.Restarts), cmp.Or(pod.Cause, "-")}
+	})
+	writeTable(&text, narrate.GenerationColumns, e.Generations, narrate.Generation.Cells)
+	if e.Summary != "" {
+		text.WriteString(e.Summary + ".\n\n")
 	}
 	fmt.Fprintln(&text, "Next:", e.Next)
 	for _, note := range e.Notes {
@@ -102,4 +120,24 @@ func (e *explanation) print(out io.Writer) error {
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
+}
+
+func writeTable[Row any](text *strings.Builder, columns []string, rows []Row, cells func(Row) []string) {
+	if len(rows) == 0 {
+		return
+	}
+	table := tabwriter.NewWriter(text, 0, 0, 3, ' ', 0)
+	_, _ = fmt.Fprintln(table, strings.ToUpper(strings.Join(columns, "\t")))
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(table, strings.Join(cells(row), "\t"))
+	}
+	_ = table.Flush() // into a strings.Builder, which cannot fail
+	text.WriteString("\n")
+}
+
+func (e *explanation) section() page.Job {
+	return page.Job{
+		Title: e.Job, Verdict: e.verdict(), Message: e.Message, Next: e.Next, Summary: e.Summary, Notes: e.Notes,
+		Pods: e.Pods, Generations: e.Generations, Story: e.story,
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/page"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
@@ -60,6 +61,14 @@ func (l listing) printInFull(out io.Writer, withNamespaces bool) error {
 	}
 	_, err := io.WriteString(out, text.String())
 	return err
+}
+
+func (l listing) printPage(out io.Writer) error {
+	var sections []page.Job
+	for _, job := range l.Items {
+		sections = append(sections, job.section())
+	}
+	return page.Write(out, sections)
 }
 
 func (l listing) printTable(out io.Writer, withNamespaces bool, now time.Time) error {
