@@ -111,3 +111,11 @@ func TestTheTorchrunExample(t *testing.T) {
 	e.succeeds(0)
 	require.NotEmpty(t, e.saved())
 }
+
+// hasFrameworkCheckpoint looks for Lightning's in S3, and for the Trainer's on the volume.
+func (e example) hasFrameworkCheckpoint() bool {
+	head, err := local.Blobs.Head(e.t.Context(), storage.DataReference(cluster.RawBucket+"/models/"+e.Name+"/last.ckpt"))
+	require.NoError(e.t, err)
+	onVolume, _ := filepath.Glob(e.File("checkpoint-*"))
+	return head.Exists() || len(onVolume) > 0
+}

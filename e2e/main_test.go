@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -265,6 +266,13 @@ func (s *scenario) tookEveryStep(steps int) {
 func (s *scenario) logs(pod string) string {
 	s.t.Helper()
 	text, err := local.Clientset.CoreV1().Pods(s.Name).GetLogs(pod, &corev1.PodLogOptions{Container: "pytorch"}).DoRaw(s.t.Context())
+	require.NoError(s.t, err)
+	return string(text)
+}
+
+func (s *scenario) explain(flags ...string) string {
+	s.t.Helper()
+	text, err := exec.CommandContext(s.t.Context(), "flyte-elastic", append([]string{"explain", "-n", s.Name, s.Job(0)}, flags...)...).Output()
 	require.NoError(s.t, err)
 	return string(text)
 }

@@ -38,6 +38,12 @@ func TestGangScheduling(t *testing.T) {
 	})
 }
 
+func (s *scenario) suspend(suspend bool) {
+	s.t.Helper()
+	patch := fmt.Appendf(nil, `{"spec":{"runPolicy":{"suspend":%t}}}`, suspend)
+	require.NoError(s.t, local.Client.Patch(s.t.Context(), s.pytorchJob(), client.RawPatch(types.MergePatchType, patch)))
+}
+
 func TestSuspendingCostsNoRetry(t *testing.T) {
 	notInSmokeTest(t)
 	for name, task := range map[string]training.Task{
@@ -46,18 +52,14 @@ func TestSuspendingCostsNoRetry(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, task)
-			suspend := func(suspend bool) {
-				patch := fmt.Appendf(nil, `{"spec":{"runPolicy":{"suspend":%t}}}`, suspend)
-				require.NoError(t, local.Client.Patch(t.Context(), s.pytorchJob(), client.RawPatch(types.MergePatchType, patch)))
-			}
 			s.awaitStep(7)
-			suspend(true)
+			s.suspend(true)
 			require.Equal(t, core.TaskExecution_RUNNING, s.awaitReason("Suspended").GetPhase())
 			if task.Launcher == training.Flytekit {
 				s.freed("") // the other job is resumed while its pods are still going, which makes the operator fail it
 			}
 			at := time.Now()
-			suspend(false)
+			s.suspend(false)
 			s.resumed(at)
 			s.release().succeeds(0)
 			s.tookEveryStep(60)

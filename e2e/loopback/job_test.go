@@ -51,6 +51,7 @@ type task struct {
 	min, max, spares       int
 	processes, maxRestarts int
 	cold                   bool
+	hangTimeout            string
 	env                    []string
 }
 
@@ -114,8 +115,10 @@ func (j *job) start(task task) *job {
 }
 
 func (j *job) startCoordinator() {
-	j.coordinator = j.run(j.newFolder(), []string{"FLYTE_ELASTIC_TOKEN=secret"}, program, "coordinate", "--listen", j.address, fmt.Sprint("--workers=", j.max+j.spares))
+	j.coordinator = j.run(j.newFolder(), []string{"FLYTE_ELASTIC_TOKEN=secret"}, program, "coordinate", "--listen", j.address, fmt.Sprint("--workers=", j.max+j.spares), j.hangFlag())
 }
+
+func (j *job) hangFlag() string { return "--hang-timeout=" + cmp.Or(j.hangTimeout, "0") }
 
 func (j *job) newFolder() string {
 	j.started++
@@ -131,7 +134,7 @@ func (j *job) startPod(name string) {
 	_, port, _ := net.SplitHostPort(j.rendezvous)
 	args := []string{
 		filepath.Join(folder, filepath.Base(program)), "supervise", "--termination-log=" + filepath.Join(folder, "message"),
-		"--rendezvous-port=" + port, fmt.Sprint("--max-workers=", j.max), fmt.Sprint("--cold=", j.cold),
+		"--rendezvous-port=" + port, fmt.Sprint("--max-workers=", j.max), fmt.Sprint("--cold=", j.cold), j.hangFlag(),
 	}
 	if j.max > 1 {
 		args = append(args, "--coordinator="+j.address)
@@ -230,14 +233,14 @@ func (j *job) exitCode(p *process) int {
 
 // note is a line that a rank has recorded.
 type note struct {
-	Time     float64
-	Pod      string
-	Rank     int
-	World    int `json:"WORLD_SIZE"`
-	Restarts int `json:"TORCHELASTIC_RESTART_COUNT"`
-	Warm     bool
-	Seed     uint64
-	Files    []string
+	Time       float64
+	Pod        string
+	Rank, Step int
+	World      int `json:"WORLD_SIZE"`
+	Restarts   int `json:"TORCHELASTIC_RESTART_COUNT"`
+	Warm       bool
+	Seed       uint64
+	Files      []string
 }
 
 func (j *job) notes(file string) (notes []note) {

@@ -1,5 +1,6 @@
 """The examples' training, with its progress recorded and with faults on request. Variables steer it."""
 
+import ctypes
 import json
 import os
 import socket
@@ -52,14 +53,26 @@ def strike(fault):
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
     if fault == "memory":
         _ = b"x" * (8 << 30)
-    if fault == "hang":
+    if fault in ("hang", "sleep") or (fault == "sleep-once" and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"):
         hang()
+    if fault == "slow":
+        time.sleep(100)
+    if fault == "gil":
+        keep_the_gil()
+
+
+def keep_the_gil():
+    ctypes.PyDLL(None).sleep(100)
+
+
+def record_step(step, loss):
+    if dist.get_rank() == 0:
+        pod = socket.gethostname()
+        note("progress", step=step, loss=loss, world=dist.get_world_size(), pod=pod, processAge=process_age())
 
 
 def on_step(step, loss):
-    pod = socket.gethostname()
-    if dist.get_rank() == 0:
-        note("progress", step=step, loss=loss, world=dist.get_world_size(), pod=pod, processAge=process_age())
+    record_step(step, loss)
     if is_due(step) and is_victim():
         strike(FAULT.removeprefix("late-"))
     # While the scenario holds the run, it is paced; once released, it races to its end.

@@ -29,6 +29,9 @@ func (r *Run) Steps() []Step { return r.read("progress") }
 // Starts returns a record of each rank's start.
 func (r *Run) Starts() []Step { return r.read("starts") }
 
+// Weights returns, as the Mark of each rank that finished, a digest of its model.
+func (r *Run) Weights() []Step { return r.read("weights") }
+
 // Interruptions returns the times at which a rank found that it had lost a peer.
 func (r *Run) Interruptions() []Step { return r.read("interruptions") }
 

@@ -41,6 +41,7 @@ type Task struct {
 	Function string
 	// Fault is "KIND@VICTIM". The kind is bug, memory, ecc or hang, and with "late-" before it, it waits for the release.
 	// The victim is the end of a pod's name, or "rank-N". With "slow-save", the first try at the last save never ends.
+	// With sleep or sleep-once it hangs, and no timeout of torch's ends that. With slow or gil it takes 100 s over a step.
 	// With "slow-start", ranks meet only once the run is released, and with "leftover" none can start twice in a pod.
 	Fault     string
 	OnFailure bool

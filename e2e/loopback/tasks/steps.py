@@ -1,10 +1,12 @@
 """Trains until it is released, and records each step. Files in the run's folder ask for faults."""
 
+import ctypes
 import json
 import os
 import signal
 import sys
 import time
+from datetime import timedelta
 from pathlib import Path
 
 import torch
@@ -23,13 +25,23 @@ def asked(fault):
     return (RUN / f"{fault}@{os.environ['RANK']}").exists()
 
 
+def asked_once(fault):
+    due = asked(fault)
+    if due and not asked("lasting"):
+        (RUN / f"{fault}@{os.environ['RANK']}").unlink()
+    return due
+
+
 def strike():
+    if asked_once("sleep"):
+        time.sleep(600)
+    if asked_once("gil"):
+        ctypes.PyDLL(None).sleep(600)
     if asked("bug"):
         raise ValueError("the batch has no labels")
     if asked("segfault"):
         os.kill(os.getpid(), signal.SIGSEGV)
-    if asked("large-save"):
-        (RUN / f"large-save@{os.environ['RANK']}").unlink()
+    if asked_once("large-save"):
         with (RUN / "model").open("wb", buffering=0) as model:
             for _ in range(20):
                 model.write(bytes(1 << 20))
@@ -48,7 +60,9 @@ def train(on_step=lambda: None):
         (RUN / "scratch").mkdir()
     if asked("handler"):
         signal.signal(signal.SIGTERM, save_and_exit)
-    dist.init_process_group("gloo")
+    if asked_once("latecomer"):
+        time.sleep(600)
+    dist.init_process_group("gloo", timeout=timedelta(seconds=10 if asked("impatient") else 1800))
     try:
         released = torch.zeros(1)
         while not released.item():
@@ -62,8 +76,7 @@ def train(on_step=lambda: None):
     finally:
         dist.destroy_process_group()
         time.sleep(1 if asked("bug") else 0)  # so that its peers are the first to exit
-    if asked("slow-save"):
-        (RUN / f"slow-save@{os.environ['RANK']}").unlink()
+    if asked_once("slow-save"):
         note("saving")
         time.sleep(600)
     note("returned")

@@ -1,0 +1,87 @@
+//go:build e2e
+
+package loopback
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// stepsOn waits for three steps of a generation, and returns the first.
+func (j *job) stepsOn(generation int) note {
+	j.t.Helper()
+	first := j.awaitStep(generation)
+	j.await("more steps", func() bool { return j.awaitNote("steps").Step >= first.Step+3 })
+	return first
+}
+
+func (j *job) redidNoStep() {
+	j.t.Helper()
+	for i, step := range j.notes("steps") {
+		require.Equal(j.t, i+1, step.Step)
+	}
+}
+
+func TestALoopSavesOnANotice(t *testing.T) {
+	onEachTorch(t, func(t *testing.T, j *job) {
+		j.start(task{command: "torchrun saves.py loop", min: 1, max: 2, processes: 2})
+		victim := j.stepsOn(1).Pod
+		j.evict(victim)
+		j.stepsOn(2)
+		j.startPod(victim)
+		require.Equal(t, 4, j.stepsOn(3).World)
+		j.finishes(3)
+		j.redidNoStep()
+	})
+}
+
+func TestAFrameworkSavesOnANotice(t *testing.T) {
+	for form, name := range map[string]string{"lightning": "Lightning", "pytorch_lightning": "Lightning", "trainer": "the Hugging Face Trainer"} {
+		t.Run(form, func(t *testing.T) {
+			j := onNewestTorch(t).start(task{command: "torchrun saves.py " + form, min: 1, max: 2})
+			j.evict(j.stepsOn(1).Pod)
+			j.stepsOn(2)
+			j.finishes(2)
+			j.redidNoStep()
+			require.Contains(t, j.lastReport(), `"saved":true`)
+			require.Contains(t, j.lastReport(), `"resized":"`+name)
+		})
+	}
+}
+
+func TestAPodLeavesWithoutASave(t *testing.T) {
+	for name, c := range map[string]struct{ form, variant, said string }{
+		"Lightning without checkpoints":   {"lightning", "no-checkpoints", ""},
+		"the Trainer without checkpoints": {"trainer", "no-checkpoints", ""},
+		"a task that handles SIGTERM":     {"loop", "handler", ""},
+		"a save that fails":               {"loop", "disk-full", "OSError: no space left"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			j := onNewestTorch(t).ask(c.variant+"@0", c.variant+"@1").start(task{command: "torchrun saves.py " + c.form, min: 1, max: 2})
+			victim := j.pods[j.stepsOn(1).Pod]
+			j.evict(j.awaitStep(1).Pod)
+			require.Equal(t, 1, j.awaitStep(2).Step)
+			require.NotContains(t, j.lastReport(), `"saved"`)
+			require.Contains(t, victim.read("log"), c.said)
+			require.NotContains(t, victim.read("log"), "forcefully exiting", "torch did not have to wait for the rank")
+			require.Equal(t, c.variant == "handler", len(j.notes("saved")) > 0)
+		})
+	}
+}
+
+func TestACoordinatorThatIsToldToEndSeesASaveThrough(t *testing.T) {
+	j := onNewestTorch(t).start(task{command: "sh -c torchrun saves.py loop; echo done", min: 2, max: 2})
+	j.stepsOn(1)
+	for _, p := range []*process{j.coordinator, j.pods["worker-0"], j.pods["worker-0"], j.pods["worker-1"]} {
+		require.NoError(t, p.Process.Signal(syscall.SIGTERM))
+	}
+	for _, p := range []*process{j.coordinator, j.pods["worker-0"], j.pods["worker-1"]} {
+		require.NotZero(t, j.exitCode(p))
+	}
+	require.Empty(t, j.notes("returned"))
+	last := j.awaitNote("steps").Step
+	j.start(j.task).await("more steps", func() bool { return j.awaitNote("steps").Step > last })
+	j.redidNoStep()
+}
