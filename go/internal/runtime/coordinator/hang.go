@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -79,54 +78,6 @@ func (g *generation) waitGoesOn() bool {
 	return slices.ContainsFunc(w.member.Still, unmoved)
 }
 
-// newWait follows a chain of waits to its end: the straggler is behind in a group, and ahead in none. If they wait in a
-// circle, any that is behind will do.
-func (g *generation) newWait(now time.Time) *wait {
-	least, most := g.countRanges()
-	var found *wait
-	for _, m := range g.members {
-		for _, r := range m.Still {
-			behind, ahead := lastSeenBeforeGroups(r, most), false
-			for group, count := range r.Counts {
-				behind, ahead = behind || count < most[group], ahead || !r.Busy && count > least[group]
-			}
-			candidate := &wait{member: m, rank: r, since: now.Add(-wire.StillTime)}
-			if behind && !ahead {
-				return candidate
-			} else if behind {
-				found = cmp.Or(found, candidate)
-			}
-		}
-	}
-	first := g.members[0]
-	return cmp.Or(found, &wait{member: first, rank: first.Still[0], idle: true, since: now.Add(-wire.StillTime)})
-}
-
-// lastSeenBeforeGroups is for a rank that has kept the GIL since before it could tell of a group, which others have.
-func lastSeenBeforeGroups(r wire.StillRank, most map[string]uint64) bool {
-	_, forming := r.Counts[wire.Forming]
-	_, othersForming := most[wire.Forming]
-	return r.Busy && forming && len(most) > 0 && !othersForming
-}
-
-// countRanges returns the least and the most collectives that a rank has entered, by group.
-func (g *generation) countRanges() (least, most map[string]uint64) {
-	least, most = map[string]uint64{}, map[string]uint64{}
-	for _, m := range g.members {
-		for _, r := range m.Still {
-			for group, count := range r.Counts {
-				if known, seen := least[group]; !seen || count < known {
-					least[group] = count
-				}
-				if !r.Busy {
-					most[group] = max(most[group], count)
-				}
-			}
-		}
-	}
-	return least, most
-}
-
 func (s *State) stageAt(now time.Time) stage {
 	g := s.current
 	switch waited := now.Sub(g.wait.since); {
@@ -164,10 +115,15 @@ func (g *generation) inquire(reached stage, now time.Time) {
 }
 
 func (g *generation) inquiryFor(m *member) wire.Inquiry {
-	if w := g.wait; w.lasts() && (w.inquiry.Aloud || m == w.member && !w.idle) {
-		return w.inquiry
+	if g.wait.lasts() && g.wait.asks(m) {
+		return g.wait.inquiry
 	}
 	return wire.Inquiry{}
+}
+
+func (w *wait) asks(m *member) bool {
+	holdsStraggler := m == w.member && !w.idle
+	return holdsStraggler || w.inquiry.Aloud
 }
 
 func (g *generation) hangs() bool {
