@@ -24,7 +24,7 @@ func runtimeCannotRun(a *attempt.Attempt) *Verdict {
 // hung blames the straggler, and not a rank that gave up waiting for it.
 func hung(a *attempt.Attempt) *Verdict {
 	ending := a.HungEnding()
-	if ending == nil {
+	if ending == nil || a.Facts.Any(attempt.Says(diagnose.MachineFault, diagnose.OutOfMemory)) {
 		return nil
 	}
 	verdict := fail(outcome.Hung, Hung)

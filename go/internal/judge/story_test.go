@@ -33,6 +33,13 @@ func TestAHangIsTheStragglersThoughItsPeerRaised(t *testing.T) {
 	w.fails(102, retryable, outcome.Hung, user, "Rank 1 in pod "+w.pods["worker-1"].Name, "until they timed out, at train.py:12 in load")
 }
 
+func TestAFaultOfTheMachineIsNoHang(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun().runEnds(100, "worker-1", "none")
+	w.report.Ending.Hang = report.Hang{Straggler: rankOne, Waited: time.Minute}
+	w.pods["worker-0"].Exited(1, 101, fixtures.Traceback("RuntimeError: CUDA error: uncorrectable ECC error encountered"))
+	w.fails(102, retryable, outcome.NodeFault, system)
+}
+
 func TestAChangeOfSizeIsWarnedOf(t *testing.T) {
 	w := coordinated(t, flytekitTask).ranksRun().generation(50, report.Cause{Reason: report.Joined, Saved: true})
 	w.report.Generations[1].Resized = "Lightning"

@@ -228,7 +228,7 @@ func (s *State) settleFailure(now time.Time) {
 		NotRestartable: allowed == 0 && g.afterPlatform && g.failedAt.Sub(g.formedAt) < rightAfterRestart,
 	}
 	if g.explainsTimeout() {
-		cause, ending = g.wait.cause(report.Straggled), g.hungEnding(g.failedAt)
+		cause, ending, s.pause.since = g.wait.cause(report.Straggled), g.hungEnding(g.failedAt), g.wait.since
 	}
 	if s.restartsSpent < allowed {
 		s.restartsSpent, s.pause.cause = s.restartsSpent+1, cause

@@ -94,8 +94,10 @@ func (s *State) stageAt(now time.Time) stage {
 	}
 }
 
+// timedOut takes an abort for NCCL's timeout only after a long wait.
 func (g *generation) timedOut() bool {
-	return g.culprit != nil && g.any(func(m *member) bool { return m.failed() && m.Failure.TimedOut })
+	gaveUp := func(m *member) bool { return m.Failure.TimedOut || m.Failure.Aborted && g.wait.named }
+	return g.culprit != nil && g.any(func(m *member) bool { return m.failed() && gaveUp(m) })
 }
 
 func (g *generation) inquire(reached stage, now time.Time) {

@@ -101,12 +101,14 @@ func TestATimeoutIsTheStragglers(t *testing.T) {
 		return r.settle().wait(15)
 	}
 	timeout := wire.Failure{Blame: wire.Effect, TimedOut: true}
-	r := fails(impatient(t, 0, 1).rankTwoSleeps().wait(10), timeout).because(report.Straggled, "b", 15*time.Second)
+	r := fails(impatient(t, 0, 1).rankTwoSleeps().wait(10), timeout).because(report.Straggled, "b", 28*time.Second)
 	ending := fails(r.rankTwoSleeps().wait(10), timeout).ending()
 	require.Equal(t, report.Hang{Straggler: report.Straggler{Rank: 2, Place: "train.py:1"}, Waited: 13 * time.Second}, ending.Hang)
 	require.Equal(t, "b", ending.Pod.Name)
 
-	for _, other := range []wire.Failure{{Blame: wire.OwnError, TimedOut: true}, {Blame: wire.Effect}} {
+	abort := wire.Failure{Blame: wire.Effect, Aborted: true}
+	require.True(t, fails(impatient(t, 0, 0).rankTwoSleeps().wait(600), abort).ending().Hung())
+	for _, other := range []wire.Failure{{Blame: wire.OwnError, TimedOut: true}, {Blame: wire.Effect}, abort} {
 		require.Equal(t, "a", fails(impatient(t, 0, 0).rankTwoSleeps().wait(10), other).ending().Pod.Name)
 	}
 }

@@ -21,18 +21,19 @@ type rankEnd struct {
 // mostTelling returns the failure that is likeliest to have begun in this pod. If the supervisor killed the ranks,
 // their SIGKILL is none.
 func mostTelling(ends []rankEnd, killed bool) (most wire.Failure) {
-	failed, timedOut := false, false
+	failed, timedOut, aborted := false, false, false
 	for _, end := range ends {
 		failed = failed || end.exitCode != 0
 		failure := end.failure(killed)
-		if timedOut = timedOut || failure.TimedOut; failure.Blame > most.Blame {
+		timedOut, aborted = timedOut || failure.TimedOut, aborted || failure.Aborted
+		if failure.Blame > most.Blame {
 			most = failure
 		}
 	}
 	if !failed {
 		return wire.Failure{}
 	}
-	most.TimedOut = timedOut
+	most.TimedOut, most.Aborted = timedOut, aborted
 	return most
 }
 
@@ -53,7 +54,7 @@ func (e rankEnd) failure(killed bool) wire.Failure {
 		failure.Blame, failure.Summary = wire.Unexplained, fmt.Sprintf("exit code %d", e.exitCode)
 	case signal == syscall.SIGABRT, signal == syscall.SIGTERM: // NCCL's watchdog, and torch after another rank's failure
 		failure.Blame, failure.Summary = wire.Effect, unix.SignalName(signal)
-		failure.TimedOut = signal == syscall.SIGABRT
+		failure.Aborted = signal == syscall.SIGABRT
 	default:
 		failure.Summary = unix.SignalName(signal)
 	}

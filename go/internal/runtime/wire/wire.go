@@ -114,6 +114,8 @@ type Failure struct {
 	ExitCode  int    `json:"exitCode"`
 	// TimedOut is true if any of the ranks gave up waiting for another.
 	TimedOut bool `json:"timedOut,omitempty"`
+	// Aborted is true if any got SIGABRT. That is how NCCL gives up, and how much else ends.
+	Aborted bool `json:"aborted,omitempty"`
 }
 
 // Blame is how sure it is that a failure began in the rank that had it.
