@@ -28,6 +28,9 @@ def loop():
     def save(step):
         if asked("disk-full"):
             raise OSError("no space left")
+        if asked("crash") and dist.get_rank() == 0:
+            time.sleep(0.5)
+            os.kill(os.getpid(), signal.SIGKILL)
         if dist.get_rank() == 0:
             (RUN / "step").write_text(str(step))
 

@@ -39,6 +39,8 @@ type heardRank struct {
 	askedAt, movedAt time.Time
 }
 
+func (r *heardRank) owesSave() bool { return r.Saving.Held && !r.Saving.Saved }
+
 func (r *heardRank) isBusy(now time.Time) bool {
 	return !r.askedAt.IsZero() && now.Sub(r.askedAt) >= busyTime
 }
@@ -59,9 +61,9 @@ func (all heardRanks) inOrder() []*heardRank {
 	return slices.SortedFunc(maps.Values(all), func(a, b *heardRank) int { return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.PID, b.PID)) })
 }
 
-// describe puts them into the pod's status.
-func (all heardRanks) describe(status *wire.Status, now time.Time) {
-	var saving []wire.Saving
+// describe puts them into the pod's status, with the saves that others have left unfinished.
+func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, now time.Time) {
+	saving := slices.Clone(unfinished)
 	status.Still = nil
 	for _, r := range all.inOrder() {
 		saving, status.Framework = append(saving, r.Saving), cmp.Or(text(r.Framework), status.Framework)

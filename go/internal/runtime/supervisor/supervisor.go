@@ -59,6 +59,8 @@ type supervisor struct {
 	host     string
 	ranks    []rank
 	heard    heardRanks
+	// unfinished are the saves of this generation's ranks that have ended in mid-save.
+	unfinished []wire.Saving
 	// save and inquiry are the last that the ranks were given. stacksDue fires when they have had time to answer.
 	save      wire.Save
 	inquiry   wire.Inquiry
@@ -110,7 +112,7 @@ func Run(ctx context.Context, options Options) int {
 			s.do(ctx, next)
 		}
 		s.passOnOrder(time.Now())
-		s.heard.describe(&s.Status, time.Now())
+		s.heard.describe(&s.Status, s.unfinished, time.Now())
 		s.link.tell(s.Status)
 	}
 }
@@ -191,8 +193,7 @@ func (s *supervisor) onMessage(m message) {
 	case m.Event == rankSpeaks && s.Phase.HasRanks():
 		s.heard.hear(m.from, m.State, time.Now())
 	case m.Event == hungUp && s.heard[m.from] != nil:
-		_ = os.Remove(s.stacksFile(s.heard[m.from]))
-		delete(s.heard, m.from)
+		s.onRankLeft(m.from)
 	case m.from != s.launcher:
 	case m.Event == isReady:
 		s.Phase, s.Why, s.Address = wire.Ready, text(m.Why), s.freeAddress()
@@ -252,6 +253,15 @@ func (s *supervisor) onRanksEnded(exitCodes []int) {
 	s.ranks, s.Address = nil, s.freeAddress()
 }
 
+func (s *supervisor) onRankLeft(line *shim) {
+	r := s.heard[line]
+	if r.owesSave() {
+		s.unfinished = append(s.unfinished, r.Saving)
+	}
+	_ = os.Remove(s.stacksFile(r))
+	delete(s.heard, line)
+}
+
 func (s *supervisor) onLauncherLeft() {
 	s.ranksAreGone()
 	killTrees(s.rankPIDs())
@@ -277,7 +287,7 @@ func (s *supervisor) do(ctx context.Context, next action) {
 		if s.Seat.Generation > 1 {
 			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
 		}
-		s.heard = heardRanks{}
+		s.heard, s.unfinished = heardRanks{}, nil
 		s.launcher.send(command{Do: start, Seat: s.Seat})
 	case stopRanks:
 		s.launcher.send(command{Do: expectEnd})
