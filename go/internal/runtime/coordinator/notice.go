@@ -67,6 +67,7 @@ func (s *State) watchSave(now time.Time) {
 		notice.cause.Saved = true
 		s.stop(*notice, now)
 	case notice != nil:
+	case g.any((*member).succeeded): // the run is about to finish
 	case g.saving.Saved, g.saving.Failed, now.Sub(g.save.askedAt) >= joinSaveTime:
 		s.stop(pause{cause: report.Cause{Reason: report.Joined, Pod: g.save.joiner, Saved: g.saving.Saved}, since: now}, now)
 	}

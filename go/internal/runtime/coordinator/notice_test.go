@@ -87,6 +87,14 @@ func TestAJoinWaitsForASave(t *testing.T) {
 	joining().says(wire.Saving{Able: true, Failed: true}, "a").is("2: a b")
 }
 
+func TestASaveThatComesTooLateLetsTheRunFinish(t *testing.T) {
+	r := newRun(t, 2, 3, 0, 0).join("a").join("b").wait(30).is("1: a b").says(able, "a", "b").join("c").says(held(9), "a", "b")
+	require.True(t, r.state.Saving())
+	r.workers["b"].Phase = wire.Succeeded
+	require.Equal(t, wire.Running, r.wait(3600).workers["a"].Phase)
+	require.Len(t, r.state.Report().Generations, 1)
+}
+
 func TestOnlyAChangeOfSizeIsWarnedOf(t *testing.T) {
 	r := newRun(t, 2, 2, 1, 0).training()
 	r.workers["b"].Framework = "Lightning"
