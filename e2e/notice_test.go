@@ -84,6 +84,8 @@ func TestNoticeOfAJoinAndOfASuspension(t *testing.T) {
 	s.awaitReason("Suspended")
 	s.freed("")
 	s.suspend(false)
+	s.awaitStep(s.LastStep().Step + 1)
+	require.Contains(t, s.explain(), "As far back as is known")
 	s.release().succeeds(0)
 	s.redidNoStep()
 	require.Contains(t, s.lastEvent(), "1 suspension. 1 restart, 1 with a save first")
@@ -101,6 +103,7 @@ func TestNoticeToEveryPod(t *testing.T) {
 		s.awaitStep(20)
 		s.release().succeeds(0)
 		s.redidNoStep()
+		require.NotContains(t, s.lastEvent(), "0 with a save first")
 	})
 	t.Run("of a single node", func(t *testing.T) {
 		s := start(t, savingTask("loop", 1, 1))

@@ -110,6 +110,9 @@ func (b *builder) noteSuspension() {
 		if b.Change.Suspended {
 			b.before.Totals = b.before.Totals.Suspended(b.Now)
 		}
+		if missedAllBefore := b.Change.Suspended && !b.Job.suspended() && b.before.Totals.FromMilli == 0; missedAllBefore {
+			b.before.Totals.Late = true
+		}
 		b.before = b.before.afterSuspension()
 		b.before.ResumedAt = max(resumedAt, b.before.ResumedAt)
 	}

@@ -64,6 +64,17 @@ func TestTheLastEventSumsUpEvenWhatALostCoordinatorKnew(t *testing.T) {
 	require.Equal(t, last.Story.Times(), outcome.Decode(last.Encode()).Story.Times())
 }
 
+func TestTheSummaryDoesNotGuessAtARestartThatTookTheCoordinator(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun()
+	w.report.Generations = nil
+	w.generation(60, report.Cause{}).is(61, running)
+	w.runEnds(104, "worker-0", "")
+	for _, name := range w.workers() {
+		w.exits(name, 105, 0, report.Returned)
+	}
+	require.Contains(t, w.is(106, success).Lines[0], "starting. Not counted: 1 restart that the coordinator did not outlive")
+}
+
 func TestTheNextAttemptWaitsForASingleNodesSave(t *testing.T) {
 	evicted := func() *world {
 		w := newWorld(t, "torchrun-container")

@@ -21,10 +21,16 @@ func Summary(s *story.Story) string {
 	if s.Suspensions > 0 {
 		line += ". " + count(s.Suspensions, "suspension")
 	}
-	if s.Restarts == 0 {
-		return line + ". No restart"
+	if s.Restarts+s.Untold == 0 {
+		line += ". No restart"
 	}
-	return plaintext.Line(fmt.Sprintf("%s. %s, %d with a save first%s", line, count(s.Restarts, "restart"), s.Saved, latestCauses(s)))
+	if s.Restarts > 0 {
+		line += fmt.Sprintf(". %s, %d with a save first%s", count(s.Restarts, "restart"), s.Saved, latestCauses(s))
+	}
+	if s.Untold > 0 {
+		line += ". Not counted: " + count(s.Untold, "restart") + " that the coordinator did not outlive"
+	}
+	return plaintext.Line(line)
 }
 
 func count(n int, noun string) string {

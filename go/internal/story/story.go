@@ -18,6 +18,8 @@ type Totals struct {
 	// Restarts counts the generations after the first, and Saved those of them before which the ranks saved.
 	Restarts int `json:"restarts,omitempty"`
 	Saved    int `json:"saved,omitempty"`
+	// Untold counts further restarts, whose cause and pause were lost with a coordinator.
+	Untold int `json:"untold,omitempty"`
 	// SuspendedMilli is when the job was suspended, until its ranks run again.
 	Suspensions    int   `json:"suspensions,omitempty"`
 	SuspendedMilli int64 `json:"suspendedMilli,omitempty"`
@@ -27,9 +29,11 @@ type Totals struct {
 func (t Totals) With(g report.Generation) Totals {
 	switch {
 	case t.FromMilli == 0:
-		return Totals{FromMilli: g.StartedAt.UnixMilli(), Late: g.Cause.Reason != ""}
+		return Totals{FromMilli: g.StartedAt.UnixMilli(), Late: t.Late || g.Number > 1}
 	case t.SuspendedMilli != 0:
 		t.Paused, t.SuspendedMilli = t.Paused+max(g.StartedAt.Sub(time.UnixMilli(t.SuspendedMilli)), 0), 0
+	case g.Cause.Reason == "":
+		t.Untold++
 	default:
 		t.Paused, t.Restarts = t.Paused+g.Pause, t.Restarts+1
 		if g.Cause.Saved {
