@@ -86,7 +86,9 @@ func nextStep(verdict *judge.Judgment, e *explanation) string {
 		return "Look at the task in Flyte, or run this again once the plugin has recorded its verdict."
 	}
 	if wait := verdict.Attempt.Wait(); wait != nil {
-		return "If it should not take so long, read the stacks: kubectl logs " + plaintext.Line(wait.Pod.Name)
+		if straggler := verdict.Attempt.MemberFor(wait.Pod); straggler != nil {
+			return "If it should not take so long, read the stacks: kubectl logs " + plaintext.Line(straggler.Pod.Name)
+		}
 	}
 	for _, pod := range e.Pods {
 		if pod.State == "Pending" || strings.HasPrefix(pod.Cause, "cannot") {

@@ -70,12 +70,9 @@ func (a *Attempt) HungEnding() *report.Ending {
 	return nil
 }
 
-// NodeOf returns "" for a pod that is not known.
-func (a *Attempt) NodeOf(pod report.Pod) string {
-	if m := a.Members.First(func(m *Member) bool { return m.is(pod) }); m != nil {
-		return m.Pod.Spec.NodeName
-	}
-	return ""
+// MemberFor returns nil unless Kubernetes knows the pod that the runtime speaks of.
+func (a *Attempt) MemberFor(pod report.Pod) *Member {
+	return a.Members.First(func(m *Member) bool { return m.is(pod) })
 }
 
 // MayBeSaving matches a pod with the runtime that is being taken away, and still runs in its grace period.

@@ -12,8 +12,8 @@ import (
 // rankIn names a rank with its pod and its node.
 func rankIn(a *attempt.Attempt, rank int, pod report.Pod) string {
 	name := fmt.Sprintf("%d in pod %s", rank, pod.Name)
-	if node := a.NodeOf(pod); node != "" {
-		name += " on node " + node
+	if m := a.MemberFor(pod); m != nil && m.Pod.Spec.NodeName != "" {
+		name += " on node " + m.Pod.Spec.NodeName
 	}
 	return name
 }
