@@ -57,7 +57,7 @@ func TestAPodLeavesWithoutASave(t *testing.T) {
 		"the Trainer without checkpoints": {"trainer", "no-checkpoints", ""},
 		"a task that handles SIGTERM":     {"loop", "handler", ""},
 		"a save that fails":               {"loop", "disk-full", "OSError: no space left"},
-		"a save that crashes": {"loop", "crash", ""},
+		"a save that crashes":             {"loop", "crash", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			j := onNewestTorch(t).ask(c.variant+"@0", c.variant+"@1").start(task{command: "torchrun saves.py " + c.form, min: 1, max: 2})

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -109,9 +108,7 @@ func (e *explanation) verdict() string {
 func (e *explanation) print(out io.Writer) error {
 	var text strings.Builder
 	text.WriteString(strings.TrimRight(e.Job+": "+e.verdict()+"\n"+e.Message, "\n") + "\n\n")
-	writeTable(&text, []string{"Pod", "Role", "Node", "State", "Restarts", "Cause"}, e.Pods, func(pod narrate.Pod) []string {
-		return []string{pod.Name, pod.Role, cmp.Or(pod.Node, "-"), pod.State, fmt.Sprint(pod.Restarts), cmp.Or(pod.Cause, "-")}
-	})
+	writeTable(&text, narrate.PodColumns, e.Pods, narrate.Pod.Cells)
 	writeTable(&text, narrate.GenerationColumns, e.Generations, narrate.Generation.Cells)
 	if e.Summary != "" {
 		text.WriteString(e.Summary + ".\n\n")

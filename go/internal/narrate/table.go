@@ -2,6 +2,7 @@ package narrate
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
@@ -19,6 +20,14 @@ type Pod struct {
 	State    string `json:"state"`
 	Restarts int32  `json:"restarts"`
 	Cause    string `json:"cause"`
+}
+
+// PodColumns head the cells of a Pod.
+var PodColumns = []string{"Pod", "Role", "Node", "State", "Restarts", "Cause"}
+
+// Cells returns the row as text.
+func (p Pod) Cells() []string {
+	return []string{p.Name, p.Role, cmp.Or(p.Node, "-"), p.State, fmt.Sprint(p.Restarts), cmp.Or(p.Cause, "-")}
 }
 
 var stateNames = [...]string{

@@ -24,7 +24,9 @@ type Job struct {
 var source string
 
 var page = template.Must(template.New("page").Funcs(template.FuncMap{
-	"chart": newChart, "columns": func() []string { return narrate.GenerationColumns },
+	"chart":             newChart,
+	"generationColumns": func() []string { return narrate.GenerationColumns },
+	"podColumns":        func() []string { return narrate.PodColumns },
 }).Parse(source))
 
 // Write writes the page.
