@@ -67,10 +67,14 @@ func (s *State) watchSave(now time.Time) {
 		notice.cause.Saved = true
 		s.stop(*notice, now)
 	case notice != nil:
-	case g.any((*member).succeeded): // the run is about to finish
-	case g.saving.Saved, g.saving.Failed, now.Sub(g.save.askedAt) >= joinSaveTime:
+	case g.saving.Saved, g.saving.Failed, g.saveIsOverdue(now):
 		s.stop(pause{cause: report.Cause{Reason: report.Joined, Pod: g.save.joiner, Saved: g.saving.Saved}, since: now}, now)
 	}
+}
+
+// saveIsOverdue is false for a run that is about to finish, and so has no boundary left to save at.
+func (g *generation) saveIsOverdue(now time.Time) bool {
+	return now.Sub(g.save.askedAt) >= joinSaveTime && !g.any((*member).succeeded)
 }
 
 // MaySave reports whether a notice now would have the ranks save.
