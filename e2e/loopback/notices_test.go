@@ -51,6 +51,14 @@ func TestAFrameworkSavesOnANotice(t *testing.T) {
 	}
 }
 
+func TestATrainerWithoutCheckpointsCanSaveByItself(t *testing.T) {
+	j := onNewestTorch(t).ask("own-save@0", "own-save@1").start(task{command: "torchrun saves.py trainer", min: 1, max: 2})
+	j.evict(j.stepsOn(1).Pod)
+	j.stepsOn(2)
+	j.finishes(2)
+	j.redidNoStep()
+}
+
 func TestAPodLeavesWithoutASave(t *testing.T) {
 	for name, c := range map[string]struct{ form, variant, said string }{
 		"Lightning without checkpoints":   {"lightning", "no-checkpoints", ""},

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import threading
 import time
 from functools import partial
 from importlib import import_module
@@ -24,6 +25,16 @@ def on_step(step):
     return bool(released.item())
 
 
+def saved_step():
+    return int((RUN / "step").read_text()) if (RUN / "step").exists() else 0
+
+
+def save_later(step):
+    future = torch.futures.Future()
+    threading.Timer(0.2, lambda: future.set_result((RUN / "step").write_text(str(step)))).start()
+    return future
+
+
 def loop():
     def save(step):
         if asked("disk-full"):
@@ -31,11 +42,10 @@ def loop():
         if asked("crash") and dist.get_rank() == 0:
             time.sleep(0.5)
             os.kill(os.getpid(), signal.SIGKILL)
-        if dist.get_rank() == 0:
-            (RUN / "step").write_text(str(step))
+        return save_later(step) if dist.get_rank() == 0 else None
 
     dist.init_process_group("gloo")
-    step = int((RUN / "step").read_text()) if (RUN / "step").exists() else 0
+    step = saved_step()
     while not on_step(step := step + 1):
         flyte_elastic.step(partial(save, step))
 
@@ -77,9 +87,13 @@ def trainer():
 
     class Steps(TrainerCallback):
         def on_step_end(self, args, state, control, **_):
-            control.should_training_stop = on_step(state.global_step)
+            step = first + state.global_step
+            control.should_training_stop = on_step(step)
+            if asked("own-save"):
+                flyte_elastic.step(partial(save_later, step))
 
-    strategy = "no" if asked("no-checkpoints") else "steps"
+    first = saved_step()
+    strategy = "no" if asked("no-checkpoints") or asked("own-save") else "steps"
     arguments = TrainingArguments(
         RUN / "saves", max_steps=10**6, save_steps=10**6, save_strategy=strategy, optim="sgd", use_cpu=True, disable_tqdm=True
     )

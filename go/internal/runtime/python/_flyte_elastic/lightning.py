@@ -11,6 +11,7 @@ from . import rank
 from .aside import save_aside
 from .patching import afterwards, has, replaced
 
+NAME = "Lightning"
 NEEDED = ["_monitor_candidates", "_save_topk_checkpoint", "_save_last_checkpoint"]
 
 
@@ -23,17 +24,21 @@ class Steps:
     def fit_starts(self, loop: Any) -> None:
         able = bool(resumable(loop.trainer))
         self.last = loop.trainer.global_step if able else None
-        rank.offer(able, "Lightning", needs_sigterm=not able and saves_on_exception(loop.trainer))
+        rank.offer(able, NAME, needs_sigterm=not able and saves_on_exception(loop.trainer))
 
     def batch_ends(self, connector: Any) -> None:
         trainer = connector.trainer
-        if self.last is not None and trainer.training and trainer.global_step != self.last:
+        if self.last is None or not trainer.training or trainer.global_step == self.last:
+            return
+        if 0 <= trainer.max_steps <= trainer.global_step:
+            self.fit_ends(None)  # a fit that resumed from here would skip its last validation and hooks
+        else:
             self.last = trainer.global_step
             rank.pass_boundary(functools.partial(save, trainer))
 
     def fit_ends(self, _: Any) -> None:
         self.last = None
-        rank.offer(able=False)
+        rank.offer(able=False, framework=NAME)
 
 
 def install(module: ModuleType) -> None:

@@ -11,7 +11,6 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import Any
 
 from . import RUNTIME_FOLDER, is_rank, observe
@@ -29,7 +28,9 @@ class Rank:
         faulthandler.register(self.signal, self.stacks)
 
         self.changed = threading.Condition()
-        self.able, self.framework, self.needs_sigterm, self.ended = False, "", False, False
+        # Who offers boundaries: a framework by its name, and the task's own loop as "".
+        self.offers: set[str] = set()
+        self.framework, self.needs_sigterm, self.ended = "", False, False
         self.passed, self.save_at = 0, 0
         self.saving: dict[str, object] = {}
         self.thread = threading.Thread(target=self.serve, name="flyte-elastic", daemon=True)
@@ -66,7 +67,7 @@ class Rank:
                 "counts": observe.collectives(),
                 "sigterm": "task" if self.needs_sigterm else observe.sigterm_handler(),
                 "framework": self.framework,
-                "saving": {"able": self.able, **self.saving},
+                "saving": {"able": bool(self.offers), **self.saving},
             }
             self.supervisor.tell("rank", state=state)
 
@@ -80,9 +81,7 @@ class Rank:
     def save_and_stay(self, save: Callable[[], object]) -> None:
         """The supervisor ends the process, since returning would look like the end of training."""
         try:
-            result = save()
-            if isinstance(result, Future):
-                result.result()
+            await_future(save())
             outcome = "saved"
         except Exception:
             # Without its traceback's header, or the log would seem to show what ended the task.
@@ -94,6 +93,13 @@ class Rank:
         self.saving[outcome] = True
         self.tell()
         threading.Event().wait()
+
+
+def await_future(result: object) -> None:
+    """Wait for a future of Python's or torch's, or for the answer of torch's async_save."""
+    future = getattr(result, "upload_completion", result)
+    if hasattr(future, "add_done_callback") and (wait := getattr(future, "result", None) or getattr(future, "wait", None)):
+        wait()
 
 
 def begin() -> None:
@@ -121,9 +127,10 @@ def offer(able: bool, framework: str = "", needs_sigterm: bool = False) -> None:
     """Say whether step boundaries are coming at which this rank can save."""
     if current is None:
         return
-    current.framework, current.needs_sigterm = framework or current.framework, needs_sigterm
-    if current.able != able:
-        current.able = able
+    if framework:
+        current.framework, current.needs_sigterm = framework, needs_sigterm
+    if able != (framework in current.offers):
+        current.offers ^= {framework}
         current.tell()
 
 
