@@ -35,6 +35,7 @@ spec:
             - coordinate
             - --listen=:23456
             - --workers=3
+            - --hang-timeout=10m0s
             command:
             - flyte-elastic-runtime
             env:

@@ -15,6 +15,7 @@ spec:
   - args:
     - /flyte-elastic/flyte-elastic-runtime
     - supervise
+    - --hang-timeout=1m30s
     - --cold
     - --
     - pyflyte-execute
