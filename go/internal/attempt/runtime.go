@@ -77,6 +77,9 @@ func (a *Attempt) MemberFor(pod report.Pod) *Member {
 
 // MayBeSaving matches a pod with the runtime that is being taken away, and still runs in its grace period.
 func (a *Attempt) MayBeSaving(m *Member) bool {
+	if a.Ending != nil || a.Memory.Detached {
+		return false
+	}
 	if m.State != Lost || !m.IsCurrent() || m.Role != Worker || m.Left.Loss.isNodeDeath() {
 		return false
 	}
