@@ -36,10 +36,18 @@ class Model(lightning.LightningModule):  # type: ignore[misc]
 
 def train(steps: int, checkpoint: str, callbacks: Sequence[Any] = (), **settings: Any) -> lightning.Trainer:
     lightning.seed_everything(1)
-    saver = ModelCheckpoint(checkpoint, every_n_train_steps=50, save_top_k=0, save_last=True, enable_version_counter=False)
+    saver = ModelCheckpoint(
+        checkpoint, every_n_train_steps=50, save_top_k=0, save_last=True, enable_version_counter=False
+    )
     trainer = lightning.Trainer(
-        strategy="ddp", num_nodes=NODES, devices=1, max_steps=steps, callbacks=[*callbacks, saver], logger=False,
-        enable_progress_bar=False, **settings,
+        strategy="ddp",
+        num_nodes=NODES,
+        devices=1,
+        max_steps=steps,
+        callbacks=[*callbacks, saver],
+        logger=False,
+        enable_progress_bar=False,
+        **settings,
     )
     # ckpt_path="last" does not find it on S3.
     last = f"{checkpoint}/last.ckpt"

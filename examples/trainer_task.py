@@ -29,8 +29,15 @@ def train(steps: int, checkpoint: str, callbacks: Sequence[Any] = ()) -> Trainer
     set_seed(1)
     data = [{"inputs": row, "labels": row.sum(dim=0, keepdim=True)} for row in torch.randn(1024, 8)]
     arguments = TrainingArguments(
-        checkpoint, max_steps=steps, save_steps=50, save_total_limit=2, optim="sgd", learning_rate=0.02,
-        use_cpu=not torch.cuda.is_available(), report_to="none", disable_tqdm=True,
+        checkpoint,
+        max_steps=steps,
+        save_steps=50,
+        save_total_limit=2,
+        optim="sgd",
+        learning_rate=0.02,
+        use_cpu=not torch.cuda.is_available(),
+        report_to="none",
+        disable_tqdm=True,
     )
     trainer = Trainer(Model(), arguments, train_dataset=data, callbacks=list(callbacks))
     trainer.train(resume_from_checkpoint=latest_whole(checkpoint))

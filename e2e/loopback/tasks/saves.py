@@ -1,4 +1,4 @@
-"""Saves only on a notice: saves.py lightning|pytorch_lightning|trainer|loop. Files in the run's folder ask for variants."""
+"""Saves only on a notice: saves.py lightning|pytorch_lightning|trainer|loop. Files in RUN ask for variants."""
 
 import os
 import signal
@@ -72,8 +72,15 @@ def lightning(package):
     saver = [pl.callbacks.ModelCheckpoint(RUN / "saves", every_n_train_steps=10**6, save_last=True)] if keeps else []
     nodes, devices = int(os.environ["GROUP_WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
     trainer = pl.Trainer(
-        strategy="ddp", num_nodes=nodes, devices=devices, max_epochs=-1, accumulate_grad_batches=2, callbacks=saver,
-        enable_checkpointing=keeps, logger=False, enable_progress_bar=False,
+        strategy="ddp",
+        num_nodes=nodes,
+        devices=devices,
+        max_epochs=-1,
+        accumulate_grad_batches=2,
+        callbacks=saver,
+        enable_checkpointing=keeps,
+        logger=False,
+        enable_progress_bar=False,
     )
     trainer.fit(Model(), torch.utils.data.DataLoader(torch.ones(40, 1)), ckpt_path="last" if keeps else None)
 
@@ -95,7 +102,13 @@ def trainer():
     first = saved_step()
     strategy = "no" if asked("no-checkpoints") or asked("own-save") else "steps"
     arguments = TrainingArguments(
-        RUN / "saves", max_steps=10**6, save_steps=10**6, save_strategy=strategy, optim="sgd", use_cpu=True, disable_tqdm=True
+        RUN / "saves",
+        max_steps=10**6,
+        save_steps=10**6,
+        save_strategy=strategy,
+        optim="sgd",
+        use_cpu=True,
+        disable_tqdm=True,
     )
     resumes = any(RUN.glob("saves/checkpoint-*"))
     Trainer(Model(1, 1), arguments, train_dataset=[{"x": torch.ones(1)}] * 100, callbacks=[Steps()]).train(resumes)
@@ -104,6 +117,9 @@ def trainer():
 if __name__ == "__main__":
     if asked("handler"):
         signal.signal(signal.SIGTERM, save_and_exit)
-    forms = {"lightning": partial(lightning, "lightning.pytorch"), "pytorch_lightning": partial(lightning, "pytorch_lightning")}
+    forms = {
+        "lightning": partial(lightning, "lightning.pytorch"),
+        "pytorch_lightning": partial(lightning, "pytorch_lightning"),
+    }
     {**forms, "trainer": trainer, "loop": loop}[sys.argv[1]]()
     note("returned")

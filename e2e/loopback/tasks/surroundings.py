@@ -21,7 +21,13 @@ def look():
         "argv": sys.argv,
         "cwd": os.getcwd(),
         "path": [entry for entry in sys.path if not entry.startswith(tempfile.gettempdir() + "/tmp")],
-        "main": [main.__name__, main.__file__, main.__package__, getattr(main.__spec__, "name", None), sorted(vars(main))],
+        "main": [
+            main.__name__,
+            main.__file__,
+            main.__package__,
+            getattr(main.__spec__, "name", None),
+            sorted(vars(main)),
+        ],
         "environment": {name: value for name, value in os.environ.items() if not name.startswith(DIFFER_BY_RUN)},
         "streams": [os.readlink("/proc/self/fd/0"), sys.stdout.write_through, sys.stdout.encoding],
         "leadsSession": os.getsid(0) == os.getpid(),
@@ -37,4 +43,7 @@ def look():
 if __name__ == "__main__":
     if "LOCAL_RANK" in os.environ:
         look()
-    launcher.elastic_launch(launcher.LaunchConfig(1, 1, 1, run_id="run", rdzv_backend="c10d", rdzv_endpoint="localhost:0", max_restarts=0), look)()
+    launcher.elastic_launch(
+        launcher.LaunchConfig(1, 1, 1, run_id="run", rdzv_backend="c10d", rdzv_endpoint="localhost:0", max_restarts=0),
+        look,
+    )()

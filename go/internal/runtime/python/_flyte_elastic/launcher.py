@@ -59,7 +59,9 @@ def attach(config: Any) -> tuple[Supervisor, bool] | None:
     """Return the supervisor and whether it wants warm starts, if it takes this launch."""
     supervisor = Supervisor()
     if missing := first_missing():
-        supervisor.tell("unfit", why=f"the runtime does not know torch {sys.modules['torch'].__version__}: it lacks {missing}")
+        supervisor.tell(
+            "unfit", why=f"the runtime does not know torch {sys.modules['torch'].__version__}: it lacks {missing}"
+        )
     else:
         launcher = {
             "minWorkers": config.min_nodes,
@@ -90,5 +92,9 @@ def attached(api: ModuleType, config: Any) -> Iterator[None]:
 
     supervisor, warm = attachment
     agent, registry = functools.partial(Agent, supervisor, warm), SimpleNamespace(get_rendezvous_handler=Rendezvous)
-    with contextlib.closing(supervisor), replaced(api, "LocalElasticAgent", agent), replaced(api, "rdzv_registry", registry):
+    with (
+        contextlib.closing(supervisor),
+        replaced(api, "LocalElasticAgent", agent),
+        replaced(api, "rdzv_registry", registry),
+    ):
         yield

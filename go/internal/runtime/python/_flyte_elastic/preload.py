@@ -39,7 +39,11 @@ def of_function(python: list[str]) -> Target:
     sources = [getattr(sys.modules.get(name), "__file__", None) for name in task_modules()]
     for source in filter(None, sources):
         check_imports(source, parse(source))
-    return Target(python, sys.path, modules_of(set(sys.modules)) + [name for name in list(sys.modules) if name.startswith(FLYTEKIT_PARTS)])
+    return Target(
+        python,
+        sys.path,
+        modules_of(set(sys.modules)) + [name for name in list(sys.modules) if name.startswith(FLYTEKIT_PARTS)],
+    )
 
 
 def task_modules() -> list[str]:
@@ -61,7 +65,9 @@ def of_command(argv: list[str]) -> Target:
         raise NotWarm(f"{args[args[0] == '-m']} is not a file of Python source")
     tree = parse(source)
     check_imports(source, tree)
-    return Target(python, path, modules_of({"torch", *(name for node in run_at_import(tree) for name in imported(node))}))
+    return Target(
+        python, path, modules_of({"torch", *(name for node in run_at_import(tree) for name in imported(node))})
+    )
 
 
 def find_module(name: str, path: list[str]) -> str | None:

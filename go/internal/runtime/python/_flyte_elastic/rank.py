@@ -22,7 +22,9 @@ current: Rank | None = None
 class Rank:
     def __init__(self) -> None:
         self.supervisor, self.number = Supervisor(), int(os.environ["RANK"])
-        self.stacks = os.open(os.path.join(RUNTIME_FOLDER, f"stacks-{os.getpid()}"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+        self.stacks = os.open(
+            os.path.join(RUNTIME_FOLDER, f"stacks-{os.getpid()}"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644
+        )
         # The supervisor sends this to the thread where another keeps the GIL from it.
         self.signal = signal.SIGRTMAX - 3
         faulthandler.register(self.signal, self.stacks)
@@ -98,7 +100,9 @@ class Rank:
 def await_future(result: object) -> None:
     """Wait for a future of Python's or torch's, or for the answer of torch's async_save."""
     future = getattr(result, "upload_completion", result)
-    if hasattr(future, "add_done_callback") and (wait := getattr(future, "result", None) or getattr(future, "wait", None)):
+    if hasattr(future, "add_done_callback") and (
+        wait := getattr(future, "result", None) or getattr(future, "wait", None)
+    ):
         wait()
 
 

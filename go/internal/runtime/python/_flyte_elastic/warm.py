@@ -79,7 +79,10 @@ class Starter:
                 pid = server.fork(argv, fds, env=dict(os.environ), rank=next(ranks), newSession=False)
             return pid or spawn(path, args, passfds)
 
-        with replaced(SubprocessHandler, "_popen", warm_popen), replaced(multiprocessing.util, "spawnv_passfds", warm_spawn):
+        with (
+            replaced(SubprocessHandler, "_popen", warm_popen),
+            replaced(multiprocessing.util, "spawnv_passfds", warm_spawn),
+        ):
             yield
 
     def close(self) -> None:
