@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -64,6 +66,9 @@ func TestNoticeOfAnEvictionCostsNoStep(t *testing.T) {
 			require.Equal(t, undisturbed.Weights()[0].Mark, s.Weights()[0].Mark)
 			require.Regexp(t, `In all: .* training, .* paused, .* starting. 2 restarts, 2 with a save first: worker-\d was told to stop \(saved\); `, s.lastEvent())
 			require.Regexp(t, `(?m)^2 .* worker-\d was told to stop +yes`, s.explain())
+			page := s.explain("-o", "html")
+			require.Equal(t, 3, strings.Count(page, `class="lane"`))
+			require.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "story.html"), []byte(page), 0o600))
 		})
 	}
 }
