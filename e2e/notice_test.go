@@ -84,6 +84,7 @@ func TestNoticeOfAJoinAndOfASuspension(t *testing.T) {
 	setMachines(t, 3)
 	s.awaitReason("joined. The ranks saved first")
 	s.await("a step in a world of 3", func() bool { return s.LastStep().World == 3 })
+	s.awaitStep(s.LastStep().Step + 2) // a loop can save from its first call of step()
 
 	s.suspend(true)
 	s.awaitReason("Suspended")
