@@ -43,7 +43,7 @@ class ElasticTask(flytekit.PythonFunctionTask):
             "prev_checkpoint": context.checkpoint._checkpoint_src,
         }
         launch = LaunchConfig(
-            *parse_min_max_nnodes(settings.nnodes),
+            *parse_min_max_nnodes(str(settings.nnodes)),
             nproc_per_node=settings.nproc_per_node,
             max_restarts=settings.max_restarts,
             monitor_interval=settings.monitor_interval,
