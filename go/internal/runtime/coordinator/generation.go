@@ -206,6 +206,9 @@ func (s *State) conclude(now time.Time) {
 			m.stuckSince = g.stoppedAt
 		}
 	}
+	if g.any(func(m *member) bool { return m.SavedIn == g.number }) {
+		s.pause.cause.Saved = true
+	}
 	switch g.stoppedFor.Reason {
 	case report.Raised:
 		s.settleFailure(now)

@@ -58,6 +58,11 @@ func TestAllRanksSaveAtABoundaryThatNoneHasPassed(t *testing.T) {
 	}
 }
 
+func TestANewCoordinatorLearnsThatTheRanksHadSaved(t *testing.T) {
+	r := newRun(t, 2, 2, 0, 0).training().says(able, "a", "b").notify("a").says(held(7), "a", "b").says(saved(7), "a", "b")
+	require.True(t, r.kill("a").replaceCoordinator().join("a").is("2: a b").lastGeneration().Cause.Saved)
+}
+
 func TestNobodyWaitsForASaveThatCannotCome(t *testing.T) {
 	for name, other := range map[string]wire.Saving{"its own handler": {HandlesSIGTERM: true}, "a failure": {Able: true, Failed: true}} {
 		t.Run(name, func(t *testing.T) {

@@ -173,7 +173,8 @@ func (s *State) orderFor(m *member) wire.Order {
 	case !g.seats(m):
 		return wire.Order{OutOf: s.latest}
 	case g.stopped():
-		return wire.Order{OutOf: s.latest, Gently: g.stoppedFor.Reason == report.Joined && !g.stoppedFor.Saved}
+		saved := g.stoppedFor.Saved
+		return wire.Order{OutOf: s.latest, Gently: g.stoppedFor.Reason == report.Joined && !saved, Saved: saved}
 	default:
 		return wire.Order{Seat: m.seat, Save: g.saveOrder(), Inquiry: g.inquiryFor(m)}
 	}

@@ -128,6 +128,9 @@ func (r *run) settle() *run {
 }
 
 func (w *worker) obey() {
+	if w.order.Saved {
+		w.SavedIn = w.order.OutOf
+	}
 	if w.OutOf = max(w.OutOf, w.order.OutOf); w.Seat.Generation <= w.OutOf && w.Phase != wire.Starting && !w.stuck {
 		w.Phase = wire.Ready
 	}

@@ -44,6 +44,9 @@ func (w *worker) next() action {
 		return w.end()
 	}
 	w.OutOf = max(w.OutOf, w.order.OutOf, w.order.Seat.Generation-1)
+	if w.order.Saved {
+		w.SavedIn = w.order.OutOf
+	}
 	superseded := w.Seat.Generation <= w.OutOf
 	if superseded && w.Phase == wire.Succeeded {
 		w.Phase = wire.Ready

@@ -63,6 +63,8 @@ type Status struct {
 	Failure Failure `json:"failure,omitzero"`
 	// OutOf is the latest generation in which it knows that it has no further part.
 	OutOf int `json:"outOf,omitempty"`
+	// SavedIn is the latest in which it was told that all ranks had saved, which a new coordinator cannot know.
+	SavedIn int `json:"savedIn,omitempty"`
 	// Why says why it is Detached, or else why it starts its ranks cold.
 	Why    string        `json:"why,omitempty"`
 	Ending report.Ending `json:"ending,omitzero"`
@@ -139,6 +141,8 @@ type Order struct {
 	OutOf int `json:"outOf,omitempty"`
 	// Gently gives ranks SIGTERM and time, since all their peers are still there.
 	Gently bool `json:"gently,omitempty"`
+	// Saved is true if that generation has been stopped after a save.
+	Saved bool `json:"saved,omitempty"`
 	// Save and Inquiry are for the ranks in the seat.
 	Save    Save    `json:"save,omitzero"`
 	Inquiry Inquiry `json:"inquiry,omitzero"`
