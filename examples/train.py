@@ -70,6 +70,8 @@ def train(steps: int, checkpoint: Checkpoint, on_step: Callable[[int, float], No
             checkpoint.write(buffer.getvalue())
         on_step(step, loss)
     dist.barrier()
+    # If DDP is the last to hold a Gloo group, freeing it can deadlock on the GIL.
+    del parallel
     dist.destroy_process_group()
     return loss
 
