@@ -15,7 +15,7 @@ const (
 	gatherTime    = 10 * time.Second
 	maxGatherTime = 30 * time.Second
 
-	// A pod flaps if it leaves within flapTime of being ready. The first time is free. After that, its name is held
+	// A pod flaps if it leaves within flapTime of being ready. The first time is free. After that, its slot is held
 	// back for a time that doubles.
 	flapTime    = time.Minute
 	minHoldBack = 15 * time.Second
@@ -28,12 +28,12 @@ type flap struct {
 }
 
 func (s *State) noteFlap(m *member, now time.Time) {
-	switch f := s.flaps[m.Pod.Name]; {
+	switch f := s.flaps[m.Pod.Slot()]; {
 	case m.seat.Generation == 0: // it never cost anyone a restart
 	case now.Sub(m.readyAt) > flapTime+f.nextHoldBack:
-		delete(s.flaps, m.Pod.Name)
+		delete(s.flaps, m.Pod.Slot())
 	default:
-		s.flaps[m.Pod.Name] = flap{heldUntil: now.Add(f.nextHoldBack), nextHoldBack: min(max(2*f.nextHoldBack, minHoldBack), maxHoldBack)}
+		s.flaps[m.Pod.Slot()] = flap{heldUntil: now.Add(f.nextHoldBack), nextHoldBack: min(max(2*f.nextHoldBack, minHoldBack), maxHoldBack)}
 	}
 }
 
@@ -42,7 +42,7 @@ func (s *State) available(now time.Time) (steady, heldBack []*member) {
 	for _, m := range s.members {
 		switch {
 		case m.Phase != wire.Ready || m.Notified || s.current.seats(m):
-		case now.Before(s.flaps[m.Pod.Name].heldUntil):
+		case now.Before(s.flaps[m.Pod.Slot()].heldUntil):
 			heldBack = append(heldBack, m)
 		default:
 			steady = append(steady, m)
@@ -101,7 +101,7 @@ func (s *State) form(now time.Time) {
 
 // longestServingFirst puts survivors before spares, and worker-2 before worker-10.
 func longestServingFirst(a, b *member) int {
-	return cmp.Or(cmp.Compare(b.Seat.Generation, a.Seat.Generation), cmp.Compare(len(a.Pod.Name), len(b.Pod.Name)), cmp.Compare(a.Pod.Name, b.Pod.Name))
+	return cmp.Or(cmp.Compare(b.Seat.Generation, a.Seat.Generation), cmp.Compare(len(a.Pod.Slot()), len(b.Pod.Slot())), cmp.Compare(a.Pod.Slot(), b.Pod.Slot()))
 }
 
 // inSeatOrder gives the survivors of a generation the seats that they had, where those still exist.

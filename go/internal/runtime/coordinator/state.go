@@ -27,10 +27,10 @@ type Job struct {
 type State struct {
 	Job
 	bornAt time.Time
-	// members are in the order of their arrival, and byName has the latest of each pod's name.
+	// members are in the order of their arrival, and bySlot has the latest of each slot.
 	members []*member
 	byPeer  map[Peer]*member
-	byName  map[string]*member
+	bySlot  map[string]*member
 
 	// current is nil between generations. known is the last that this coordinator has had as its current one, and
 	// latest the last that any worker has heard of.
@@ -80,7 +80,7 @@ type Dispatch struct {
 
 // NewState returns the state of a coordinator that has just started.
 func NewState(job Job, now time.Time) *State {
-	return &State{Job: job, bornAt: now, byPeer: map[Peer]*member{}, byName: map[string]*member{}, flaps: map[string]flap{}, hangs: map[string]int{}}
+	return &State{Job: job, bornAt: now, byPeer: map[Peer]*member{}, bySlot: map[string]*member{}, flaps: map[string]flap{}, hangs: map[string]int{}}
 }
 
 // Hear takes in a worker's status.
@@ -103,11 +103,11 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 }
 
 func (s *State) admit(peer Peer, pod report.Pod) *member {
-	if earlier := s.byName[pod.Name]; earlier != nil && earlier.Pod == pod {
+	if earlier := s.bySlot[pod.Slot()]; earlier != nil && earlier.Pod == pod {
 		s.Drop(earlier.peer) // its container was restarted, or it has given up on that connection
 	}
 	m := &member{peer: peer}
-	s.members, s.byPeer[peer], s.byName[pod.Name] = append(s.members, m), m, m
+	s.members, s.byPeer[peer], s.bySlot[pod.Slot()] = append(s.members, m), m, m
 	s.silent = slices.DeleteFunc(s.silent, func(silence report.Silence) bool { return silence.Pod.Name == pod.Name })
 	return m
 }
@@ -143,8 +143,8 @@ func (s *State) removeDeparted(now time.Time) (hangUps []Dispatch) {
 			return false
 		}
 		delete(s.byPeer, m.peer)
-		if s.byName[m.Pod.Name] == m {
-			delete(s.byName, m.Pod.Name)
+		if s.bySlot[m.Pod.Slot()] == m {
+			delete(s.bySlot, m.Pod.Slot())
 		}
 		s.noteFlap(m, now)
 		hangUps = append(hangUps, Dispatch{Peer: m.peer, HangUp: true})
@@ -180,7 +180,7 @@ func (s *State) orderFor(m *member) wire.Order {
 	}
 }
 
-func (s *State) everyoneIsHere() bool { return len(s.byName) >= s.Workers }
+func (s *State) everyoneIsHere() bool { return len(s.bySlot) >= s.Workers }
 
 // These keep a report within the 16 KiB at which a container's log splits a line.
 const (

@@ -195,6 +195,12 @@ func TestASilentWorkerIsLeftBehind(t *testing.T) {
 	require.Empty(t, r.state.Report().Silent)
 }
 
+func TestAReplacementUnderAnotherNameDoesNotAnswerForASilentWorker(t *testing.T) {
+	r := newRun(t, 2, 2, 0, 0).join("job-worker-0").join("job-worker-1").wait(1)
+	r.workers["job-worker-0"].frozen = true
+	require.Len(t, r.wait(10).join("job-r1-worker-0").is("2: job-r1-worker-0 job-worker-1").state.Report().Silent, 1)
+}
+
 func TestANotifiedWorkerKeepsItsPeersWhileItsRanksRun(t *testing.T) {
 	r := newRun(t, 1, 2, 0, 0).training()
 	r.workers["a"].Notified = true

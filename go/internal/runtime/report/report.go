@@ -51,11 +51,14 @@ type Straggler struct {
 	Place string `json:"place,omitempty"`
 }
 
-// Pod identifies a worker's pod. Its name alone does not, since its replacement has the same.
+// Pod identifies a worker's pod. Its name alone does not, since its replacement may have the same.
 type Pod struct {
 	Name string `json:"name"`
 	UID  string `json:"uid"`
 }
+
+// Slot returns the end of the pod's name, such as "worker-1", which its replacement has too.
+func (p Pod) Slot() string { return p.Name[strings.LastIndex(p.Name, "-worker-")+1:] }
 
 // Silence is a pod that stopped answering.
 type Silence struct {
