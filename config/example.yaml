@@ -23,6 +23,8 @@ plugins:
     defaults:
       # auto, warm, cold or none.
       runtime: auto
+      # auto, operator or pods.
+      backend: auto
       # How long ranks may wait for a straggler before all are restarted. With 0 it is only reported.
       hang-timeout: 0
       # auto, pod or job.

@@ -13,10 +13,21 @@ rules:
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
-  # Optional. Learn why the operator cannot create a pod.
+  # Optional. Learn why a pod cannot be created, and tell of a node that a task avoids.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list]
+    verbs: [list, create, patch]
+  # Run a job without the operator. The PodGroup is only for the option queue.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [""]
+    resources: [services]
+    verbs: [create]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [create, delete]
+  # Run a job with the operator.
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs, mpijobs]
     verbs: [get, list, watch, create, patch, delete]

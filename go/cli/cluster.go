@@ -10,7 +10,6 @@ import (
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	kubeflow "github.com/kubeflow/training-operator/pkg/client/clientset/versioned/typed/kubeflow.org/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
 )
@@ -100,7 +100,7 @@ func errNotInCluster(q query) error {
 	if q.namespace == metav1.NamespaceAll {
 		return fmt.Errorf("no namespace has a job of an execution named %s; to name one job, use -n instead of -A", q.name)
 	}
-	return fmt.Errorf("namespace %s has no PyTorchJob, MPIJob or Pod named %s, and no job of an execution with that name; "+
+	return fmt.Errorf("namespace %s has no PyTorchJob, MPIJob, PodTemplate or Pod named %s, and no job of an execution with that name; "+
 		"-A without a name lists the jobs of all namespaces", q.namespace, q.jobName())
 }
 
@@ -114,6 +114,9 @@ func (c *clusterStore) named(ctx context.Context, q query) (_ []metav1.Object, d
 		func() (metav1.Object, error) { return c.kubeflow.PyTorchJobs(q.namespace).Get(ctx, name, options) },
 		func() (metav1.Object, error) { return c.kubeflow.MPIJobs(q.namespace).Get(ctx, name, options) },
 		func() (metav1.Object, error) { return c.core.CoreV1().Pods(q.namespace).Get(ctx, name, options) },
+		func() (metav1.Object, error) {
+			return c.core.CoreV1().PodTemplates(q.namespace).Get(ctx, name, options)
+		},
 	} {
 		switch object, err := get(); {
 		case err == nil:
@@ -128,7 +131,7 @@ func (c *clusterStore) named(ctx context.Context, q query) (_ []metav1.Object, d
 }
 
 func checkWholeJob(object metav1.Object) error {
-	if owner := metav1.GetControllerOf(object); owner != nil && strings.HasPrefix(owner.APIVersion, "kubeflow.org/") {
+	if owner := metav1.GetControllerOf(object); owner != nil && (strings.HasPrefix(owner.APIVersion, "kubeflow.org/") || owner.Kind == anchor.Kind) {
 		return fmt.Errorf("%s is one pod of %s %s; name that instead", object.GetName(), owner.Kind, owner.Name)
 	}
 	return nil
@@ -149,6 +152,9 @@ func (c *clusterStore) list(ctx context.Context, namespace string, selectors ...
 			return listJobs(ctx, c.kubeflow.PyTorchJobs(namespace).List, selectors)
 		},
 		func() ([]metav1.Object, error) { return listJobs(ctx, c.kubeflow.MPIJobs(namespace).List, selectors) },
+		func() ([]metav1.Object, error) {
+			return listJobs(ctx, c.core.CoreV1().PodTemplates(namespace).List, selectors)
+		},
 		func() ([]metav1.Object, error) {
 			return listJobs(ctx, c.core.CoreV1().Pods(namespace).List, append([]string{"!" + kubeflowv1.JobNameLabel}, selectors...))
 		},
@@ -179,8 +185,8 @@ func listJobs[List runtime.Object](
 		return list(ctx, options)
 	})
 	err = pages.EachListItemWithAlloc(ctx, metav1.ListOptions{LabelSelector: strings.Join(selectors, ",")}, func(item runtime.Object) error {
-		if pod, isPod := item.(*corev1.Pod); !isPod || isSingleNodeJob(pod) {
-			jobs = append(jobs, item.(metav1.Object))
+		if object := item.(metav1.Object); isJob(object) {
+			jobs = append(jobs, object)
 		}
 		return nil
 	})

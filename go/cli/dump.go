@@ -33,7 +33,7 @@ type jobID struct {
 }
 
 func newDumpStore(dump *input.Dump) *dumpStore {
-	d := &dumpStore{jobs: dump.Jobs, pods: map[jobID][]*corev1.Pod{}, events: map[types.UID][]corev1.Event{}, latest: dump.Latest}
+	d := &dumpStore{jobs: matching(dump.Jobs, isJob), pods: map[jobID][]*corev1.Pod{}, events: map[types.UID][]corev1.Event{}, latest: dump.Latest}
 	for _, pod := range dump.Pods {
 		if isSingleNodeJob(pod) {
 			d.jobs = append(d.jobs, pod)

@@ -25,9 +25,9 @@ func explainCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "explain [-o text|json|html] [-f DUMP] [-n NAMESPACE | -A] [JOB | EXECUTION]",
 		Short: "Print the plugin's verdict for a job or an execution, or list the jobs",
-		Long: "Print the plugin's verdict for a PyTorchJob, an MPIJob or a single-node Pod, and what to do next.\n" +
+		Long: "Print the plugin's verdict for a PyTorchJob, an MPIJob, a PodTemplate with its pods or a single-node Pod, and what to do next.\n" +
 			"The name of a Flyte execution stands for all of its jobs. With no name, it lists the jobs.\n\n" +
-			"It reads the cluster as kubectl would, or a DUMP from 'kubectl get pytorchjob,mpijob,pods -o yaml|json'.",
+			"It reads the cluster as kubectl would, or a DUMP from 'kubectl get pytorchjob,mpijob,podtemplate,pods -o yaml|json'.",
 		Args:                  cobra.MaximumNArgs(1),
 		DisableFlagsInUseLine: true,
 		RunE:                  func(command *cobra.Command, args []string) error { return flags.run(command, append(args, "")[0]) },

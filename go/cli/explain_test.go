@@ -113,7 +113,7 @@ func TestExplainFollowsKubectlsConventions(t *testing.T) {
 	}
 	got := run(t, "", "explain", job.GetName())
 	require.Equal(t, 1, got.code)
-	require.Contains(t, got.stderr, "namespace other has no PyTorchJob, MPIJob or Pod named")
+	require.Contains(t, got.stderr, "namespace other has no PyTorchJob, MPIJob, PodTemplate or Pod named")
 }
 
 func TestExplainDialsOnlyAServerThatWasChosen(t *testing.T) {

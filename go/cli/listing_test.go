@@ -191,8 +191,8 @@ func TestFindingNoJobs(t *testing.T) {
 	require.Empty(t, listed(t, run(t, "", "explain", "-n", "idle", "-o", "json")))
 	for args, cause := range map[string]string{
 		"xyz":               "named xyz, and no job of an execution with that name",
-		"pytorchjob/abc":    "has no PyTorchJob, MPIJob or Pod named abc",
-		"abc,a!=b":          "has no PyTorchJob, MPIJob or Pod named",
+		"pytorchjob/abc":    "has no PyTorchJob, MPIJob, PodTemplate or Pod named abc",
+		"abc,a!=b":          "has no PyTorchJob, MPIJob, PodTemplate or Pod named",
 		"-A abc-n0-0":       "use -n instead of -A",
 		"abc-n0-0-worker-0": "one pod of PyTorchJob abc-n0-0",
 		"-f - -n dev other": "it has no job other, and no job of an execution",

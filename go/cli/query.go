@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
 )
 
@@ -71,6 +72,18 @@ func (s selection) namespaces() (namespaces []string) {
 		namespaces = append(namespaces, job.GetNamespace())
 	}
 	return slices.Compact(namespaces)
+}
+
+// isJob is for an object of a kind that a job may have.
+func isJob(object metav1.Object) bool {
+	switch object := object.(type) {
+	case *corev1.Pod:
+		return isSingleNodeJob(object)
+	case *corev1.PodTemplate:
+		return anchor.Is(object)
+	default:
+		return true
+	}
 }
 
 // isSingleNodeJob tells a Pod that the plugin launched from an operator's pods and from other tasks.

@@ -15,9 +15,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/offline"
@@ -147,7 +149,7 @@ func (r renderer) object(label string, template *core.TaskTemplate) (map[string]
 	if err != nil {
 		return nil, err
 	}
-	draft, err := build.Prepare(r.command.Context(), task, r.config, true)
+	draft, err := build.Prepare(r.command.Context(), task, r.config, plan.Installed{Operator: true, PodGroups: true})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", outcome.InvalidSpec, err)
 	}
@@ -156,9 +158,36 @@ func (r renderer) object(label string, template *core.TaskTemplate) (map[string]
 	}
 	r.command.PrintErrln(label + plaintext.Line(draft.Survives()))
 	draft.Token = "chosen-at-launch" // so that the same task always prints the same
-	object, err := runtime.DefaultUnstructuredConverter.ToUnstructured(draft.Object(task.Execution))
-	delete(object, "status")
-	return object, err
+	object := draft.Object(task.Execution)
+	if template, isAnchor := object.(*corev1.PodTemplate); isAnchor {
+		return withOwnedObjects(template)
+	}
+	return withoutStatus(object)
+}
+
+func withoutStatus(object runtime.Object) (map[string]any, error) {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	delete(fields, "status")
+	return fields, err
+}
+
+// withOwnedObjects returns a List of an anchor and all that the plugin creates for it at the start.
+func withOwnedObjects(template *corev1.PodTemplate) (map[string]any, error) {
+	job, err := anchor.Read(template)
+	if err != nil {
+		return nil, err
+	}
+	objects := []client.Object{template}
+	for slot := range job.Slots() {
+		objects = append(objects, job.Objects(anchor.PodID{Slot: slot})...)
+	}
+	items := make([]any, len(objects))
+	for i, object := range objects {
+		if items[i], err = withoutStatus(object); err != nil {
+			return nil, err
+		}
+	}
+	return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}, nil
 }
 
 func (r renderer) print(yamlHeading string, object map[string]any) error {

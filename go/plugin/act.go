@@ -3,8 +3,6 @@ package plugin
 import (
 	"cmp"
 	"context"
-	"reflect"
-	"slices"
 	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
@@ -14,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
@@ -21,9 +21,9 @@ import (
 const avoidRetryTime = 5 * time.Minute
 
 // act only logs what fails to keep workers coming: the next round tries again.
-func (r *round) act(ctx context.Context, job client.Object, actions assess.Actions) error {
+func (r *round) act(ctx context.Context, object client.Object, job *attempt.Job, actions assess.Actions) error {
 	if len(actions.Avoid) > 0 {
-		r.avoid(ctx, job, actions.Avoid)
+		r.avoid(ctx, object, actions.Avoid)
 	}
 	for _, removal := range actions.Remove {
 		if err := r.cluster.deletePod(ctx, removal); err != nil {
@@ -31,7 +31,10 @@ func (r *round) act(ctx context.Context, job client.Object, actions assess.Actio
 		}
 	}
 	if actions.Reopen {
-		return unavailable(apiServer, r.cluster.reopen(ctx, job))
+		return unavailable(apiServer, r.cluster.reopen(ctx, object))
+	}
+	if job.Anchor != nil {
+		return r.tend(ctx, job.Anchor, actions)
 	}
 	return nil
 }
@@ -56,7 +59,7 @@ func (c *cluster) avoidNodes(ctx context.Context, shape plan.Shape, key client.O
 		}
 		original, _ := job.DeepCopyObject().(client.Object)
 		for _, node := range nodes {
-			ruleOut(workerPod(job), node)
+			placement.RuleOut(workerPod(job), node)
 		}
 		return c.live.Patch(ctx, job, client.MergeFromWithOptions(original, client.MergeFromWithOptimisticLock{}))
 	})
@@ -65,21 +68,4 @@ func (c *cluster) avoidNodes(ctx context.Context, shape plan.Shape, key client.O
 // workerPod returns the spec in the workers' template, or one of no consequence if the job has no workers.
 func workerPod(object client.Object) *corev1.PodSpec {
 	return &cmp.Or(replicas(object)[kubeflowv1.PyTorchJobReplicaTypeWorker], &kubeflowv1.ReplicaSpec{}).Template.Spec
-}
-
-// ruleOut adds to every term, since a node has to match only one of them.
-func ruleOut(pod *corev1.PodSpec, node string) {
-	affinity := nodeAffinity(pod)
-	required := cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
-	affinity.RequiredDuringSchedulingIgnoredDuringExecution = required
-	if len(required.NodeSelectorTerms) == 0 {
-		required.NodeSelectorTerms = []corev1.NodeSelectorTerm{{}}
-	}
-	other := otherThan(node)
-	for i := range required.NodeSelectorTerms {
-		term := &required.NodeSelectorTerms[i]
-		if !slices.ContainsFunc(term.MatchFields, func(field corev1.NodeSelectorRequirement) bool { return reflect.DeepEqual(field, other) }) {
-			term.MatchFields = append(term.MatchFields, other)
-		}
-	}
 }

@@ -43,11 +43,11 @@ func TestARetryPrefersOtherNodesAfterANodesFault(t *testing.T) {
 		a := launch(t, name).training()
 		a.raise(fixtures.PodNames(a.object(firstAttempt))[len(a.pods)-1], fixtures.BadMemory)
 		require.Equal(t, "NodeFault", a.settle().failure().GetCode())
-		elsewhere := corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{otherThan("node-a")}}}
+		elsewhere := corev1.PreferredSchedulingTerm{Weight: 100, Preference: corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{{Key: "metadata.name", Operator: corev1.NodeSelectorOpNotIn, Values: []string{"node-a"}}}}}
 		retry := podSpecs(a.object("execution-n0-1"))
 		require.NotEmpty(t, retry)
 		for _, pod := range retry {
-			require.Contains(t, nodeAffinity(pod).PreferredDuringSchedulingIgnoredDuringExecution, elsewhere)
+			require.Contains(t, pod.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution, elsewhere)
 		}
 	}
 }

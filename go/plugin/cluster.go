@@ -11,12 +11,16 @@ import (
 	propellerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/utils"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -36,6 +40,7 @@ type cluster struct {
 	// the second deletion of a name, which a replaced worker needs.
 	live      client.Client
 	clientset kubernetes.Interface
+	events    record.EventRecorder
 }
 
 type connector func(context.Context, pluginscore.KubeClient) (*cluster, error)
@@ -49,7 +54,10 @@ func connect(ctx context.Context, kube pluginscore.KubeClient) (*cluster, error)
 	if err != nil {
 		return nil, fmt.Errorf("connecting to Kubernetes: %w", err)
 	}
-	return &cluster{cache: kube.GetCache(), live: live, clientset: clientset}, nil
+	events := record.NewBroadcaster(record.WithContext(ctx))
+	events.StartRecordingToSink(&corev1client.EventSinkImpl{Interface: clientset.CoreV1().Events("")})
+	recorder := events.NewRecorder(live.Scheme(), corev1.EventSource{Component: "flyte-elastic"})
+	return &cluster{cache: kube.GetCache(), live: live, clientset: clientset, events: recorder}, nil
 }
 
 // identity returns an empty object of the shape's kind. It has no TypeMeta, after which a manager would name its
@@ -60,14 +68,20 @@ func identity(shape plan.Shape) client.Object {
 		return &kubeflowv1.PyTorchJob{}
 	case plan.ShapeMPIJob:
 		return &kubeflowv1.MPIJob{}
+	case plan.ShapeAnchor:
+		return &corev1.PodTemplate{}
 	default:
 		return &corev1.Pod{}
 	}
 }
 
-// serves reports whether the cluster has the shape's CRD at a version. A "no" is asked afresh each time.
-func (c *cluster) serves(shape plan.Shape, version string) (bool, error) {
-	_, err := c.live.RESTMapper().RESTMapping(kubeflowv1.SchemeGroupVersion.WithKind(string(shape)).GroupKind(), version)
+func operatorsKind(shape plan.Shape, version string) schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: kubeflowv1.SchemeGroupVersion.Group, Version: version, Kind: string(shape)}
+}
+
+// serves reports whether the cluster has a CRD. A "no" is asked afresh each time.
+func (c *cluster) serves(kind schema.GroupVersionKind) (bool, error) {
+	_, err := c.live.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
 	if meta.IsNoMatchError(err) {
 		return false, nil
 	}
@@ -151,4 +165,14 @@ func delayReason(err error) string {
 	default:
 		return "Waiting: " + err.Error()
 	}
+}
+
+// inParallel makes a request for each item, a few at a time, and returns the first error.
+func inParallel[T any](ctx context.Context, items []T, request func(context.Context, T) error) error {
+	var group errgroup.Group
+	group.SetLimit(8)
+	for _, item := range items {
+		group.Go(func() error { return request(ctx, item) })
+	}
+	return group.Wait()
 }

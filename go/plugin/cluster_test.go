@@ -85,9 +85,9 @@ func TestARightThatOnlyAddsDetailIsAWarning(t *testing.T) {
 	a.at(20)
 	require.Equal(t, "QUEUED | Waiting for the training operator to create the pods", describe(a.settle().last()))
 
-	warnings, err := a.plugin.(*plugin).cluster.checkPermissions(t.Context(), plan.ShapePyTorchJob)
+	lacking, err := a.plugin.(*plugin).cluster.lacks(t.Context(), permissions(plan.ShapePyTorchJob))
 	require.NoError(t, err)
-	require.Regexp(t, "may not get pods/log, so .* may not list events, so", strings.Join(warnings, " "))
+	require.Regexp(t, "may not get pods/log, so .* may not list events, so", strings.Join(lacking.warnings, " "))
 }
 
 func TestTheShippedRoleGrantsWhatIsCheckedAndNoMore(t *testing.T) {
@@ -102,7 +102,7 @@ func TestTheShippedRoleGrantsWhatIsCheckedAndNoMore(t *testing.T) {
 		}
 	}
 	for _, f := range flavors {
-		for _, p := range permissions(f.shapes[0]) {
+		for _, p := range append(permissions(f.shapes[0]), toOwnPods...) {
 			for _, verb := range p.verbs {
 				needed.Insert(verb + " " + p.group + " " + p.resource)
 			}

@@ -31,6 +31,9 @@ func (p *plugin) Abort(ctx context.Context, task pluginscore.TaskExecutionContex
 			if job.Recorded != nil || r.planCleanup(job, pods).Keeps {
 				return r.stop(ctx, object)
 			}
+			if err := r.cluster.leaveQueues(ctx, job.Anchor, pods); err != nil {
+				return err
+			}
 		}
 		return m.Abort(ctx, r.managed())
 	})
@@ -42,9 +45,15 @@ func (p *plugin) Finalize(ctx context.Context, task pluginscore.TaskExecutionCon
 	for _, key := range r.possibleKeys {
 		defer p.watch.forget(key)
 	}
-	return r.forEachObject(ctx, func(m manager, object client.Object) error {
+	var found bool
+	err := r.forEachObject(ctx, func(m manager, object client.Object) error {
+		found = true
 		return errors.Join(r.stop(ctx, object), m.Finalize(ctx, r.managed()))
 	})
+	if found || err != nil {
+		return err
+	}
+	return r.releaseOrphans(ctx)
 }
 
 // forEachObject goes by what exists and not by the state, which may not have been saved after the launch.
@@ -70,10 +79,11 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 		return client.IgnoreNotFound(r.cluster.live.Delete(ctx, object)) // its terms were edited beyond reading
 	}
 	if object.GetDeletionTimestamp() != nil {
-		return nil
+		return r.releaseOrphans(ctx)
 	}
 	status, policy := jobParts(object)
-	if status != nil && !job.Finished() {
+	operatorGoesOn, anchorIsOpen := status != nil && !job.Finished(), job.Anchor != nil && job.Recorded == nil
+	if operatorGoesOn || anchorIsOpen {
 		aborted := failed(outcome.JobDeleted, "The Flyte task was aborted")
 		if err := r.cluster.record(ctx, object, aborted.Outcome, r.clock.Now()); err != nil {
 			return err
@@ -84,17 +94,13 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 		return err
 	}
 	cleanup := r.planCleanup(job, pods)
-	if policy != nil && len(cleanup.Stop) == 0 && ptr.Deref(policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
+	if policy != nil && !cleanup.KeepsLive && ptr.Deref(policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
 		r.haveOperatorSweep(ctx, object)
 	}
-	var errs []error
-	for _, pod := range cleanup.Delete {
-		errs = append(errs, r.cluster.deletePod(ctx, assess.Removal{Pod: pod}))
+	remove := func(ctx context.Context, pod *corev1.Pod) error {
+		return r.cluster.deletePod(ctx, assess.Removal{Pod: pod})
 	}
-	for _, pod := range cleanup.Stop {
-		errs = append(errs, r.cluster.stopPod(ctx, pod))
-	}
-	return errors.Join(errs...)
+	return errors.Join(r.cluster.leaveQueues(ctx, job.Anchor, pods), inParallel(ctx, cleanup.Delete, remove), inParallel(ctx, cleanup.Stop, r.cluster.stopPod))
 }
 
 func (r *round) planCleanup(job *attempt.Job, pods []*corev1.Pod) assess.Cleanup {

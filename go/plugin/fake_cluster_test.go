@@ -26,6 +26,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	clienttesting "k8s.io/client-go/testing"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/record"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,26 +37,30 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
-var allShapes = []plan.Shape{plan.ShapePod, plan.ShapePyTorchJob, plan.ShapeMPIJob}
+var allShapes = []plan.Shape{plan.ShapePod, plan.ShapePyTorchJob, plan.ShapeMPIJob, plan.ShapeAnchor}
 
 // fakeCluster is an API server, and an informer cache that sees its changes only on sync.
 type fakeCluster struct {
-	t       testing.TB
-	clock   *clocktesting.FakePassiveClock
-	objects clienttesting.ObjectTracker
-	kinds   *meta.DefaultRESTMapper
-	cache   *fakeCache
+	t        testing.TB
+	clock    *clocktesting.FakePassiveClock
+	objects  clienttesting.ObjectTracker
+	kinds    *meta.DefaultRESTMapper
+	cache    *fakeCache
+	recorder *record.FakeRecorder
 	// requests counts what reached the API server. fail, if set, is its answer.
 	requests int
 	fail     error
 	denied   []string
-	version  int
+	// refuse, if set, may answer a creation with an error.
+	refuse  func(client.Object) error
+	mutex   sync.Mutex
+	version int
 }
 
 func newFakeCluster(t testing.TB) *fakeCluster {
 	c := &fakeCluster{
 		t: t, clock: clocktesting.NewFakePassiveClock(fixtures.At(0).Time), kinds: meta.NewDefaultRESTMapper(nil), version: 1000,
-		objects: clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()), cache: &fakeCache{},
+		objects: clienttesting.NewObjectTracker(scheme.Scheme, scheme.Codecs.UniversalDecoder()), cache: &fakeCache{}, recorder: record.NewFakeRecorder(1000),
 	}
 	c.kinds.Add(kindOf(&corev1.Pod{}), meta.RESTScopeNamespace)
 	return c
@@ -90,7 +95,7 @@ func (c *fakeCluster) connect(context.Context, pluginscore.KubeClient) (*cluster
 		return denied, nil, apierrors.NewForbidden(action.GetResource().GroupResource(), "", errors.New("no such right"))
 	})
 	clientset.AddReactor("*", "*", clienttesting.ObjectReaction(apiServerTracker{c.objects, c}))
-	return &cluster{cache: c.cache, live: c.client(), clientset: clientset}, nil
+	return &cluster{cache: c.cache, live: c.client(), clientset: clientset, events: c.recorder}, nil
 }
 
 func (c *fakeCluster) client() client.Client {
@@ -143,6 +148,8 @@ type apiServerTracker struct {
 }
 
 func (a apiServerTracker) admit() error {
+	a.cluster.mutex.Lock()
+	defer a.cluster.mutex.Unlock()
 	a.cluster.requests++
 	return a.cluster.fail
 }
@@ -165,8 +172,15 @@ func (a apiServerTracker) Create(resource schema.GroupVersionResource, object ru
 	if err := a.admit(); err != nil {
 		return err
 	}
+	a.cluster.mutex.Lock()
+	defer a.cluster.mutex.Unlock()
 	created := object.(client.Object)
-	created.SetUID(types.UID(fmt.Sprint("uid-", a.cluster.requests)))
+	if a.cluster.refuse != nil {
+		if err := a.cluster.refuse(created); err != nil {
+			return err
+		}
+	}
+	created.SetUID(types.UID(fmt.Sprint("uid-", a.cluster.requests, created.GetName())))
 	created.SetCreationTimestamp(metav1.NewTime(a.cluster.clock.Now()))
 	return a.ObjectTracker.Create(resource, object, namespace)
 }

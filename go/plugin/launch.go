@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,19 +23,17 @@ import (
 )
 
 func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {
-	installed, err := r.cluster.serves(r.shapes[0], "v1")
-	if err != nil {
-		return nil, err
-	}
-	draft, err := build.Prepare(ctx, r.task, r.config, installed)
+	draft, installed, err := r.prepare(ctx)
 	var invalid *plan.InvalidError
 	switch {
 	case errors.As(err, &invalid):
 		return rejected(invalid), nil
 	case err != nil:
-		return nil, unavailable(blobStore, err)
-	case draft.Shape != plan.ShapePod && !installed:
-		return r.operatorMissing(), nil
+		return nil, err
+	case draft.Shape == r.shapes[0] && !installed:
+		return r.operatorMissing(draft.NeedsOperator), nil
+	case !slices.Contains(r.shapes, draft.Shape):
+		return failed(outcome.OperatorMissing, "Without the training operator, propeller creates the task's pods itself, but "+r.cannotOwnPods), nil
 	}
 	r.key.Name = draft.Name(r.task.TaskExecutionMetadata())
 	if err := r.locate(ctx); err != nil {
@@ -46,6 +45,22 @@ func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {
 	return r.create(ctx, draft)
 }
 
+// prepare plans the task, and says whether the operator's kind is installed. It asks for Volcano's only where that matters.
+func (r *round) prepare(ctx context.Context) (_ *build.Draft, operator bool, err error) {
+	if operator, err = r.cluster.serves(operatorsKind(r.shapes[0], "v1")); err != nil {
+		return nil, false, err
+	}
+	draft, err := build.Prepare(ctx, r.task, r.config, plan.Installed{Operator: operator, PodGroups: true})
+	if err != nil || draft.Shape != plan.ShapeAnchor || draft.Queue == "" {
+		return draft, operator, unavailable(blobStore, err)
+	}
+	if podGroups, err := r.cluster.canCreatePodGroups(ctx); podGroups || err != nil {
+		return draft, operator, err
+	}
+	draft, err = build.Prepare(ctx, r.task, r.config, plan.Installed{Operator: operator})
+	return draft, operator, unavailable(blobStore, err)
+}
+
 func rejected(invalid *plan.InvalidError) *judge.Judgment {
 	verdict := failed(outcome.InvalidSpec, invalid.Error())
 	if invalid.LacksRuntimeImage() {
@@ -54,19 +69,20 @@ func rejected(invalid *plan.InvalidError) *judge.Judgment {
 	return verdict
 }
 
-// launchedOtherwise finds an object of the other shape, made by a propeller that stopped before it could save that.
+// launchedOtherwise finds an object of another shape, made by a propeller that stopped before it could save that.
 func (r *round) launchedOtherwise(ctx context.Context, p *plan.Plan, installed bool) (plan.Shape, error) {
-	if !p.SingleNode || !installed {
-		return "", nil
+	possible := map[plan.Shape]bool{r.shapes[0]: installed, plan.ShapePod: p.SingleNode, plan.ShapeAnchor: p.Runtime != nil}
+	for _, other := range r.shapes {
+		if other == p.Shape || !possible[other] {
+			continue
+		}
+		if object, err := r.cluster.get(ctx, other, r.key); err != nil {
+			return "", err
+		} else if object != nil {
+			return other, nil
+		}
 	}
-	other := plan.ShapePod
-	if p.Shape == plan.ShapePod {
-		other = r.shapes[0]
-	}
-	if object, err := r.cluster.get(ctx, other, r.key); object == nil {
-		return "", err
-	}
-	return other, nil
+	return "", nil
 }
 
 func (r *round) create(ctx context.Context, draft *build.Draft) (*judge.Judgment, error) {
@@ -119,7 +135,7 @@ func (r *round) refusedFor() time.Duration {
 
 func (r *round) createFailed(err error) (*judge.Judgment, error) {
 	if apierrors.IsNotFound(err) {
-		return r.operatorMissing(), nil // the CRD was removed after propeller had seen it
+		return r.operatorMissing(""), nil // the CRD was removed after propeller had seen it
 	}
 	if !strings.Contains(err.Error(), "failed calling webhook") || !strings.Contains(err.Error(), "kubeflow.org") {
 		return nil, unavailable(apiServer, err)
@@ -130,14 +146,17 @@ func (r *round) createFailed(err error) (*judge.Judgment, error) {
 	return nil, unavailable("the training operator's webhook", err)
 }
 
-func (r *round) operatorMissing() *judge.Judgment {
+func (r *round) operatorMissing(whyNeeded string) *judge.Judgment {
 	kind := r.shapes[0]
-	if other, _ := r.cluster.serves(kind, "v2beta1"); other {
+	if other, _ := r.cluster.serves(operatorsKind(kind, "v2beta1")); other {
 		return failed(outcome.OperatorMissing, fmt.Sprintf("This cluster's %s is mpi-operator's kubeflow.org/v2beta1. "+
 			"The plugin needs kubeflow.org/v1, from the training operator; the two cannot be installed together", kind))
 	}
-	return failed(outcome.OperatorMissing, fmt.Sprintf("The task needs a %s, and this cluster has no such kind. "+
-		"Install the Kubeflow training operator", kind))
+	message := fmt.Sprintf("The task needs a %s, and this cluster has no such kind. Install the Kubeflow training operator", kind)
+	if whyNeeded != "" && kind == plan.ShapePyTorchJob {
+		message += ". An elastic task with the runtime needs none, but " + whyNeeded
+	}
+	return failed(outcome.OperatorMissing, message)
 }
 
 func (r *round) submitted(shape plan.Shape, warnings []string) *judge.Judgment {

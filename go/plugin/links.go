@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 )
 
@@ -107,7 +108,7 @@ func (r *round) linksSent() (sent sets.Set[uint64]) {
 	return sent
 }
 
-// linkName tells a replacement from the pod whose name it took.
+// linkName tells a replacement from the pod whose place it took.
 func (r *round) linkName(m *attempt.Member) string {
 	name := cmp.Or(m.Slot, "User") // as for a plain task
 	if m.Role == attempt.Store {
@@ -116,7 +117,8 @@ func (r *round) linkName(m *attempt.Member) string {
 		name = "coordinator"
 	}
 	created := m.Pod.CreationTimestamp
-	if replaces := r.state.FirstPodsUntil != 0 && created.Unix() > r.state.FirstPodsUntil; replaces {
+	cameLater := r.state.FirstPodsUntil != 0 && created.Unix() > r.state.FirstPodsUntil
+	if cameLater || anchor.IDOf(m.Pod).Replacement > 0 {
 		name += ", from " + created.UTC().Format("Jan 2 15:04:05 MST")
 	}
 	return name

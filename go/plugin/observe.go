@@ -61,7 +61,7 @@ func (r *round) judgeCached(ctx context.Context, view view, object client.Object
 	default:
 		r.look.note(verdict)
 		r.listenForReports(ctx, verdict.Attempt)
-		return verdict, r.act(ctx, object, verdict.Actions)
+		return verdict, r.act(ctx, object, job, verdict.Actions)
 	}
 }
 
@@ -100,7 +100,7 @@ func (r *round) judge(ctx context.Context, job *attempt.Job, view view, known at
 		return nil, unavailable(blobStore, err)
 	}
 	return judge.Round(r.state.Memory, attempt.Observation{
-		Job: job, Pods: view.pods, Departures: view.departures, Evidence: known,
+		Job: job, Pods: view.pods, Departures: view.departures, Requested: view.requested, Evidence: known,
 		DeclaresOutputs: len(template.GetInterface().GetOutputs().GetVariables()) > 0, Limits: inspect.Limits(), Now: r.clock.Now(),
 	}, func(evidence *attempt.Evidence, needs attempt.Needs) error {
 		return r.gather(ctx, job, evidence, needs)
@@ -141,6 +141,9 @@ func (r *round) conclude(ctx context.Context) (*judge.Judgment, error) {
 	case job.Recorded != nil:
 		return verdict, nil
 	default:
+		for _, fault := range verdict.Blame {
+			r.blame(fault)
+		}
 		return verdict, unavailable(apiServer, r.cluster.record(ctx, object, verdict.Outcome, r.clock.Now()))
 	}
 }

@@ -30,7 +30,7 @@ type flavor struct {
 }
 
 var flavors = []flavor{
-	{id: "elastic", taskType: plan.TypePyTorch, shapes: []plan.Shape{plan.ShapePyTorchJob, plan.ShapePod}},
+	{id: "elastic", taskType: plan.TypePyTorch, shapes: []plan.Shape{plan.ShapePyTorchJob, plan.ShapePod, plan.ShapeAnchor}},
 	{id: "elastic-mpi", taskType: plan.TypeMPI, shapes: []plan.Shape{plan.ShapeMPIJob}},
 }
 
@@ -56,6 +56,8 @@ type plugin struct {
 	flavor
 	config  config.Config
 	cluster *cluster
+	// cannotOwnPods says which rights propeller lacks for that, if its shapes are without the anchor.
+	cannotOwnPods string
 	// rawData is nil where propeller's own store has to do.
 	rawData  *storage.DataStore
 	managers map[plan.Shape]manager
@@ -79,18 +81,14 @@ func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect
 	if p.cluster, err = connect(ctx, setup.KubeClient()); err != nil {
 		return nil, err
 	}
-	warnings, err := p.cluster.checkPermissions(ctx, f.shapes[0])
-	if err != nil {
+	if err := p.checkPermissions(ctx); err != nil {
 		return nil, err
 	}
-	for _, warning := range warnings {
-		logger.Warn(ctx, warning)
-	}
-	if p.managers, err = newManagers(ctx, setup, f.shapes, p.cluster.clientset); err != nil {
+	if p.managers, err = newManagers(ctx, setup, p.shapes, p.cluster.clientset); err != nil {
 		return nil, err
 	}
 	p.rawData = openRawData(ctx, *storage.GetConfig(), setup.MetricsScope())
-	p.watch = newWatch(f.shapes, setup.EnqueueOwner(), clock)
+	p.watch = newWatch(p.shapes, setup.EnqueueOwner(), clock)
 	return p, p.watch.start(ctx, setup.KubeClient().GetCache())
 }
 

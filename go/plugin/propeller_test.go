@@ -44,6 +44,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/record"
 
+	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 	"github.com/flyte-elastic/flyte-elastic/mocks"
 )
@@ -81,6 +82,9 @@ func register(id string, types []string, load func(context.Context, pluginscore.
 		LoadPlugin: func(ctx context.Context, setup pluginscore.SetupContext) (pluginscore.Plugin, error) {
 			p := ctx.Value(propellerKey{}).(*propeller)
 			loaded, err := load(ctx, setup, p.fakeCluster)
+			if ours, is := loaded.(*plugin); is && err == nil {
+				ours.config = p.config
+			}
 			return spy{loaded, p}, err
 		},
 	})
@@ -100,6 +104,7 @@ func (s spy) Handle(ctx context.Context, task pluginscore.TaskExecutionContext) 
 // propeller is Flyte's own workflow executor, node executor and task handler, over a fake cluster.
 type propeller struct {
 	*fakeCluster
+	config   config.Config
 	blobs    *blobs
 	store    *storage.DataStore
 	scope    promutils.Scope

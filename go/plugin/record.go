@@ -14,10 +14,11 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
-// jobParts returns nil for a Pod.
+// jobParts returns nil for a Pod or an anchor.
 func jobParts(object client.Object) (*kubeflowv1.JobStatus, *kubeflowv1.RunPolicy) {
 	switch job := object.(type) {
 	case *kubeflowv1.PyTorchJob:
@@ -32,10 +33,13 @@ func jobParts(object client.Object) (*kubeflowv1.JobStatus, *kubeflowv1.RunPolic
 // record writes a terminal outcome on the object. For a job that also ends it: the operator recreates deleted pods
 // until it sees a terminal condition.
 func (c *cluster) record(ctx context.Context, object client.Object, ending outcome.Outcome, now time.Time) error {
-	if pod, single := object.(*corev1.Pod); single {
-		original := pod.DeepCopy()
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, outcome.Annotation, ending.Encode())
-		return wrapRecordError(object, c.live.Patch(ctx, pod, client.MergeFrom(original)))
+	switch object := object.(type) {
+	case *corev1.Pod:
+		original := object.DeepCopy()
+		metav1.SetMetaDataAnnotation(&object.ObjectMeta, outcome.Annotation, ending.Encode())
+		return wrapRecordError(object, c.live.Patch(ctx, object, client.MergeFrom(original)))
+	case *corev1.PodTemplate:
+		return wrapRecordError(object, c.recordOnAnchor(ctx, object, ending, now))
 	}
 	fresh := true
 	return wrapRecordError(object, retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -49,6 +53,17 @@ func (c *cluster) record(ctx context.Context, object client.Object, ending outco
 		markEnded(status, ending, metav1.NewTime(now))
 		return c.live.Status().Update(ctx, object)
 	}))
+}
+
+func (c *cluster) recordOnAnchor(ctx context.Context, object *corev1.PodTemplate, ending outcome.Outcome, now time.Time) error {
+	job, err := anchor.Read(object)
+	if err != nil {
+		return err
+	}
+	job.EndedAt = now.Truncate(time.Second) // as a pod's deletion is timed
+	ended := job.With(job.Status)
+	metav1.SetMetaDataAnnotation(&ended.ObjectMeta, outcome.Annotation, ending.Encode())
+	return c.live.Patch(ctx, ended, client.MergeFrom(object))
 }
 
 // reopen clears a job's ending. It leaves a job that has changed since to the next round.

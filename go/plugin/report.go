@@ -17,7 +17,6 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
 // waiting is a verdict that leaves the memory as it is.
@@ -113,14 +112,14 @@ func (r *round) describe(ctx context.Context, verdict *judge.Judgment, info *plu
 	if info.Logs, err = r.newLinks(ctx, verdict.Attempt); err != nil {
 		logger.Warnf(ctx, "Task %s has no log links: %v", r.key, err)
 	}
-	if r.state.Shape != plan.ShapePod && !verdict.Phase.IsTerminal() {
+	if r.state.Shape == r.shapes[0] && !verdict.Phase.IsTerminal() {
 		info.CustomInfo, _ = utils.MarshalObjToStruct(verdict.Attempt.Job.Status) // as the stock plugins send it; a status always marshals
 	}
 }
 
 // objectEvents returns the object's new Kubernetes events, under Flyte's send-object-events.
 func (r *round) objectEvents(ctx context.Context, verdict *judge.Judgment) []pluginscore.ReasonInfo {
-	if !k8sconfig.GetK8sPluginConfig().SendObjectEvents || verdict.Attempt == nil || verdict.Phase.IsTerminal() {
+	if !k8sconfig.GetK8sPluginConfig().SendObjectEvents || verdict.Attempt == nil || verdict.Phase.IsTerminal() || r.managers[r.state.Shape] == nil {
 		return nil
 	}
 	task := r.managed()

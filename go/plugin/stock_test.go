@@ -123,7 +123,7 @@ func TestRenderShowsWhatIsCreated(t *testing.T) {
 	for _, name := range fixtures.TemplateNames(t) {
 		t.Run(name, func(t *testing.T) {
 			task := fixtures.Task(t, fixtures.Template(t, name))
-			draft, err := build.Prepare(t.Context(), task, config.Config{}, true)
+			draft, err := build.Prepare(t.Context(), task, config.Config{}, plan.Installed{Operator: true})
 			require.NoError(t, err)
 			const ofTheExecution = `^\.(apiVersion|kind|metadata\.(creationTimestamp|resourceVersion|ownerReferences))|` +
 				`labels\.(execution-id|workflow-name|node-id|task-name|project|domain|shard-key|interruptible)$|\.env\.FLYTE_INTERNAL_|\.args\.\d+$`

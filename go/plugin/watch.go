@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
@@ -58,6 +59,7 @@ type followed struct {
 	workflow   types.NamespacedName
 	lastRound  time.Time
 	departures []attempt.Departure
+	expected   expected
 	object     client.Object
 	state      *state
 	links      sentLinks
@@ -71,6 +73,7 @@ type followed struct {
 type view struct {
 	pods       []*corev1.Pod
 	departures []attempt.Departure
+	requested  []anchor.Slot
 	changes    uint64
 }
 
@@ -131,7 +134,7 @@ func (w *watch) wake(ctx context.Context, workflow types.NamespacedName) {
 }
 
 func (w *watch) familyOf(pod *corev1.Pod) (types.NamespacedName, bool) {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == string(w.shapes[0]) {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && slices.Contains(w.shapes, plan.Shape(owner.Kind)) && owner.Kind != string(plan.ShapePod) {
 		return types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}, true
 	}
 	_, single := pod.Annotations[terms.Annotation]
@@ -159,6 +162,9 @@ func (w *watch) store(key types.NamespacedName, pod *corev1.Pod, exists bool) (w
 		w.dropIfEmpty(key, f)
 		return workflow
 	}
+	if len(f.task.expected) > 0 {
+		delete(f.task.expected, anchor.IDOf(pod))
+	}
 	return f.task.workflow
 }
 
@@ -183,7 +189,7 @@ func (w *watch) follow(key, workflow types.NamespacedName) {
 	defer w.mutex.Unlock()
 	now, f := w.clock.Now(), w.family(key)
 	if f.task == nil {
-		f.task = &followed{workflow: workflow}
+		f.task = &followed{workflow: workflow, expected: expected{}}
 	}
 	f.task.lastRound = now
 	if now.Sub(w.sweptAt) < abandonedAfter {
@@ -222,7 +228,7 @@ func (w *watch) with(key types.NamespacedName, do func(*family)) {
 
 func (w *watch) view(key types.NamespacedName) (v view) {
 	w.with(key, func(f *family) {
-		v = view{pods: f.inOrder(), departures: f.task.departures, changes: f.changes}
+		v = view{pods: f.inOrder(), departures: f.task.departures, requested: f.task.expected.slots(w.clock.Now()), changes: f.changes}
 	})
 	return v
 }

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 )
@@ -28,7 +29,7 @@ const (
 
 // Actions are for the plugin to take.
 type Actions struct {
-	// Remove lists pods to delete, so that the operator replaces them.
+	// Remove lists pods to delete, so that they are replaced.
 	Remove []Removal
 	// Avoid lists nodes to rule out in the workers' template.
 	Avoid []string
@@ -36,9 +37,17 @@ type Actions struct {
 	Reopen bool
 	// SuspectNode has failed the attempt, and the next one should go elsewhere.
 	SuspectNode string
+
+	// The rest are for a job without an operator.
+	Create []anchor.PodID
+	// Release lists pods to free of Kueue's finalizer.
+	Release []*corev1.Pod
+	// Blame has a fault of each node to avoid from now on. Forgive asks to drop those avoided so far.
+	Blame   attempt.Facts
+	Forgive bool
 }
 
-// Removal is a pod that keeps its replacement from being created.
+// Removal is a pod to delete.
 type Removal struct {
 	Pod *corev1.Pod
 	// Force is for a pod whose node will never confirm the deletion.

@@ -65,8 +65,15 @@ func Assess(a *attempt.Attempt) *Verdict {
 	verdict := afterLastSave(a, decide(a))
 	if verdict.Phase.IsTerminal() {
 		verdict.SuspectNode = suspectNode(verdict)
+		if verdict.SuspectNode != "" && a.Job.Anchor != nil && verdict.Fact.Member != nil {
+			verdict.Blame = attempt.Facts{verdict.Fact}
+		}
+		return verdict
+	}
+	verdict.Phase = furthestPhase(a, verdict.Phase)
+	if a.Job.Anchor != nil {
+		keepPodsComing(a, verdict)
 	} else {
-		verdict.Phase = furthestPhase(a, verdict.Phase)
 		verdict.Remove, verdict.Avoid = podsInTheWay(a), nodesToAvoid(a)
 	}
 	return verdict

@@ -18,8 +18,8 @@ type Cleanup struct {
 	// Stop lists live pods whose logs matter: their task has finished or crashed, and a sidecar or a restart keeps
 	// them up. They are to be stopped in place.
 	Stop []*corev1.Pod
-	// Keeps is true if any pod stays for its logs.
-	Keeps bool
+	// Keeps is true if any pod stays for its logs, and KeepsLive if one of those has yet to end.
+	Keeps, KeepsLive bool
 }
 
 // PlanCleanup decides the fate of each pod of a task that has ended.
@@ -30,10 +30,14 @@ func PlanCleanup(a *attempt.Attempt) (cleanup Cleanup) {
 		case !m.IsCurrent() || pod.DeletionTimestamp != nil:
 		case policy == kubeflowv1.CleanPodPolicyAll || slices.Contains(ending.Unused, pod.Name):
 			cleanup.Delete = append(cleanup.Delete, pod)
+		case a.KeptForItsLog(m):
 		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
 			cleanup.Keeps = true
 		case logMatters(m, ending) && policy != kubeflowv1.CleanPodPolicyRunning:
-			cleanup.Keeps, cleanup.Stop = true, append(cleanup.Stop, pod)
+			cleanup.Keeps, cleanup.KeepsLive = true, true
+			if !aboutToSucceed(pod) {
+				cleanup.Stop = append(cleanup.Stop, pod)
+			}
 		default:
 			cleanup.Delete = append(cleanup.Delete, pod)
 		}
@@ -46,4 +50,12 @@ func logMatters(m *attempt.Member, ending outcome.Outcome) bool {
 	finished := m.Exit != nil && m.Exit.ExitCode == 0
 	hasLog := m.Exit != nil || m.HasRun() && m.State != attempt.Silent
 	return finished || hasLog && m.Pod.Name == ending.Worker
+}
+
+// aboutToSucceed matches a pod whose phase lags behind its containers. Stopping it would mark it as failed.
+func aboutToSucceed(pod *corev1.Pod) bool {
+	unfinished := func(c corev1.ContainerStatus) bool {
+		return c.State.Terminated == nil || c.State.Terminated.ExitCode != 0
+	}
+	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !slices.ContainsFunc(pod.Status.ContainerStatuses, unfinished)
 }

@@ -103,25 +103,25 @@ type builder struct {
 }
 
 func (b *builder) noteSuspension() {
-	resumedAt := unix(b.Job.ResumedAt())
+	suspended, resumedAt := b.suspension()
 	b.Change.Training = b.before.Ran
-	if b.Job.suspended() || resumedAt > b.before.ResumedAt {
+	if suspended || resumedAt > b.before.ResumedAt {
 		b.Change.Suspended = !b.before.Suspended
 		if b.Change.Suspended {
 			b.before.Totals = b.before.Totals.Suspended(b.Now)
 		}
-		if missedAllBefore := b.Change.Suspended && !b.Job.suspended() && b.before.Totals.FromMilli == 0; missedAllBefore {
+		if missedAllBefore := b.Change.Suspended && !suspended && b.before.Totals.FromMilli == 0; missedAllBefore {
 			b.before.Totals.Late = true
 		}
 		b.before = b.before.afterSuspension()
 		b.before.ResumedAt = max(resumedAt, b.before.ResumedAt)
 	}
-	b.before.Suspended = b.Job.suspended()
+	b.before.Suspended = suspended
 	b.Memory = b.before
 }
 
 func isSettled(a *Attempt) bool {
-	inDoubt := func(m *Member) bool { return m.State == Exited || m.State != Running && !m.Gone }
+	inDoubt := func(m *Member) bool { return m.State == Exited || m.State != Running && !m.Gone && !a.KeptForItsLog(m) }
 	switch {
 	case a.Job.Finished(), a.Count.Pods != a.Job.Pods(), a.Members.Any(inDoubt):
 		return false

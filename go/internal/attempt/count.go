@@ -20,7 +20,7 @@ func (b *builder) countPods() {
 			continue
 		}
 		b.Memory.Placed = b.Memory.Placed || m.Pod.Spec.NodeName != ""
-		if !m.Gone {
+		if !m.Gone && !b.KeptForItsLog(m) {
 			b.Count.Pods++
 		}
 		switch {

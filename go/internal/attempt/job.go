@@ -11,8 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
 )
 
@@ -59,7 +61,7 @@ const (
 	ByResultFiles
 )
 
-// Job is a Pod, PyTorchJob or MPIJob, seen alike.
+// Job is a Pod, PyTorchJob, MPIJob or anchor, seen alike.
 type Job struct {
 	metav1.Object
 	Kind      string
@@ -70,17 +72,21 @@ type Job struct {
 	Workers   int32
 	// MaxRestarts is torch's allowance for each agent.
 	MaxRestarts int32
-	// AvoidedNodes are those that the workers' template rules out by name.
+	// Anchor is nil unless the plugin creates the job's pods itself.
+	Anchor *anchor.Anchor
+	// AvoidedNodes are those that new workers rule out by name.
 	AvoidedNodes []string
 	RunPolicy    kubeflowv1.RunPolicy
 	Status       kubeflowv1.JobStatus
 	// Recorded is the outcome that an earlier round wrote on the object, or nil.
 	Recorded *outcome.Outcome
+	// recordedAt is zero for a single Pod.
+	recordedAt time.Time
 	// Gone marks an object that no longer exists, and is known from an earlier look.
 	Gone bool
 }
 
-// NewJob reads a *Pod, *PyTorchJob or *MPIJob. It keeps references into the object.
+// NewJob reads a *Pod, *PyTorchJob, *MPIJob or *PodTemplate. It keeps references into the object.
 func NewJob(object metav1.Object) (*Job, error) {
 	job := &Job{Object: object}
 	switch object := object.(type) {
@@ -91,11 +97,15 @@ func NewJob(object metav1.Object) (*Job, error) {
 	case *kubeflowv1.MPIJob:
 		job.Kind, job.Layout, job.Status, job.RunPolicy = kubeflowv1.MPIJobKind, LauncherAndHosts, object.Status, object.Spec.RunPolicy
 		job.readReplicas(object.Spec.MPIReplicaSpecs, kubeflowv1.MPIJobDefaultContainerName)
+	case *corev1.PodTemplate:
+		if err := job.readAnchor(object); err != nil {
+			return nil, err
+		}
 	default:
 		return nil, fmt.Errorf("a %T is not a training job", object)
 	}
 	if record := job.condition(outcome.Condition); record != nil {
-		job.Recorded = outcome.Decode(record.Message)
+		job.Recorded, job.recordedAt = outcome.Decode(record.Message), record.LastTransitionTime.Time
 	}
 	return job, job.readTerms()
 }
@@ -134,6 +144,16 @@ func (j *Job) readPod(pod *corev1.Pod) {
 	}
 }
 
+func (j *Job) readAnchor(object *corev1.PodTemplate) (err error) {
+	if j.Anchor, err = anchor.Read(object); err != nil {
+		return err
+	}
+	j.Kind, j.Workers, j.MaxRestarts, j.AvoidedNodes = anchor.Kind, j.Anchor.Workers, j.Anchor.MaxRestarts, j.Anchor.AvoidedNodes
+	j.RunPolicy.ActiveDeadlineSeconds, j.Status.StartTime = j.Anchor.ActiveDeadlineSeconds, &object.CreationTimestamp
+	j.Recorded, j.recordedAt = outcome.Decode(object.Annotations[outcome.Annotation]), j.Anchor.EndedAt
+	return nil
+}
+
 func (j *Job) readPyTorchJob(job *kubeflowv1.PyTorchJob) {
 	j.Kind, j.Layout, j.Status, j.RunPolicy = kubeflowv1.PyTorchJobKind, Peers, job.Status, job.Spec.RunPolicy
 	j.readReplicas(job.Spec.PyTorchReplicaSpecs, kubeflowv1.PyTorchJobDefaultContainerName)
@@ -153,7 +173,7 @@ func (j *Job) readPyTorchJob(job *kubeflowv1.PyTorchJob) {
 // readReplicas also infers the terms of a job that the stock plugin launched.
 func (j *Job) readReplicas(specs map[kubeflowv1.ReplicaType]*kubeflowv1.ReplicaSpec, container string) {
 	if workers := specs[kubeflowv1.PyTorchJobReplicaTypeWorker]; workers != nil {
-		j.Workers, j.AvoidedNodes = ptr.Deref(workers.Replicas, 1), avoidedNodes(workers.Template.Spec.Affinity)
+		j.Workers, j.AvoidedNodes = ptr.Deref(workers.Replicas, 1), placement.RuledOut(&workers.Template.Spec)
 	}
 	if !j.launchedByStock() {
 		return
@@ -173,19 +193,6 @@ func (j *Job) readReplicas(specs map[kubeflowv1.ReplicaType]*kubeflowv1.ReplicaS
 
 func runsFlytekit(containers []corev1.Container) bool {
 	return slices.ContainsFunc(containers, func(c corev1.Container) bool { return command.Of(&c).Flytekit() })
-}
-
-func avoidedNodes(affinity *corev1.Affinity) (nodes []string) {
-	required := ptr.Deref(ptr.Deref(affinity, corev1.Affinity{}).NodeAffinity, corev1.NodeAffinity{}).RequiredDuringSchedulingIgnoredDuringExecution
-	if required == nil || len(required.NodeSelectorTerms) == 0 {
-		return nil
-	}
-	for _, field := range required.NodeSelectorTerms[0].MatchFields {
-		if field.Operator == corev1.NodeSelectorOpNotIn {
-			nodes = append(nodes, field.Values...)
-		}
-	}
-	return nodes
 }
 
 // Owns reports whether the pod is one of this very job's, and not of an earlier job with the same name.

@@ -12,7 +12,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
-// ID identifies a member. A pod's name does not, since its replacement has the same.
+// ID identifies a member. A pod's name does not, since its replacement may have the same.
 type ID struct {
 	// Slot is the pod's place in the job, such as "worker-1". It is empty for a single Pod.
 	Slot string

@@ -6,6 +6,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
@@ -15,7 +16,9 @@ type Observation struct {
 	// Pods are the pods that exist, sorted with ComparePods. Those of another job with the same name are ignored.
 	Pods []*corev1.Pod
 	// Departures are the deletions that were witnessed. A propeller restart loses them, and Memory stands in.
-	Departures      []Departure
+	Departures []Departure
+	// Requested are the slots for which the plugin has created a pod that it has yet to see.
+	Requested       []anchor.Slot
 	DeclaresOutputs bool
 	Evidence        Evidence
 	Limits          Limits

@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
 )
 
 // operatorInit is the init container in which workers wait for the Master. Its restarts are no fault.
@@ -150,6 +152,9 @@ var disruptionReasons = map[string]LossReason{
 func whyTaken(pod *corev1.Pod) (LossReason, string) {
 	if target := disruption(pod); target != nil {
 		return cmp.Or(disruptionReasons[target.Reason], Preempted), cmp.Or(pod.Status.Message, target.Message, target.Reason)
+	}
+	if eviction := kueue.Eviction(pod); eviction != nil {
+		return Preempted, eviction.Message
 	}
 	switch {
 	case pod.Status.Phase == corev1.PodUnknown || !silentSince(pod).IsZero():

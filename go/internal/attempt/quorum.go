@@ -40,7 +40,7 @@ func (b *builder) waitIsBounded() bool {
 
 // holdsMachine does not count the small store of a job that has yet to train.
 func (b *builder) holdsMachine(m *Member) bool {
-	onNode := m.IsCurrent() && m.State != Unscheduled && m.State != Exited
+	onNode := m.IsCurrent() && m.State != Unscheduled && m.State != Exited && !b.KeptForItsLog(m)
 	return onNode && (m.Role.RunsTask() || b.Memory.Ran)
 }
 

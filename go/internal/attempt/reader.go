@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
@@ -77,7 +77,7 @@ func (r *podReader) addDeparted(d Departure, hasOutputs bool) *Member {
 // addPod adds the members of a pod, as of a time, and returns the latest.
 func (r *podReader) addPod(pod *corev1.Pod, now time.Time) *Member {
 	m := &Member{
-		ID:   ID{Slot: strings.TrimPrefix(strings.TrimPrefix(pod.Name, r.job.GetName()), "-"), UID: pod.UID},
+		ID:   ID{Slot: r.slotOf(pod), UID: pod.UID},
 		Role: r.roleOf(pod), Pod: pod, Container: decisiveContainer(pod, r.job.Terms.Container),
 	}
 	if m.Container != nil {
@@ -87,6 +87,13 @@ func (r *podReader) addPod(pod *corev1.Pod, now time.Time) *Member {
 	r.readState(m, now)
 	r.members = append(r.members, m)
 	return m
+}
+
+func (r *podReader) slotOf(pod *corev1.Pod) string {
+	if r.job.Anchor != nil {
+		return anchor.IDOf(pod).Slot.String()
+	}
+	return strings.TrimPrefix(strings.TrimPrefix(pod.Name, r.job.GetName()), "-")
 }
 
 func (r *podReader) roleOf(pod *corev1.Pod) Role {
@@ -245,7 +252,6 @@ func (r *podReader) stoppedByPlugin(pod *corev1.Pod) bool {
 	if r.job.Recorded == nil || disruption(pod) != nil {
 		return false
 	}
-	record := r.job.condition(outcome.Condition)
-	deletedAfterwards := record != nil && !deletionBegan(pod).Before(record.LastTransitionTime.Time)
+	deletedAfterwards := !r.job.recordedAt.IsZero() && !deletionBegan(pod).Before(r.job.recordedAt)
 	return deletedAfterwards || ptr.Deref(pod.Spec.ActiveDeadlineSeconds, 0) == 1
 }

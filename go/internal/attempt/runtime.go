@@ -77,16 +77,21 @@ func (a *Attempt) MemberFor(pod report.Pod) *Member {
 
 // MayBeSaving matches a pod with the runtime that is being taken away, and still runs in its grace period.
 func (a *Attempt) MayBeSaving(m *Member) bool {
-	if a.Ending != nil || a.Memory.Detached {
-		return false
-	}
-	if m.State != Lost || !m.IsCurrent() || m.Role != Worker || m.Left.Loss.isNodeDeath() {
+	if a.Ending != nil || a.Memory.Detached || m.Role != Worker {
 		return false
 	}
 	supervised := slices.ContainsFunc(m.Pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == setup.Program })
+	return supervised && a.RunsOutItsGrace(m)
+}
+
+// RunsOutItsGrace matches a pod that is being taken away from a live node, and whose container still runs.
+func (a *Attempt) RunsOutItsGrace(m *Member) bool {
+	if m.State != Lost || !m.IsCurrent() || m.Left.Loss.isNodeDeath() {
+		return false
+	}
 	container := decisiveContainer(m.Pod, a.Job.Terms.Container)
 	runs := container != nil && container.State.Running != nil && !podEnded(m.Pod)
-	return supervised && runs && a.Since(m.Left.At) < gracePeriod(m.Pod)
+	return runs && a.Since(m.Left.At) < gracePeriod(m.Pod)
 }
 
 // readEnding falls back on the workers' accounts, which outlast the coordinator.
@@ -145,6 +150,14 @@ func (a *Attempt) SilentFor(m *Member) time.Duration {
 	return 0
 }
 
+// unanswering leaves out the pods that the coordinator still misses, though they have been replaced.
+func (a *Attempt) unanswering() Members {
+	if a.Report == nil || len(a.Report.Silent) == 0 {
+		return nil
+	}
+	return a.Members.Where(func(m *Member) bool { return m.State == Running && a.SilentFor(m) > 0 })
+}
+
 func (m *Member) is(pod report.Pod) bool { return string(m.UID) == pod.UID }
 
 // ranksHaveStarted goes by the containers where the runtime does not say.
@@ -165,7 +178,7 @@ func (a *Attempt) runtimeIsSettled() bool {
 	if a.Report == nil || a.LacksCoordinator() {
 		return a.Job.Layout != PeersAndCoordinator
 	}
-	return a.Memory.Ran && a.Report.WaitingSince.IsZero() && a.Ending == nil && len(a.Report.Silent) == 0
+	return a.Memory.Ran && a.Report.WaitingSince.IsZero() && a.Ending == nil && len(a.unanswering()) == 0
 }
 
 // LacksCoordinator reports whether the workers can neither regroup nor finish, since it is away or out of their reach.

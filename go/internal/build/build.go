@@ -29,7 +29,7 @@ type Draft struct {
 }
 
 // Prepare plans a task. A bad task gives a *plan.InvalidError; any other error may pass.
-func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg config.Config, operatorInstalled bool) (*Draft, error) {
+func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg config.Config, installed plan.Installed) (*Draft, error) {
 	template, err := tCtx.TaskReader().Read(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the task template: %w", err)
@@ -37,7 +37,7 @@ func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg con
 	execution := tCtx.TaskExecutionMetadata()
 	in := plan.Input{
 		Task:  plan.ReadTask(template),
-		Place: plan.Place{OperatorInstalled: operatorInstalled, MapSubtask: IsMapSubtask(execution), RuntimeImage: cfg.Runtime.Image},
+		Place: plan.Place{Installed: installed, MapSubtask: IsMapSubtask(execution), RuntimeImage: cfg.Runtime.Image},
 		Sources: plan.Sources{
 			Cluster:     cfg.Defaults,
 			Config:      template.GetConfig(),

@@ -17,7 +17,7 @@ import (
 
 // Dump is the output of "kubectl get".
 type Dump struct {
-	// Jobs holds PyTorchJobs and MPIJobs.
+	// Jobs holds PyTorchJobs, MPIJobs and PodTemplates.
 	Jobs   []metav1.Object
 	Pods   []*corev1.Pod
 	Events []corev1.Event
@@ -66,6 +66,8 @@ func (d *Dump) add(value any) error {
 		target = &kubeflowv1.MPIJob{}
 	case "Pod":
 		target = &corev1.Pod{}
+	case "PodTemplate":
+		target = &corev1.PodTemplate{}
 	case "Event":
 		target = &corev1.Event{}
 	default:

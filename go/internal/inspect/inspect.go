@@ -49,9 +49,14 @@ func Pods(ctx context.Context, clientset kubernetes.Interface, job *attempt.Job)
 		}
 		return []*corev1.Pod{pod}, nil
 	}
-	list, err := clientset.CoreV1().Pods(job.GetNamespace()).List(ctx, metav1.ListOptions{LabelSelector: kubeflowv1.JobNameLabel + "=" + job.GetName()})
+	return PodsByJobName(ctx, clientset, job.GetNamespace(), job.GetName())
+}
+
+// PodsByJobName also finds those of a job that is gone.
+func PodsByJobName(ctx context.Context, clientset kubernetes.Interface, namespace, job string) ([]*corev1.Pod, error) {
+	list, err := clientset.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: kubeflowv1.JobNameLabel + "=" + job})
 	if err != nil {
-		return nil, fmt.Errorf("listing the pods of %s: %w", job.GetName(), err)
+		return nil, fmt.Errorf("listing the pods of %s: %w", job, err)
 	}
 	pods := make([]*corev1.Pod, len(list.Items))
 	for i := range list.Items {

@@ -13,6 +13,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
+var sidecar = corev1.ContainerStatus{Name: "sidecar", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+
 func TestCleanupFreesMachinesAndKeepsLogs(t *testing.T) {
 	for policy, want := range map[string]struct{ deleted, stopped string }{
 		"CLEANPOD_POLICY_NONE":    {"master-0 worker-2 worker-3", "worker-1"},
@@ -23,7 +25,8 @@ func TestCleanupFreesMachinesAndKeepsLogs(t *testing.T) {
 			w := newWorld(t, "elastic-container", fixtures.Custom("{elasticConfig: {minReplicas: 2, maxReplicas: 4, maxRestarts: 1}, runPolicy: {cleanPodPolicy: "+policy+"}}")).training()
 			w.files.Outputs = true
 			w.finish(10, "worker-0")
-			w.pods["worker-1"].Exited(0, 10).Status.Phase = corev1.PodRunning // a sidecar keeps it up
+			status := &w.pods["worker-1"].Exited(0, 10).Status
+			status.Phase, status.ContainerStatuses = corev1.PodRunning, append(status.ContainerStatuses, sidecar)
 			w.raise("worker-2", 10, fixtures.RunIsOver)
 			w.create("worker-3", 1)
 			w.condition(outcome.Condition, 11, w.is(11, success).Encode())
@@ -52,7 +55,7 @@ func TestAPodThatEndsBeforeItIsMarkedRunningKeepsItsLog(t *testing.T) {
 	w := newWorld(t, "torchrun-container", fixtures.Custom("elasticConfig: {maxReplicas: 1}"))
 	w.create("pod", 1).Exited(0, 2).Status.Phase = corev1.PodPending
 	o := w.observation(3)
-	require.Empty(t, assess.PlanCleanup(attempt.Advance(attempt.Memory{}, o)).Delete)
+	require.Equal(t, assess.Cleanup{Keeps: true, KeepsLive: true}, assess.PlanCleanup(attempt.Advance(attempt.Memory{}, o)), "stopping it would fail it")
 }
 
 func shortNames(pods []*corev1.Pod) string {

@@ -59,10 +59,10 @@ func withStory(j *Judgment) *Judgment {
 }
 
 // StandsUntil returns how long the judgment holds if the job and its pods stay as they are. That is no time at all,
-// unless every pod runs and the only timer is the job's deadline.
+// unless every pod runs and is to stay, and the only timer is the job's deadline.
 func (j *Judgment) StandsUntil() time.Time {
 	a := j.Attempt
-	if j.Phase.IsTerminal() || !a.Settled {
+	if j.Phase.IsTerminal() || !a.Settled || len(j.Remove) > 0 {
 		return time.Time{}
 	}
 	_, deadline := a.Job.Deadline()

@@ -126,6 +126,14 @@ func TestAFrozenPodIsReplacedAndNotWaitedFor(t *testing.T) {
 	w.is(74, success)
 }
 
+func TestSilenceIsTheNodesFaultUnlessMostWorkersAreSilent(t *testing.T) {
+	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
+	for i, faults := range []int{1, 0} {
+		w.report.Silent = append(w.report.Silent, report.Silence{Pod: w.id(w.names()[i+1]), Since: fixtures.At(10).Time})
+		require.Len(t, w.is(30, running).Attempt.NodeFaults(), faults)
+	}
+}
+
 func TestOnlyRankZerosEndIsASuccess(t *testing.T) {
 	finished := func() *world {
 		w := coordinated(t, torchrunTask, noOutputs).ranksRun().runEnds(50, "worker-0", "")

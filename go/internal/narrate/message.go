@@ -201,6 +201,9 @@ func (s scene) checkpointAtRisk() (string, string) {
 }
 
 func (s scene) operatorSilent() (string, string) {
+	if s.Attempt.Job.Anchor != nil {
+		return "Propeller cannot create the pods of " + s.job() + ": " + s.Refusal(), ""
+	}
 	if s.Refusal() != "" {
 		return "The training operator cannot create the pods of " + s.job() + ": " + s.Refusal(), ""
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
 // shortName is the pod's name without the job's, such as "worker-1".
@@ -58,6 +60,15 @@ func loss(f *attempt.Fact) string {
 		return "A pod of the job was deleted"
 	}
 	return who(f) + " " + howLost(f)
+}
+
+// NodeAvoided tells why a job keeps off a node.
+func NodeAvoided(fault *attempt.Fact) string {
+	what := loss(fault)
+	if fault.Kind == attempt.Raised {
+		what = failure(fault)
+	}
+	return plaintext.Line(fmt.Sprintf("The task avoids node %s from now on. %s", fault.Node, what))
 }
 
 // lastLoss is "" for an attempt that has had none.
@@ -132,6 +143,8 @@ func hindrance(m *attempt.Member) string {
 	switch {
 	case m.Left != nil:
 		return howLost(m.Left)
+	case kueue.Gates(m.Pod):
+		return "waiting for Kueue to admit it"
 	case m.State == attempt.Unscheduled:
 		words, _, _ := strings.Cut(m.SchedulerSays(), " preemption:")
 		words, _, _ = strings.Cut(words, " no new claims to deallocate")

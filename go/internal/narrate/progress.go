@@ -23,6 +23,8 @@ func progress(a *attempt.Attempt) string {
 		return headcount(a) + hindrances(a) + "; the API server refuses pods: " + withoutPodName(a.Refusal())
 	case a.Count.Pods > 0 || a.Memory.Ran:
 		return headcount(a) + hindrances(a)
+	case a.Job.Anchor != nil:
+		return "Creating the pods"
 	case a.Job.Acknowledged() && a.Job.Status.StartTime == nil:
 		return "Waiting for the gang scheduler to admit the job"
 	default:
@@ -62,7 +64,7 @@ func hindrances(a *attempt.Attempt) string {
 	var held, starting attempt.Members
 	for _, m := range a.Members {
 		switch {
-		case m.State == attempt.Running || m.State == attempt.Dismissed || !m.IsCurrent():
+		case m.State == attempt.Running || m.State == attempt.Dismissed || !m.IsCurrent() || a.KeptForItsLog(m):
 		case m.State == attempt.Starting && m.Blockage() == nil:
 			starting = append(starting, m)
 		default:

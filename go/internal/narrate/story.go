@@ -66,7 +66,7 @@ func Cause(cause report.Cause) string {
 }
 
 // Worker returns a pod's name without its job's.
-func Worker(pod string) string { return plaintext.Line(pod[strings.LastIndex(pod, "-worker-")+1:]) }
+func Worker(pod string) string { return plaintext.Line(report.Pod{Name: pod}.Slot()) }
 
 // Generation is one row of explain's table of them.
 type Generation struct {

@@ -45,7 +45,7 @@ const (
 // Meanings lists every code.
 var Meanings = []Meaning{
 	{InvalidSpec, user, false, "Correct the listed fields. `flyte-elastic render` checks a task without a cluster."},
-	{OperatorMissing, system, false, "Install the Kubeflow training operator, 1.8.1 or later. Propeller needs no restart."},
+	{OperatorMissing, system, false, "Turn the runtime on, with which an elastic task needs no operator. Or install the Kubeflow training operator, 1.8.1 or later."},
 	{OperatorUnresponsive, system, true, "Check that the operator and its webhook run, and that it has this kind of job enabled."},
 	{PodRefused, user, false, "Change the task to meet the quoted admission rule or quota."},
 	{PodPendingTimeout, user, true, "Ask for resources that the cluster has, or raise `pod-pending-timeout`."},

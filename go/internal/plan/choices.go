@@ -42,13 +42,18 @@ func (c choices) oneNode() bool {
 
 func (c choices) queued() bool { return c.queue != "" || c.kueueQueue != "" }
 
+// isJob is false for a task that can run as a single Pod.
+func (c choices) isJob() bool { return !c.oneNode() || c.singleNode == asJob }
+
 func (c choices) shape() Shape {
 	switch {
 	case c.task.mpi:
 		return ShapeMPIJob
-	case !c.oneNode() || c.singleNode == asJob:
+	case c.isJob() && !c.prefersOperator() && c.needsOperator() == "":
+		return ShapeAnchor
+	case c.isJob():
 		return ShapePyTorchJob
-	case c.singleNode == asPod || !c.place.OperatorInstalled || c.torchElastic() && !c.queued():
+	case c.singleNode == asPod || !c.place.Installed.Operator || c.backend == ownPods || c.torchElastic() && !c.queued():
 		return ShapePod
 	default:
 		return ShapePyTorchJob

@@ -19,7 +19,7 @@ func unfit(why string, options ...string) *misfit {
 
 // fitRules are tried in order, so each may assume that those before it hold.
 var fitRules = []func(choices) *misfit{
-	fitSingleNode, fitMinWorkers, fitRuntime, fitHangTimeout, fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
+	fitSingleNode, fitMinWorkers, fitRuntime, fitBackend, fitHangTimeout, fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
 }
 
 // fit gives up settings until the rest fit the task. That is a problem for the task's own settings, and a warning
@@ -140,7 +140,7 @@ func fitStoreSettings(c choices) *misfit {
 // fitJobSettings goes by the shape that the task has with an operator, so that a task which falls back to a Pod
 // for want of one still runs.
 func fitJobSettings(c choices) *misfit {
-	c.place.OperatorInstalled = true
+	c.place.Installed.Operator, c.backend = true, auto
 	const why = "the task runs as a single Pod; single-node job makes it a job"
 	switch {
 	case c.shape() != ShapePod:

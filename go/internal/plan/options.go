@@ -32,6 +32,7 @@ const (
 	optMinWorkers      = "min-workers"
 	optRuntime         = "runtime"
 	optHangTimeout     = "hang-timeout"
+	optBackend         = "backend"
 )
 
 // Option values.
@@ -48,6 +49,8 @@ const (
 	warmRuntime       = "warm"
 	coldRuntime       = "cold"
 	noRuntime         = "none"
+	byOperator        = "operator"
+	ownPods           = "pods"
 )
 
 // options are the per-task settings after all sources have had their say. A nil pointer is an option nobody set.
@@ -68,10 +71,11 @@ type options struct {
 	minWorkers      *int32
 	runtime         string
 	hangTimeout     *time.Duration
+	backend         string
 }
 
 func defaultOptions() options {
-	return options{singleNode: auto, retryPolicy: auto, rendezvous: auto, runtime: auto, rendezvousConf: map[string]string{}}
+	return options{singleNode: auto, retryPolicy: auto, rendezvous: auto, runtime: auto, backend: auto, rendezvousConf: map[string]string{}}
 }
 
 // parsers holds every option there is. Each parser gets a value without surrounding space.
@@ -91,6 +95,7 @@ var parsers = map[string]func(*options, string) error{
 	optQueue:           func(o *options, v string) error { return parseName(&o.queue, v) },
 	optPriorityClass:   func(o *options, v string) error { return parseName(&o.priorityClass, v) },
 	optMinWorkers:      func(o *options, v string) error { return parseCount(&o.minWorkers, v) },
+	optBackend:         func(o *options, v string) error { return parseChoice(&o.backend, v, auto, byOperator, ownPods) },
 	optRuntime: func(o *options, v string) error {
 		return parseChoice(&o.runtime, v, auto, warmRuntime, coldRuntime, noRuntime)
 	},

@@ -10,12 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
 )
-
-// kueueLabel names the Kueue queue of the object that carries it.
-const kueueLabel = "kueue.x-k8s.io/queue-name"
 
 // Shape is the kind of object that runs a task.
 type Shape string
@@ -25,12 +24,14 @@ const (
 	ShapePod        Shape = "Pod"
 	ShapePyTorchJob Shape = kubeflowv1.PyTorchJobKind
 	ShapeMPIJob     Shape = kubeflowv1.MPIJobKind
+	// ShapeAnchor is a job whose pods the plugin creates itself.
+	ShapeAnchor Shape = anchor.Kind
 )
 
 // container is the name that the operator wants for the primary container, if any.
 func (s Shape) container() string {
 	switch s {
-	case ShapePyTorchJob:
+	case ShapePyTorchJob, ShapeAnchor:
 		return kubeflowv1.PyTorchJobDefaultContainerName
 	case ShapeMPIJob:
 		return kubeflowv1.MPIJobDefaultContainerName
@@ -65,10 +66,15 @@ func (p *BasePod) Container() *corev1.Container {
 	return &containers[slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == p.Primary })]
 }
 
+// Installed is which kinds a cluster has.
+type Installed struct {
+	Operator, PodGroups bool
+}
+
 // Place is what a plan needs to know about where the task runs.
 type Place struct {
-	OperatorInstalled bool
-	MapSubtask        bool
+	Installed  Installed
+	MapSubtask bool
 	// RuntimeImage is empty where the runtime is off.
 	RuntimeImage string
 }
@@ -134,8 +140,10 @@ type Plan struct {
 	Queue, PriorityClass string
 	// SingleNode marks a task that could have run in the other shape, Pod or job.
 	SingleNode bool
-	Terms      terms.Terms
-	Warnings   []string
+	// NeedsOperator says why the plugin cannot create the job's pods itself, or is "".
+	NeedsOperator string
+	Terms         terms.Terms
+	Warnings      []string
 
 	whyNotSurviving     string
 	lossesOutlived      int64
@@ -146,7 +154,7 @@ type Plan struct {
 func New(in Input) (*Plan, error) {
 	task := &in.Task
 	f := findings{problems: slices.Clone(task.problems), warnings: slices.Clone(task.warnings)}
-	c := choices{task: task, size: f.readSize(task), place: in.Place, kueueQueue: in.Labels[kueueLabel]}
+	c := choices{task: task, size: f.readSize(task), place: in.Place, kueueQueue: in.Labels[kueue.QueueLabel]}
 	if in.PodError != nil {
 		f.problems = append(f.problems, field.Invalid(field.NewPath("target"), field.OmitValueType{}, in.PodError.Error()))
 	} else {
@@ -167,10 +175,10 @@ func New(in Input) (*Plan, error) {
 	f.advise(c, &in.Workers.Template.Spec)
 
 	p := &Plan{
-		Shape: c.shape(), Size: c.finalSize(), SingleNode: c.oneNode(),
+		Shape: c.shape(), Size: c.finalSize(), SingleNode: c.oneNode(), NeedsOperator: c.needsOperator(),
 		Workers: Role{Pod: in.Workers, Restart: workerRestart(c)},
 		Torch:   torch, Runtime: runtime, Slots: max(task.slots, 1),
-		RunPolicy: runPolicy(c), Queue: c.queue, PriorityClass: c.priorityClass,
+		RunPolicy: runPolicy(c), Queue: c.gangQueue(), PriorityClass: c.priorityClass,
 		Warnings: f.warnings,
 	}
 	if task.Leader != nil {

@@ -26,22 +26,23 @@ func (c choices) usesRuntime() bool {
 // needsCoordinatorPod is false on a single node, whose supervisor coordinates it.
 func (c choices) needsCoordinatorPod() bool { return c.usesRuntime() && c.replacesWorkers() }
 
+const onlyAutoOrNone = ", so only auto and none are supported"
+
 // runtimeMisfit returns what in the task or its options excludes the runtime, or nil.
 func (c choices) runtimeMisfit() *misfit {
-	const only = ", so only auto and none are supported"
 	switch {
 	case !c.torchElastic():
-		return unfit("the task is not an elastic PyTorch task"+only, optRuntime)
+		return unfit("the task is not an elastic PyTorch task"+onlyAutoOrNone, optRuntime)
 	case c.rendezvous != auto:
 		return unfit("the runtime is the task's rendezvous, so that option must be auto", optRuntime, optRendezvous)
 	case c.oneNode():
 		return nil
 	case c.place.MapSubtask:
-		return unfit("a map subtask keeps no state"+only, optRuntime)
+		return unfit("a map subtask keeps no state"+onlyAutoOrNone, optRuntime)
 	case c.retryPolicy == policyApplication:
 		return unfit("the runtime replaces lost workers, which retry-policy application forbids", optRuntime, optRetryPolicy)
 	case c.torchrun.NamesRendezvous() || c.isolatingSetting() != "":
-		return unfit("the task's command names its own rendezvous"+only, optRuntime)
+		return unfit("the task's command names its own rendezvous"+onlyAutoOrNone, optRuntime)
 	default:
 		return nil
 	}

@@ -77,12 +77,12 @@ func (c choices) templateValues() []templateValue {
 		values = append(values, templateValue{command.ProcessesPerNode, "nproc_per_node", fmt.Sprint(count)})
 	}
 	if c.layout() != LayoutOwn {
-		values = append(values, templateValue{command.Backend, "rdzv_backend", c.backend()})
+		values = append(values, templateValue{command.Backend, "rdzv_backend", c.rendezvousBackend()})
 	}
 	return values
 }
 
-func (c choices) backend() string {
+func (c choices) rendezvousBackend() string {
 	return cmp.Or(strings.ToLower(strings.TrimSpace(c.task.elastic.GetRdzvBackend())), string(kubeflowv1.BackendC10D))
 }
 

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
 )
 
@@ -58,7 +59,7 @@ func (f *findings) checkPodCount(c choices) {
 }
 
 func (f *findings) readBackend(c choices) string {
-	backend := c.backend()
+	backend := c.rendezvousBackend()
 	if layout := c.layout(); backend != string(kubeflowv1.BackendC10D) && layout != LayoutOutside && layout != LayoutOwn {
 		f.reject(elasticPath.Child("rdzvBackend"), c.task.elastic.GetRdzvBackend(),
 			"only c10d can run inside the job; set the option %s%s to the %s of your store", OptionPrefix, optRendezvous, outside)
@@ -123,10 +124,13 @@ func (f *findings) advise(c choices, workers *corev1.PodSpec) {
 		f.warn("backoffLimit is not applied where workers are replaced; %s bounds restarts", optMaxReplacements)
 	}
 	if c.shape() == ShapePod && c.queue != "" {
-		f.warn("%s is not applied, because the cluster has no training operator", optQueue)
+		f.warn("%s is not applied, because the task runs as a single Pod, with no training operator", optQueue)
+	}
+	if c.shape() == ShapeAnchor {
+		f.adviseOnOwnPods(c)
 	}
 	if c.shape() == ShapePod && c.kueueQueue != "" {
-		f.warn("the task runs as a single Pod, so its label %s counts only if Kueue's pod integration is on", kueueLabel)
+		f.warn("the task runs as a single Pod, so its label %s counts only if Kueue's pod integration is on", kueue.QueueLabel)
 	}
 	if c.shape() != ShapePod {
 		f.adviseOnNetwork(workers)

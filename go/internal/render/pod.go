@@ -42,11 +42,14 @@ func (r renderer) pod() *corev1.Pod {
 
 func (r renderer) elasticEnv() map[string]string {
 	env := map[string]string{
-		"PET_NNODES":         "1:1",
+		"PET_NNODES":         fmt.Sprintf("%d:%d", r.Terms.MinWorkers, r.Terms.MaxWorkers),
 		"PET_NPROC_PER_NODE": cmp.Or(r.processesPerNode(), kubeflowv1.DefaultNprocPerNode),
 		"PET_MAX_RESTARTS":   strconv.Itoa(int(r.Torch.MaxRestarts)),
 		"PET_RDZV_BACKEND":   r.Torch.Backend,
 		"PET_RDZV_ENDPOINT":  "localhost:0",
+	}
+	if r.Torch.Layout == plan.LayoutFirstWorker {
+		env["PET_RDZV_ENDPOINT"] = fmt.Sprintf("%s-worker-0:%d", r.Name, storePort)
 	}
 	if r.Torch.Layout == plan.LayoutOutside {
 		env["PET_RDZV_ENDPOINT"] = fmt.Sprintf("%s:%d", r.Torch.Host, r.Torch.Port)

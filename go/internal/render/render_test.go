@@ -16,6 +16,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
 var replaced = fixtures.Custom("elasticConfig: {minReplicas: 2, maxReplicas: 4, maxRestarts: 3}")
@@ -47,7 +48,7 @@ func TestGoldenObjects(t *testing.T) {
 func pytorchJob(t *testing.T, template *core.TaskTemplate, cfg config.Config) (job *kubeflowv1.PyTorchJob, master, worker corev1.PodTemplateSpec) {
 	t.Helper()
 	task := fixtures.Task(t, template)
-	draft, err := build.Prepare(t.Context(), task, cfg, true)
+	draft, err := build.Prepare(t.Context(), task, cfg, plan.Installed{Operator: true})
 	require.NoError(t, err)
 	job = draft.Object(task.Execution).(*kubeflowv1.PyTorchJob)
 	require.Equal(t, job, draft.Object(task.Execution), "rendering must leave the plan as it is")

@@ -1,0 +1,33 @@
+package plugin
+
+import (
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
+)
+
+// expectationTime is how long the informer may take to show a new pod. After that it is asked for again.
+const expectationTime = time.Minute
+
+// expected holds when each pod was asked for that the informer has yet to show.
+type expected map[anchor.PodID]time.Time
+
+func (w *watch) expect(key types.NamespacedName, id anchor.PodID) {
+	w.with(key, func(f *family) { f.task.expected[id] = w.clock.Now() })
+}
+
+func (w *watch) stopExpecting(key types.NamespacedName, id anchor.PodID) {
+	w.with(key, func(f *family) { delete(f.task.expected, id) })
+}
+
+// slots also drops the pods that have not come in time.
+func (e expected) slots(now time.Time) (slots []anchor.Slot) {
+	maps.DeleteFunc(e, func(_ anchor.PodID, since time.Time) bool { return now.Sub(since) > expectationTime })
+	for id := range e {
+		slots = append(slots, id.Slot)
+	}
+	return slots
+}

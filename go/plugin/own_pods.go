@@ -1,0 +1,115 @@
+package plugin
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+const (
+	// creationTime is how long a round goes on asking for pods. The next round does what is left.
+	creationTime = 5 * time.Second
+	// admissionTime is the most that Kubernetes gives a webhook.
+	admissionTime = 30 * time.Second
+)
+
+// tend acts on a job without an operator. It goes by the anchor as the API server has it, so that no pod is created
+// after the verdict, or for a node that has just been blamed.
+func (r *round) tend(ctx context.Context, cached *anchor.Anchor, actions assess.Actions) error {
+	if err := r.cluster.patchPods(ctx, actions.Release, kueue.Release); err != nil {
+		return err
+	}
+	if len(actions.Create)+len(actions.Blame) == 0 && !actions.Forgive {
+		return nil
+	}
+	job, err := r.liveAnchor(ctx, cached)
+	if job == nil {
+		return err
+	}
+	actions.Forgive = actions.Forgive && job.ForgivenAt.Equal(cached.ForgivenAt) // or else it has been done
+	if err := r.reviseAvoidedNodes(ctx, job, actions); err != nil {
+		return err
+	}
+	if err := r.createPods(ctx, job, actions.Create); err != nil {
+		logger.Warnf(ctx, "Task %s cannot create a pod yet: %v", r.key, err)
+		r.cluster.events.Event(job.Object, corev1.EventTypeWarning, "FailedCreate", "Error creating: "+err.Error())
+	}
+	return nil
+}
+
+// liveAnchor returns nil if the job has ended.
+func (r *round) liveAnchor(ctx context.Context, cached *anchor.Anchor) (*anchor.Anchor, error) {
+	found, err := r.cluster.get(ctx, plan.ShapeAnchor, r.key)
+	object, exists := found.(*corev1.PodTemplate)
+	if !exists || object.UID != cached.Object.UID || object.DeletionTimestamp != nil || object.Annotations[outcome.Annotation] != "" {
+		return nil, err
+	}
+	return anchor.Read(object)
+}
+
+func (r *round) reviseAvoidedNodes(ctx context.Context, job *anchor.Anchor, actions assess.Actions) error {
+	blamed := actions.Blame.Where(func(f *attempt.Fact) bool { return !slices.Contains(job.AvoidedNodes, f.Node) })
+	if len(blamed) == 0 && !actions.Forgive {
+		return nil
+	}
+	if actions.Forgive {
+		job.AvoidedNodes, job.ForgivenAt = nil, r.clock.Now()
+	}
+	for _, fault := range blamed {
+		job.AvoidedNodes = append(job.AvoidedNodes, fault.Node)
+	}
+	if err := r.cluster.live.Patch(ctx, job.With(job.Status), client.MergeFrom(job.Object)); err != nil {
+		return unavailable(apiServer, err)
+	}
+	for _, fault := range blamed {
+		r.blame(fault)
+	}
+	return nil
+}
+
+// blame tells the platform team of a node, which the plugin itself leaves as it is.
+func (r *round) blame(fault *attempt.Fact) {
+	r.cluster.events.Event(fault.Member.Pod, corev1.EventTypeWarning, "NodeAvoided", narrate.NodeAvoided(fault))
+}
+
+// createPods tries one pod first, so that a full quota or an admission rule costs one refusal a round.
+func (r *round) createPods(ctx context.Context, job *anchor.Anchor, ids []anchor.PodID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	began := r.clock.Now()
+	ctx, cancel := context.WithTimeout(ctx, creationTime+admissionTime)
+	defer cancel()
+	if err := r.createPod(ctx, job, ids[0]); err != nil {
+		return err
+	}
+	return inParallel(ctx, ids[1:], func(ctx context.Context, id anchor.PodID) error {
+		if r.clock.Since(began) > creationTime {
+			return nil
+		}
+		return r.createPod(ctx, job, id)
+	})
+}
+
+func (r *round) createPod(ctx context.Context, job *anchor.Anchor, id anchor.PodID) error {
+	r.watch.expect(r.key, id)
+	for _, object := range job.Objects(id) {
+		if err := r.cluster.live.Create(ctx, object); client.IgnoreAlreadyExists(err) != nil {
+			r.watch.stopExpecting(r.key, id)
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/flyteorg/flyte/flytestdlib/logger"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+)
+
+func (c *cluster) canCreatePodGroups(ctx context.Context) (bool, error) {
+	if served, err := c.serves(anchor.PodGroupKind); !served {
+		return false, err
+	}
+	allowed, err := c.allows(ctx, "create", toOwnPodGroups)
+	return allowed, unavailable(apiServer, err)
+}
+
+// leaveQueues frees what a job without an operator has been granted. The anchor is nil for any other.
+func (c *cluster) leaveQueues(ctx context.Context, job *anchor.Anchor, pods []*corev1.Pod) error {
+	if job == nil {
+		return nil
+	}
+	if job.Gang != nil {
+		if err := c.live.Delete(ctx, job.PodGroup()); client.IgnoreNotFound(err) != nil {
+			logger.Warnf(ctx, "The PodGroup of %s stays until its PodTemplate goes: %v", job.Object.Name, err)
+		}
+	}
+	return c.leaveKueue(ctx, pods)
+}
+
+// leaveKueue passes over any pod that is not an anchor's.
+func (c *cluster) leaveKueue(ctx context.Context, pods []*corev1.Pod) error {
+	held := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kueue.Holds(pod) || !anchor.IsOwnerOf(pod) })
+	return c.patchPods(ctx, held, kueue.Finish)
+}
+
+func (c *cluster) patchPods(ctx context.Context, pods []*corev1.Pod, patch string) error {
+	return unavailable(apiServer, inParallel(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
+		err := c.live.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
+		if client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("patching pod %s: %w", pod.Name, err)
+		}
+		return nil
+	}))
+}
+
+// releaseOrphans frees the pods of an anchor that was deleted, which Kueue would hold for ever.
+func (r *round) releaseOrphans(ctx context.Context) error {
+	if !slices.Contains(r.shapes, plan.ShapeAnchor) {
+		return nil
+	}
+	pods, err := inspect.PodsByJobName(ctx, r.cluster.clientset, r.key.Namespace, r.key.Name)
+	if err != nil {
+		return unavailable(apiServer, err)
+	}
+	return r.cluster.leaveKueue(ctx, pods)
+}
