@@ -8,12 +8,13 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
 )
 
-// This file sorts first, so that its test has the cluster before any other installs the operator.
 func TestWithoutOperator(t *testing.T) {
-	require.False(t, local.OperatorInstalled())
+	require.NoError(t, local.RemoveOperator(t.Context()))
+	restartPropeller(t, cluster.Elastic, "")
 
 	singleNode := map[string]training.Task{
 		"one node under torchrun": {Launcher: training.Torchrun, Min: 1, Max: 1},
@@ -30,7 +31,7 @@ func TestWithoutOperator(t *testing.T) {
 	}
 
 	t.Run("two nodes", func(t *testing.T) {
-		prepare(t, nil).submit(training.Task{Min: 2, Max: 2}).fails("OperatorMissing", core.ExecutionError_SYSTEM, "PyTorchJob")
+		prepare(t, nil).submit(training.Task{Min: 2, Max: 2}).fails("OperatorMissing", core.ExecutionError_SYSTEM, "PyTorchJob", "plugins.elastic.runtime.image")
 	})
 
 	t.Run("an operator installed later is used at once", func(t *testing.T) {

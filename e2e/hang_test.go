@@ -10,9 +10,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
 )
 
-func TestHangs(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func namesHangs(t *testing.T) {
 	withOperator(t)
 	hanging := func(t *testing.T, fault, timeout string) *scenario {
 		t.Parallel()

@@ -53,7 +53,11 @@ func TestAbort(t *testing.T) {
 			require.NoError(t, local.Client.DeleteAllOf(t.Context(), &v1alpha1.FlyteWorkflow{}, client.InNamespace(s.Name)))
 			s.awaitEvent("the abort", func(e cluster.Event) bool { return e.GetPhase() == core.TaskExecution_ABORTED })
 			s.freed("")
-			require.True(t, apierrors.IsNotFound(s.get(s.Job(0), &kubeflowv1.PyTorchJob{})))
+			var job client.Object = &kubeflowv1.PyTorchJob{}
+			if backend == ownPods {
+				job = &corev1.PodTemplate{}
+			}
+			require.True(t, apierrors.IsNotFound(s.get(s.Job(0), job)))
 		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -36,7 +37,7 @@ const patience = 4 * time.Minute
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	options := cluster.Options{MPI: !testing.Short(), FakeNodes: !testing.Short(), Race: *raceDetector}
+	options := cluster.Options{MPI: !testing.Short(), Scheduling: !testing.Short(), Race: *raceDetector}
 	os.Exit(cluster.Main(options, func(ctx context.Context, c *cluster.Cluster) int {
 		local = c
 		stopWatching := context.AfterFunc(ctx, func() { os.Exit(1) })
@@ -61,9 +62,10 @@ func notInSmokeTest(t *testing.T) {
 	}
 }
 
+// withOperator installs it, unless the test runs without one.
 func withOperator(t *testing.T) {
 	t.Helper()
-	if !local.OperatorInstalled() {
+	if backend == byOperator && !local.OperatorInstalled() {
 		require.NoError(t, local.StartOperator(t.Context()))
 	}
 }
@@ -108,7 +110,6 @@ func (s *scenario) submit(task training.Task) *scenario {
 	return s
 }
 
-// start submits a task to a cluster that has the operator.
 func start(t *testing.T, task training.Task) *scenario {
 	t.Helper()
 	withOperator(t)
@@ -219,7 +220,20 @@ func (s *scenario) freed(prefix string) {
 	require.NoError(s.t, err, "still running: %v", live)
 }
 
-func (s *scenario) pod(role string) string { return s.Job(0) + "-" + role }
+// pod names the first attempt's newest pod in a role such as "worker-1", or the first that the role will have.
+func (s *scenario) pod(role string) string {
+	newest := corev1.Pod{}
+	newest.Name = s.Job(0) + "-" + role
+	pods, _ := s.Pods(s.t.Context())
+	for _, pod := range pods {
+		if pod.Labels[kubeflowv1.JobNameLabel] == s.Job(0) && roleOf(pod.Name) == role && pod.CreationTimestamp.After(newest.CreationTimestamp.Time) {
+			newest = pod
+		}
+	}
+	return newest.Name
+}
+
+func roleOf(pod string) string { return regexp.MustCompile(`[a-z]+-\d+$`).FindString(pod) }
 
 func (s *scenario) get(name string, object client.Object) error {
 	return local.Client.Get(s.t.Context(), client.ObjectKey{Namespace: s.Name, Name: name}, object)

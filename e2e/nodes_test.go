@@ -92,6 +92,29 @@ func TestNodeThatDies(t *testing.T) {
 	s.tookEveryStep(2 * longRun)
 }
 
+func replacesAWorkerOnADeadNode(t *testing.T) {
+	s := startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: 2 * longRun})
+	s.awaitWorld(2, time.Time{})
+	node := s.addFakeNode(cluster.Healthy)
+	victim := s.awaitPodThat("runs on the fake node", func(pod corev1.Pod) bool {
+		return pod.Spec.NodeName == node && pod.Status.Phase == corev1.PodRunning
+	})
+	setMachines(t, 3)
+
+	local.KillFakeNode()
+	diedAt := time.Now()
+	replacement := s.awaitPodThat("replaces it", func(pod corev1.Pod) bool { return roleOf(pod.Name) == roleOf(victim.Name) && pod.UID != victim.UID })
+	t.Logf("the replacement came after %.0f s", time.Since(diedAt).Seconds())
+	if backend == ownPods {
+		require.NoError(t, s.get(victim.Name, &corev1.Pod{}), "the replacement does not wait for the old pod to go")
+		require.True(t, rulesOut(replacement.Spec, node))
+		s.awaitKubernetesEvent(victim.Name, "The task avoids node "+node)
+	}
+	s.awaitWorld(3, diedAt)
+	s.release().succeeds(0)
+	s.tookEveryStep(2 * longRun)
+}
+
 // startOneMachineShort starts three workers on two machines, so that a fake node which is added later wins the third.
 func startOneMachineShort(t *testing.T, task training.Task) *scenario {
 	t.Helper()
@@ -109,9 +132,14 @@ func startOneMachineShort(t *testing.T, task training.Task) *scenario {
 // addFakeNode returns the name of a node that lasts until the test's end.
 func (s *scenario) addFakeNode(kubelet cluster.FakeKubelet) string {
 	s.t.Helper()
+	return s.addFakeMachines(kubelet, 1)
+}
+
+func (s *scenario) addFakeMachines(kubelet cluster.FakeKubelet, machines int) string {
+	s.t.Helper()
 	name := "fake-" + s.Name
 	s.t.Cleanup(func() { require.NoError(s.t, local.RemoveFakeNode(context.Background(), name)) })
-	require.NoError(s.t, local.AddFakeNode(s.t.Context(), name, kubelet))
+	require.NoError(s.t, local.AddFakeNode(s.t.Context(), name, kubelet, machines))
 	return name
 }
 

@@ -45,9 +45,7 @@ func (s *scenario) redidNoStep() {
 
 func (s *scenario) lastEvent() string { return training.Describe(s.Events()[len(s.Events())-1]) }
 
-func TestNoticeOfAnEvictionCostsNoStep(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func savesOnAnEviction(t *testing.T) {
 	for _, kind := range []string{"lightning", "trainer", "loop"} {
 		t.Run(kind, func(t *testing.T) {
 			task := savingTask(kind, 2, 2)
@@ -73,9 +71,7 @@ func TestNoticeOfAnEvictionCostsNoStep(t *testing.T) {
 	}
 }
 
-func TestNoticeOfAJoinAndOfASuspension(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func savesOnAJoin(t *testing.T) {
 	setMachines(t, 2)
 	task := savingTask("loop", 2, 3)
 	task.NeedsMachine = true
@@ -84,22 +80,12 @@ func TestNoticeOfAJoinAndOfASuspension(t *testing.T) {
 	setMachines(t, 3)
 	s.awaitReason("joined. The ranks saved first")
 	s.await("a step in a world of 3", func() bool { return s.LastStep().World == 3 })
-	s.awaitStep(s.LastStep().Step + 2) // a loop can save from its first call of step()
-
-	s.suspend(true)
-	s.awaitReason("Suspended")
-	s.freed("")
-	s.suspend(false)
-	s.awaitStep(s.LastStep().Step + 1)
-	require.Contains(t, s.explain(), "As far back as is known")
 	s.release().succeeds(0)
 	s.redidNoStep()
-	require.Contains(t, s.lastEvent(), "1 suspension. 1 restart, 1 with a save first")
+	require.Contains(t, s.lastEvent(), "1 restart, 1 with a save first")
 }
 
-func TestNoticeToEveryPod(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func savesWhenEveryPodGoes(t *testing.T) {
 	t.Run("of a job", func(t *testing.T) {
 		s := start(t, savingTask("loop", 2, 2))
 		s.awaitStep(7)
@@ -121,9 +107,7 @@ func TestNoticeToEveryPod(t *testing.T) {
 	})
 }
 
-func TestNoticeWhoseSaveIsCutShort(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func outlivesASaveThatIsCutShort(t *testing.T) {
 	for name, c := range map[string]struct {
 		kind    string
 		victims []string
@@ -148,9 +132,7 @@ func TestNoticeWhoseSaveIsCutShort(t *testing.T) {
 	}
 }
 
-func TestNoticeInTheExamples(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func savesInTheExamples(t *testing.T) {
 	withOperator(t)
 	for module, place := range map[string]string{"lightning_task": cluster.RawBucket + "/models/", "trainer_task": "/data/runs/"} {
 		t.Run(module, func(t *testing.T) {

@@ -15,11 +15,6 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
 )
 
-func withRuntime(t *testing.T) {
-	t.Helper()
-	restartPropeller(t, cluster.Elastic, cluster.WithRuntime)
-}
-
 func spares(count string) map[string]string { return map[string]string{"spares": count} }
 
 // outlivesRankZero returns the first step after a fault of the pod that holds rank 0.
@@ -42,8 +37,7 @@ func (s *scenario) kill(pod string) time.Time {
 	return at
 }
 
-func TestRuntimeSpares(t *testing.T) {
-	withRuntime(t)
+func usesSpares(t *testing.T) {
 	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		if launcher == training.Torchrun {
 			notInSmokeTest(t)
@@ -65,6 +59,7 @@ func TestRuntimeSpares(t *testing.T) {
 		s.leftNothingBehind()
 		pods, err := s.Pods(t.Context())
 		require.NoError(t, err)
+		pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.Name != s.pod(roleOf(pod.Name)) }) // a lost one may be kept for its log
 		require.Len(t, pods, 4)
 		for _, pod := range pods {
 			require.Equal(t, corev1.PodSucceeded, pod.Status.Phase, pod.Name)
@@ -72,9 +67,7 @@ func TestRuntimeSpares(t *testing.T) {
 	})
 }
 
-func TestRuntimeReplacesAFrozenPod(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func replacesAFrozenPod(t *testing.T) {
 	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Options: spares("1")})
 	s.awaitReason("and 1 spare")
 	frozen := s.awaitPod(s.awaitStep(7).Pod)
@@ -89,9 +82,7 @@ func TestRuntimeReplacesAFrozenPod(t *testing.T) {
 	require.Len(t, s.Starts(), 4)
 }
 
-func TestRuntimeShrinksAndGrows(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func shrinksAndGrows(t *testing.T) {
 	setMachines(t, 3)
 	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: longRun, NeedsMachine: true})
 	require.Equal(t, 3, s.awaitStep(7).World)
@@ -104,9 +95,7 @@ func TestRuntimeShrinksAndGrows(t *testing.T) {
 	s.tookEveryStep(longRun)
 }
 
-func TestRuntimeOutlivesFiveEvictionsWithEveryDefault(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func outlivesFiveEvictions(t *testing.T) {
 	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun})
 	s.awaitStep(2)
 	for range 5 {
@@ -116,9 +105,7 @@ func TestRuntimeOutlivesFiveEvictionsWithEveryDefault(t *testing.T) {
 	s.tookEveryStep(longRun)
 }
 
-func TestRuntimeOutlivesItsCoordinator(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func outlivesItsCoordinator(t *testing.T) {
 	// No scheduler answers to these pods, so the test says when the coordinator comes back.
 	s := start(t, training.Task{
 		Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Options: spares("1"), Pod: func(pod *corev1.PodSpec) { pod.SchedulerName = "by-hand" },
@@ -129,7 +116,7 @@ func TestRuntimeOutlivesItsCoordinator(t *testing.T) {
 	s.awaitReason("and 1 spare")
 	deleteCoordinator := func() {
 		require.NoError(t, local.Client.Delete(t.Context(), s.awaitPod(s.pod("master-0"))))
-		s.awaitUnplaced(s.pod("master-0"))
+		s.awaitUnplaced("master-0")
 	}
 	deleteCoordinator()
 	s.awaitStep(s.LastStep().Step + 24) // longer than a worker waits for an answer
@@ -139,25 +126,25 @@ func TestRuntimeOutlivesItsCoordinator(t *testing.T) {
 
 	evicted := s.LastStep().Pod
 	s.outlivesRankZero(s.evict, "was told to stop")
-	s.awaitUnplaced(evicted)
-	s.place(strings.TrimPrefix(evicted, s.pod("")))
+	s.awaitUnplaced(roleOf(evicted))
+	s.place(roleOf(evicted))
 	s.await("the new spare", func() bool { return strings.Contains(lastLine(s.logsSoFar(s.pod("master-0"))), `"standby":1`) })
 
 	deleteCoordinator()
 	evicted = s.LastStep().Pod
 	at := s.evict(evicted)
-	s.awaitUnplaced(evicted)
+	s.awaitUnplaced(roleOf(evicted))
 	s.place("master-0")
 	s.resumed(at)
 	s.release().succeeds(0)
 	s.tookEveryStep(longRun)
 }
 
-func (s *scenario) awaitUnplaced(name string) {
+func (s *scenario) awaitUnplaced(role string) {
 	s.t.Helper()
-	s.await("the replacement of "+name, func() bool {
+	s.await("the replacement of "+role, func() bool {
 		pod := &corev1.Pod{}
-		return s.get(name, pod) == nil && pod.Spec.NodeName == ""
+		return s.get(s.pod(role), pod) == nil && pod.Spec.NodeName == ""
 	})
 }
 
@@ -169,9 +156,7 @@ func (s *scenario) logsSoFar(pod string) string {
 
 func lastLine(text string) string { return text[strings.LastIndex(text, "\n")+1:] }
 
-func TestRuntimeRestoresTheLatestFlyteCheckpoint(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func restoresTheLatestFlyteCheckpoint(t *testing.T) {
 	for _, function := range []string{"with_flyte_checkpoint", "forked_with_flyte_checkpoint"} {
 		t.Run(function, func(t *testing.T) {
 			s := start(t, training.Task{Launcher: training.Flytekit, Function: function, Min: 2, Max: 2, Steps: 60, Options: spares("1")})
@@ -184,9 +169,7 @@ func TestRuntimeRestoresTheLatestFlyteCheckpoint(t *testing.T) {
 	}
 }
 
-func TestRuntimeLosesRankZeroAtTheWorstTimes(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func losesRankZeroAtTheWorstTimes(t *testing.T) {
 	t.Run("in its last save", func(t *testing.T) {
 		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 			s := start(t, training.Task{Launcher: launcher, Function: "without_output", Min: 2, Max: 3, Fault: "slow-save"})
@@ -213,9 +196,7 @@ func TestRuntimeLosesRankZeroAtTheWorstTimes(t *testing.T) {
 	})
 }
 
-func TestRuntimeReportsABugAfterItsRestarts(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func reportsABugAfterItsRestarts(t *testing.T) {
 	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 2, Steps: longRun, Fault: "late-bug@rank-1", Options: spares("1")})
 		s.awaitReason("and 1 spare")
@@ -230,21 +211,21 @@ func TestRuntimeReportsABugAfterItsRestarts(t *testing.T) {
 	})
 }
 
-func TestRuntimeRetriesATaskThatCannotStartTwice(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func retriesATaskThatCannotStartTwice(t *testing.T) {
 	s := start(t, training.Task{Launcher: training.Flytekit, Min: 1, Max: 2, Steps: 40, Fault: "leftover"})
 	s.evict(s.awaitStep(2).Pod)
 	require.Contains(t, s.fails("Preempted", system, "was evicted", "fresh ones").GetError().GetMessage(), "FileExistsError")
 	s.release().succeeds(1)
 }
 
-func TestRuntimeLeavesEveryTaskTraining(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func leavesEveryTaskTraining(t *testing.T) {
 	t.Run("python -I", func(t *testing.T) {
 		command := strings.Fields("python -I -m torch.distributed.run /code/examples/train.py --steps=20 --checkpoint=/tmp/model")
 		s := start(t, training.Task{Min: 2, Max: 2, Command: command})
+		if backend == ownPods {
+			s.fails("OperatorMissing", system, "Install", "the task runs without the runtime")
+			return
+		}
 		s.awaitReason("Warning: the task runs without the runtime")
 		s.succeeds(0)
 	})
@@ -273,7 +254,9 @@ func TestRuntimeLeavesEveryTaskTraining(t *testing.T) {
 		})
 	})
 	t.Run("a restricted namespace", func(t *testing.T) {
-		restartOperator(t, "--pytorch-init-container-template-file="+local.Checkout("config", "operator-init-container.yaml"))
+		if backend == byOperator {
+			restartOperator(t, "--pytorch-init-container-template-file="+local.Checkout("config", "operator-init-container.yaml"))
+		}
 		s := prepare(t, restricted).submit(training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) {
 			harden(pod)
 			pod.Containers[0].SecurityContext.RunAsUser = new(int64(4242))
@@ -283,8 +266,7 @@ func TestRuntimeLeavesEveryTaskTraining(t *testing.T) {
 	})
 }
 
-func TestRuntimeImageThatIsWrong(t *testing.T) {
-	notInSmokeTest(t)
+func namesAWrongImage(t *testing.T) {
 	for code, image := range map[string]string{"ImagePullFailed": "localhost/missing:1", "ContainerStartFailed": cluster.BareImage} {
 		t.Run(code, func(t *testing.T) {
 			restartPropeller(t, cluster.Elastic, strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, image, 1))
@@ -294,9 +276,7 @@ func TestRuntimeImageThatIsWrong(t *testing.T) {
 }
 
 // These scenarios must end alike with the runtime and without it.
-func TestRuntimeKeepsTheVerdicts(t *testing.T) {
-	notInSmokeTest(t)
-	withRuntime(t)
+func keepsTheVerdicts(t *testing.T) {
 	t.Run("out of memory", TestOutOfMemory)
 	t.Run("ECC", TestECCErrorIsTheNodes)
 	t.Run("abort", TestAbort)

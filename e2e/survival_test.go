@@ -40,6 +40,10 @@ func (s *scenario) resumed(after time.Time) (first training.Step) {
 func (s *scenario) leftNothingBehind() {
 	s.t.Helper()
 	require.NoError(s.t, training.Await(s.t.Context(), 15*time.Second, func() bool { return s.get(s.pod("master-0"), &corev1.Pod{}) != nil }))
+	if backend == ownPods {
+		require.Contains(s.t, s.explain(), "PodTemplate "+s.Job(0)+": Success")
+		return
+	}
 	conditions := s.pytorchJob().Status.Conditions
 	require.Equal(s.t, kubeflowv1.JobSucceeded, conditions[len(conditions)-1].Type)
 	require.False(s.t, slices.ContainsFunc(conditions, func(c kubeflowv1.JobCondition) bool { return c.Type == kubeflowv1.JobRunning }))

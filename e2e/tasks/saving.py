@@ -2,10 +2,9 @@
 
 import hashlib
 import os
-import socket
 import time
 
-from scenario import FAULT, RUN, hang, note, record_step
+from scenario import FAULT, POD, RUN, hang, note, record_step
 
 STEPS = int(os.environ["E2E_STEPS"])
 FOLDER = str(RUN / "checkpoints")
@@ -20,7 +19,7 @@ def on_step(step):
 def in_mid_save(step):
     """With "slow-save", the first save that is not the task's own never ends."""
     if FAULT == "slow-save" and step % 50 and os.environ["RANK"] == "0" and not (RUN / "saving").exists():
-        note("saving", pod=socket.gethostname())
+        note("saving", pod=POD)
         hang()
 
 

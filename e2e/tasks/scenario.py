@@ -3,7 +3,6 @@
 import ctypes
 import json
 import os
-import socket
 import sys
 import time
 from datetime import timedelta
@@ -15,6 +14,7 @@ import torch.distributed as dist
 from train import SharedCheckpoint, train
 
 RUN = Path(os.environ["E2E_RUN"])
+POD = os.environ["E2E_POD"]
 FAULT, _, VICTIM = os.environ.get("E2E_FAULT", "").partition("@")
 # It also bounds how much later than its peers a rank may start.
 COLLECTIVE_TIMEOUT = timedelta(seconds=15)
@@ -36,7 +36,7 @@ def hang():
 
 
 def is_victim():
-    return socket.gethostname().endswith(VICTIM) or f"rank-{dist.get_rank()}" == VICTIM
+    return POD.endswith(VICTIM) or f"rank-{dist.get_rank()}" == VICTIM
 
 
 def is_due(step):
@@ -67,8 +67,7 @@ def keep_the_gil():
 
 def record_step(step, loss):
     if dist.get_rank() == 0:
-        pod = socket.gethostname()
-        note("progress", step=step, loss=loss, world=dist.get_world_size(), pod=pod, processAge=process_age())
+        note("progress", step=step, loss=loss, world=dist.get_world_size(), pod=POD, processAge=process_age())
 
 
 def on_step(step, loss):
@@ -82,18 +81,17 @@ def on_step(step, loss):
 
 def save_slowly():
     """Rank 0 saves once the last collective is over, so the others return. The first try never ends."""
-    pod = socket.gethostname()
     if os.environ["RANK"] != "0":
-        note("returned", pod=pod)
+        note("returned", pod=POD)
     elif not (RUN / "saving").exists():
-        note("saving", pod=pod)
+        note("saving", pod=POD)
         hang()
     else:
-        note("saved", pod=pod)
+        note("saved", pod=POD)
 
 
 def run(checkpoint=None):
-    note("starts", pod=socket.gethostname(), rank=int(os.environ["RANK"]), mark=getattr(sys, "image_mark", ""))
+    note("starts", pod=POD, rank=int(os.environ["RANK"]), mark=getattr(sys, "image_mark", ""))
     if FAULT == "slow-start":
         while not (RUN / "released").exists():
             time.sleep(0.1)

@@ -167,7 +167,7 @@ func (c *Cluster) startControlPlane(ctx context.Context) error {
 	}
 	return errors.Join(
 		c.start("kube-controller-manager", "--kubeconfig=admin.kubeconfig", "--leader-elect=false",
-			"--service-account-private-key-file=signer.key", "--root-ca-file=pki/apiserver.crt"),
+			"--kube-api-qps=200", "--service-account-private-key-file=signer.key", "--root-ca-file=pki/apiserver.crt"),
 		c.start("kube-scheduler", "--kubeconfig=admin.kubeconfig", "--leader-elect=false"),
 		c.start("coredns", "-conf=Corefile"),
 	)

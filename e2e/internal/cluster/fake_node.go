@@ -27,11 +27,11 @@ const (
 	Rejecting FakeKubelet = "kwok-rejecting.yaml"
 )
 
-// AddFakeNode adds a node with one machine, which kwok plays. There can be one at a time.
-func (c *Cluster) AddFakeNode(ctx context.Context, name string, kubelet FakeKubelet) error {
+// AddFakeNode adds a node that kwok plays. There can be one at a time.
+func (c *Cluster) AddFakeNode(ctx context.Context, name string, kubelet FakeKubelet, machines int) error {
 	room := corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("8"), corev1.ResourceMemory: resource.MustParse("32Gi"),
-		corev1.ResourcePods: resource.MustParse("110"), Machine: resource.MustParse("1"),
+		corev1.ResourceCPU: resource.MustParse("1k"), corev1.ResourceMemory: resource.MustParse("4Ti"),
+		corev1.ResourcePods: resource.MustParse("2k"), Machine: *resource.NewQuantity(int64(machines), resource.DecimalSI),
 	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
@@ -40,7 +40,7 @@ func (c *Cluster) AddFakeNode(ctx context.Context, name string, kubelet FakeKube
 	}
 	if err := errors.Join(
 		c.Client.Create(ctx, node),
-		c.start(kwok, "--kubeconfig=admin.kubeconfig", "--manage-single-node="+name, "--config="+c.home.state(string(kubelet))),
+		c.start(kwok, "--kubeconfig=admin.kubeconfig", "--manage-single-node="+name, "--cidr=10.250.0.1/16", "--config="+c.home.state(string(kubelet))),
 	); err != nil {
 		return err
 	}

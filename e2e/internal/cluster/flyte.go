@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -106,50 +105,6 @@ func (c *Cluster) PropellerPage(ctx context.Context, path string) (string, error
 	}
 	page, err := io.ReadAll(response.Body)
 	return string(page), errors.Join(err, response.Body.Close())
-}
-
-// OperatorInstalled reports whether the cluster has the operator's CRDs. It starts without them.
-func (c *Cluster) OperatorInstalled() bool { return c.operatorInstalled }
-
-// StartOperator installs the training operator if need be, and starts or restarts it with extra flags.
-func (c *Cluster) StartOperator(ctx context.Context, flags ...string) error {
-	if !c.operatorInstalled {
-		crd := func(name string) string { return filepath.Join(c.home.cache, "crds", "kubeflow.org_"+name+".yaml") }
-		if _, err := c.Kubectl(ctx, "apply", "--server-side", "-f", "operator.yaml", "-f", crd("pytorchjobs"), "-f", crd("mpijobs")); err != nil {
-			return err
-		}
-		if err := c.await(ctx, "the CRDs", c.kubectlSucceeds("wait", "crd", "--all", "--for=condition=Established")); err != nil {
-			return err
-		}
-		c.operatorInstalled = true
-	}
-	if err := c.start(Operator, append([]string{
-		"--enable-scheme=pytorchjob", "--enable-scheme=mpijob", "--metrics-bind-address=0", "--health-probe-bind-address=0",
-		"--pytorch-init-container-image=" + BareImage, "--mpi-kubectl-delivery-image=" + deliveryImage,
-	}, flags...)...); err != nil {
-		return err
-	}
-	if err := c.await(ctx, "the operator's certificate", c.mountWebhookCertificate); err != nil {
-		return err
-	}
-	return c.await(ctx, "the operator's webhook", c.kubectlSucceeds("create", "--dry-run=server", "-f", "probe-job.yaml"))
-}
-
-// mountWebhookCertificate does what a Secret volume would, were the operator in a pod.
-func (c *Cluster) mountWebhookCertificate(ctx context.Context) error {
-	var secret corev1.Secret
-	if err := c.Client.Get(ctx, client.ObjectKey{Namespace: "kubeflow", Name: "training-operator-webhook-cert"}, &secret); err != nil {
-		return err
-	}
-	if len(secret.Data[corev1.TLSCertKey]) == 0 {
-		return errors.New("the operator has not made one")
-	}
-	const folder = "/tmp/k8s-webhook-server/serving-certs"
-	return errors.Join(
-		os.MkdirAll(folder, 0o700),
-		os.WriteFile(filepath.Join(folder, corev1.TLSPrivateKeyKey), secret.Data[corev1.TLSPrivateKeyKey], 0o600),
-		os.WriteFile(filepath.Join(folder, corev1.TLSCertKey), secret.Data[corev1.TLSCertKey], 0o600),
-	)
 }
 
 // Machine is a resource that stands for a whole machine, so that one node can run short of them.

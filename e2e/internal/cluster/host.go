@@ -27,8 +27,8 @@ const (
 type Options struct {
 	// MPI installs Open MPI and Horovod.
 	MPI bool
-	// FakeNodes builds kwok.
-	FakeNodes bool
+	// Scheduling builds Kueue, and kwok for fake nodes.
+	Scheduling bool
 	// Race builds propeller with the race detector.
 	Race bool
 }
@@ -143,6 +143,7 @@ func findFolders(ctx context.Context) (folders, error) {
 
 func (f folders) logs() string             { return filepath.Join(f.cache, "logs") }
 func (f folders) bin(name string) string   { return filepath.Join(f.cache, "bin", name) }
+func (f folders) crds(name string) string  { return filepath.Join(f.cache, name+"-crds") }
 func (f folders) env(name string) string   { return filepath.Join(f.cache, "envs", name) }
 func (f folders) state(name string) string { return filepath.Join(f.cache, "state", name) }
 

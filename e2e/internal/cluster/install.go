@@ -22,8 +22,6 @@ var environments = []struct {
 	{name: "horovod", packages: "python=3.9 horovod=0.28.1 pytorch=2.1.0=cpu*", forMPI: true},
 }
 
-const operatorModule = "github.com/kubeflow/training-operator"
-
 func install(ctx context.Context, home folders, conda string, options Options) error {
 	for _, env := range environments {
 		if env.forMPI && !options.MPI {
@@ -36,8 +34,12 @@ func install(ctx context.Context, home folders, conda string, options Options) e
 	if err := installDebian(ctx, home); err != nil {
 		return err
 	}
-	if options.FakeNodes {
-		if err := buildKwok(ctx, home); err != nil {
+	tools := []tool{operatorTool}
+	if options.Scheduling {
+		tools = append(tools, kwokTool, kueueTool)
+	}
+	for _, tool := range tools {
+		if err := tool.build(ctx, home); err != nil {
 			return err
 		}
 	}
@@ -90,7 +92,7 @@ func installDebian(ctx context.Context, home folders) error {
 }
 
 func buildPrograms(ctx context.Context, home folders, options Options) error {
-	log.Print("Building propeller and the training operator (some minutes, the first time)")
+	log.Print("Building propeller (some minutes, the first time)")
 	args := []string{"go", "build", "-o", home.bin("") + "/", "./cmd/flytepropeller", "./cmd/flyte-elastic"}
 	if options.Race {
 		args = slices.Concat([]string{"CGO_ENABLED=1", "go", "build", "-race"}, args[2:])
@@ -98,25 +100,35 @@ func buildPrograms(ctx context.Context, home folders, options Options) error {
 	if _, err := output(ctx, home.checkout, "env", args...); err != nil {
 		return err
 	}
-	if _, err := output(ctx, home.checkout, "env", "CGO_ENABLED=0", "go", "build", "-o", home.bin(runtimeProgram), "./cmd/"+runtimeProgram); err != nil {
+	_, err := output(ctx, home.checkout, "env", "CGO_ENABLED=0", "go", "build", "-o", home.bin(runtimeProgram), "./cmd/"+runtimeProgram)
+	return err
+}
+
+// tool is a program that has a module of its own under boilerplate.
+type tool struct {
+	program, folder, module string
+	// main and crds are folders of the module.
+	main, crds string
+}
+
+var (
+	operatorTool = tool{Operator, "operator", "github.com/kubeflow/training-operator", "cmd/training-operator.v1", "manifests/base/crds"}
+	kwokTool     = tool{kwok, "kwok", "sigs.k8s.io/kwok", "cmd/kwok", "kustomize/crd/bases"}
+	kueueTool    = tool{kueue, "kueue", "sigs.k8s.io/kueue", "cmd/kueue", "config/components/crd/bases"}
+)
+
+func (t tool) build(ctx context.Context, home folders) error {
+	log.Printf("Building %s (some minutes, the first time)", t.program)
+	folder := filepath.Join(home.checkout, "boilerplate", t.folder)
+	if _, err := output(ctx, folder, "go", "build", "-o", home.bin(t.program), t.module+"/"+t.main); err != nil {
 		return err
 	}
-	module := filepath.Join(home.checkout, "boilerplate", "operator")
-	if _, err := output(ctx, module, "go", "build", "-o", home.bin("training-operator"), operatorModule+"/cmd/training-operator.v1"); err != nil {
-		return err
-	}
-	source, err := output(ctx, module, "go", "list", "-m", "-f", "{{.Dir}}", operatorModule)
+	source, err := output(ctx, folder, "go", "list", "-m", "-f", "{{.Dir}}", t.module)
 	if err != nil {
 		return err
 	}
-	link := filepath.Join(home.cache, "crds")
-	return errors.Join(os.RemoveAll(link), os.Symlink(filepath.Join(source, "manifests", "base", "crds"), link))
-}
-
-func buildKwok(ctx context.Context, home folders) error {
-	log.Print("Building kwok (some minutes, the first time)")
-	_, err := output(ctx, filepath.Join(home.checkout, "boilerplate", "kwok"), "go", "build", "-o", home.bin(kwok), "sigs.k8s.io/kwok/cmd/kwok")
-	return err
+	link := home.crds(t.program)
+	return errors.Join(os.RemoveAll(link), os.Symlink(filepath.Join(source, t.crds), link))
 }
 
 // searchPath puts the installed programs before the host's.

@@ -47,6 +47,7 @@ type Task struct {
 	OnFailure bool
 	Retries   uint32
 	Options   map[string]string
+	Labels    map[string]string
 	// Command replaces the launcher's command line.
 	Command []string
 	// Custom replaces the template's body, and Type its type.
@@ -91,7 +92,7 @@ func (t Task) Template(run string) (*core.TaskTemplate, error) {
 		Config:    map[string]string{"primary_container_name": "primary"},
 		Metadata:  &core.TaskMetadata{Retries: &core.RetryStrategy{Retries: t.Retries}},
 		Interface: &core.TypedInterface{Inputs: Variables(nil), Outputs: Variables(nil)},
-		Target:    &core.TaskTemplate_K8SPod{K8SPod: &core.K8SPod{PodSpec: pod}},
+		Target:    &core.TaskTemplate_K8SPod{K8SPod: &core.K8SPod{PodSpec: pod, Metadata: &core.K8SObjectMetadata{Labels: t.Labels}}},
 	}
 	if t.Launcher == Flytekit && t.Function != "without_output" {
 		template.Interface.Outputs = Variables(map[string]core.SimpleType{"o0": core.SimpleType_FLOAT})
@@ -146,6 +147,8 @@ func (t Task) pod(run string) *corev1.PodSpec {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: env[name]})
 	}
+	name := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}
+	container.Env = append(container.Env, corev1.EnvVar{Name: "E2E_POD", ValueFrom: name})
 	// Workers weigh the same as the store, whose request would otherwise give it ten times their share of the CPU.
 	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi")}
 	container.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1500Mi")}
