@@ -97,10 +97,16 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 	if policy != nil && !cleanup.KeepsLive && ptr.Deref(policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
 		r.haveOperatorSweep(ctx, object)
 	}
-	remove := func(ctx context.Context, pod *corev1.Pod) error {
-		return r.cluster.deletePod(ctx, assess.Removal{Pod: pod})
+	return errors.Join(r.cluster.leaveQueues(ctx, job.Anchor, pods), r.cluster.cleanUp(ctx, cleanup))
+}
+
+func (c *cluster) cleanUp(ctx context.Context, cleanup assess.Cleanup) error {
+	remove := func(pods []*corev1.Pod, force bool) error {
+		return inParallel(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
+			return c.deletePod(ctx, assess.Removal{Pod: pod, Force: force})
+		})
 	}
-	return errors.Join(r.cluster.leaveQueues(ctx, job.Anchor, pods), inParallel(ctx, cleanup.Delete, remove), inParallel(ctx, cleanup.Stop, r.cluster.stopPod))
+	return errors.Join(remove(cleanup.Delete, false), remove(cleanup.Stranded, true), inParallel(ctx, cleanup.Stop, c.stopPod))
 }
 
 func (r *round) planCleanup(job *attempt.Job, pods []*corev1.Pod) assess.Cleanup {

@@ -15,6 +15,8 @@ import (
 type Cleanup struct {
 	// Delete lists pods to delete.
 	Delete []*corev1.Pod
+	// Stranded lists pods on a dead node, which only a forced deletion removes.
+	Stranded []*corev1.Pod
 	// Stop lists live pods whose logs matter: their task has finished or crashed, and a sidecar or a restart keeps
 	// them up. They are to be stopped in place.
 	Stop []*corev1.Pod
@@ -27,6 +29,8 @@ func PlanCleanup(a *attempt.Attempt) (cleanup Cleanup) {
 	ending, policy := ptr.Deref(a.Job.Recorded, outcome.Outcome{}), a.Job.Terms.CleanPods
 	for _, m := range a.Members {
 		switch pod := m.Pod; {
+		case m.IsStranded():
+			cleanup.Stranded = append(cleanup.Stranded, pod)
 		case !m.IsCurrent() || pod.DeletionTimestamp != nil:
 		case policy == kubeflowv1.CleanPodPolicyAll || slices.Contains(ending.Unused, pod.Name):
 			cleanup.Delete = append(cleanup.Delete, pod)
@@ -48,7 +52,7 @@ func PlanCleanup(a *attempt.Attempt) (cleanup Cleanup) {
 // logMatters allows for a pod at fault that still runs: its error file is there before it exits.
 func logMatters(m *attempt.Member, ending outcome.Outcome) bool {
 	finished := m.Exit != nil && m.Exit.ExitCode == 0
-	hasLog := m.Exit != nil || m.HasRun() && m.State != attempt.Silent
+	hasLog := m.Exit != nil || m.HasRun()
 	return finished || hasLog && m.Pod.Name == ending.Worker
 }
 

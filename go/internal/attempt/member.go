@@ -98,6 +98,11 @@ func (m *Member) IsCurrent() bool { return !m.Gone && !m.Restarted }
 // IsPending reports whether the member is yet to start.
 func (m *Member) IsPending() bool { return m.State == Unscheduled || m.State == Starting }
 
+// IsStranded reports whether the member's pod has not ended, and its node no longer reports.
+func (m *Member) IsStranded() bool {
+	return m.IsCurrent() && !podEnded(m.Pod) && !silentSince(m.Pod).IsZero()
+}
+
 // PastDeadline tells which limit a member is over. The other is that of storage.
 func (m *Member) PastDeadline() bool { return pastOwnDeadline(m.Pod) }
 

@@ -58,6 +58,15 @@ func TestAPodThatEndsBeforeItIsMarkedRunningKeepsItsLog(t *testing.T) {
 	require.Equal(t, assess.Cleanup{Keeps: true, KeepsLive: true}, assess.PlanCleanup(attempt.Advance(attempt.Memory{}, o)), "stopping it would fail it")
 }
 
+func TestPodsOnADeadNodeGoWithTheTask(t *testing.T) {
+	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
+	w.pods["worker-1"].Silent(10)
+	w.pods["worker-2"].Silent(10).Evicted(20)
+	cleanup := assess.PlanCleanup(attempt.Advance(attempt.Memory{}, w.observation(21)))
+	require.Equal(t, "worker-1 worker-2", shortNames(cleanup.Stranded))
+	require.Equal(t, "master-0 worker-0", shortNames(cleanup.Delete))
+}
+
 func shortNames(pods []*corev1.Pod) string {
 	var names []string
 	for _, pod := range pods {
