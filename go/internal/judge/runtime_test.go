@@ -126,6 +126,14 @@ func TestAFrozenPodIsReplacedAndNotWaitedFor(t *testing.T) {
 	w.is(74, success)
 }
 
+func TestNoSpareTakesThePlaceOfAPodThatWasLeftBehind(t *testing.T) {
+	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
+	w.report.Silent = []report.Silence{{Pod: w.id("worker-1"), Since: fixtures.At(10).Time}}
+	w.is(30, running)
+	w.pods["worker-1"].Deleted(71)
+	require.Len(t, w.is(72, running).Lines, 1)
+}
+
 func TestSilenceIsTheNodesFaultUnlessMostWorkersAreSilent(t *testing.T) {
 	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
 	for i, faults := range []int{1, 0} {

@@ -47,7 +47,8 @@ func losses(a *attempt.Attempt) (lines []string) {
 		lines = append(lines, fmt.Sprintf("%d pods were lost in all", a.Change.Losses))
 	}
 	hadSpare := a.Job.Workers > a.Job.FullWorld() && a.Count.Running >= a.Job.FullWorld()
-	if hadSpare && a.Change.Training && a.Job.ReplacesWorkers() {
+	alreadyLeftBehind := a.Change.Lost.Any(func(f *attempt.Fact) bool { return f.Member != nil && a.SilentFor(f.Member) > 0 })
+	if hadSpare && a.Change.Training && a.Job.ReplacesWorkers() && !alreadyLeftBehind {
 		lines = append(lines, "A spare takes its place")
 	}
 	return lines
