@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,8 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
@@ -60,7 +62,7 @@ func TestOwnPodsTrainWhilePropellerIsDown(t *testing.T) {
 	local.Kill(cluster.Propeller)
 	s.resumed(s.evict(victim))
 	require.NoError(t, local.RestartPropeller())
-	s.awaitReason(roleOf(victim) + " joined as a replacement")
+	s.awaitReason(roleOf(victim) + " joined as the new spare")
 	live, err := s.LivePods(t.Context())
 	require.NoError(t, err)
 	require.Len(t, live, 4)
@@ -91,41 +93,22 @@ func TestOwnPodsByTheThousand(t *testing.T) {
 	withOwnPods(t)
 	s := prepare(t, nil)
 	node := s.addFakeMachines(cluster.Healthy, workers)
-	began, history := time.Now(), s.record(&corev1.PodList{})
-	// It counts from the watch, since listing this many pods over and over would starve the cluster.
-	running := func() map[types.UID]*corev1.Pod {
-		pods := map[types.UID]*corev1.Pod{}
-		for _, change := range history() {
-			pod, _ := change.Object.(*corev1.Pod)
-			delete(pods, pod.UID)
-			if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && strings.Contains(pod.Name, "-worker-") {
-				pods[pod.UID] = pod
-			}
-		}
-		return pods
-	}
+	began, pods := time.Now(), s.takeCensus()
 	s.submit(training.Task{Min: workers - lost, Max: workers, NeedsMachine: true, Pod: func(pod *corev1.PodSpec) {
 		pod.NodeSelector = map[string]string{corev1.LabelHostname: node}
 		pod.Tolerations = []corev1.Toleration{{Key: cluster.FakeTaint, Operator: corev1.TolerationOpExists}}
 	}})
-	s.await("a third of the workers", func() bool { return len(running()) >= workers/3 })
+	s.await("a third of the workers", func() bool { return pods.runningWorkers() >= workers/3 })
 	require.NoError(t, local.RestartPropeller())
 	rounds := &roundTimer{t: t}
-	s.await("all workers", func() bool { return rounds.look() && len(running()) == workers })
+	s.await("all workers", func() bool { return rounds.look() && pods.runningWorkers() == workers })
 	t.Logf("%d workers ran after %.0f s", workers, time.Since(began).Seconds())
 
 	began = time.Now()
 	for i := range lost {
 		s.evict(s.Job(0) + "-worker-" + strconv.Itoa(i))
 	}
-	everyPod := func() sets.Set[types.UID] {
-		all := sets.New[types.UID]()
-		for _, change := range history() {
-			all.Insert(change.Object.(*corev1.Pod).UID)
-		}
-		return all
-	}
-	s.await("the replacements", func() bool { return rounds.look() && len(everyPod()) > workers+lost && len(running()) == workers })
+	s.await("the replacements", func() bool { return rounds.look() && pods.created.Load() > workers+lost && pods.runningWorkers() == workers })
 	t.Logf("%d of them were replaced after %.0f s", lost, time.Since(began).Seconds())
 
 	began = time.Now()
@@ -135,8 +118,32 @@ func TestOwnPodsByTheThousand(t *testing.T) {
 	})
 	t.Logf("all was gone %.0f s after the abort, and no round took over %.1f s", time.Since(began).Seconds(), rounds.longest.Seconds())
 	require.Equal(t, core.TaskExecution_ABORTED, s.Events()[len(s.Events())-1].GetPhase())
-	require.Len(t, everyPod(), 1+workers+lost, "no pod is created twice")
+	require.EqualValues(t, 1+workers+lost, pods.created.Load(), "no pod is created twice")
 	require.NotZero(t, rounds.longest)
+}
+
+// census counts from a cache, since listing this many pods over and over would starve the cluster.
+type census struct {
+	pods    cache.Store
+	created atomic.Int32
+}
+
+func (s *scenario) takeCensus() *census {
+	informer := coreinformers.NewPodInformer(local.Clientset, s.Name, 0, nil)
+	c := &census{pods: informer.GetStore()}
+	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(any) { c.created.Add(1) }})
+	require.NoError(s.t, err)
+	go informer.Run(s.t.Context().Done())
+	return c
+}
+
+func (c *census) runningWorkers() (count int) {
+	for _, object := range c.pods.List() {
+		if pod, _ := object.(*corev1.Pod); pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && strings.Contains(pod.Name, "-worker-") {
+			count++
+		}
+	}
+	return count
 }
 
 // roundTimer bounds propeller's longest round by the most that the sum of all has grown between two looks.

@@ -40,7 +40,8 @@ func (c *Cluster) AddFakeNode(ctx context.Context, name string, kubelet FakeKube
 	}
 	if err := errors.Join(
 		c.Client.Create(ctx, node),
-		c.start(kwok, "--kubeconfig=admin.kubeconfig", "--manage-single-node="+name, "--cidr=10.250.0.1/16", "--config="+c.home.state(string(kubelet))),
+		c.start(kwok, "--kubeconfig=admin.kubeconfig", "--manage-single-node="+name, "--cidr=10.250.0.1/16",
+			"--node-lease-duration-seconds=40", "--config="+c.home.state(string(kubelet))),
 	); err != nil {
 		return err
 	}
