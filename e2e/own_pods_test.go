@@ -108,7 +108,9 @@ func TestOwnPodsByTheThousand(t *testing.T) {
 	for i := range lost {
 		s.evict(s.Job(0) + "-worker-" + strconv.Itoa(i))
 	}
-	s.await("the replacements", func() bool { return rounds.look() && pods.created.Load() > workers+lost && pods.runningWorkers() == workers })
+	s.await("the replacements", func() bool {
+		return rounds.look() && pods.created.Load() > workers+lost && pods.runningWorkers() == workers
+	})
 	t.Logf("%d of them were replaced after %.0f s", lost, time.Since(began).Seconds())
 
 	began = time.Now()

@@ -108,14 +108,11 @@ func (r *round) linksSent() (sent sets.Set[uint64]) {
 	return sent
 }
 
+var masterLinks = map[attempt.Role]string{attempt.Store: "rendezvous store", attempt.Coordinator: "coordinator"}
+
 // linkName tells a replacement from the pod whose place it took.
 func (r *round) linkName(m *attempt.Member) string {
-	name := cmp.Or(m.Slot, "User") // as for a plain task
-	if m.Role == attempt.Store {
-		name = "rendezvous store"
-	} else if m.Role == attempt.Coordinator {
-		name = "coordinator"
-	}
+	name := cmp.Or(masterLinks[m.Role], m.Slot, "User") // the last is as for a plain task
 	created := m.Pod.CreationTimestamp
 	cameLater := r.state.FirstPodsUntil != 0 && created.Unix() > r.state.FirstPodsUntil
 	if cameLater || anchor.IDOf(m.Pod).Replacement > 0 {

@@ -22,11 +22,11 @@ import (
 )
 
 // launchOwnPods stops once the anchor is there, on a cluster with no operator.
-func launchOwnPods(c *fakeCluster, workers int, edits ...fixtures.Edit) *trial {
+func launchOwnPods(c *fakeCluster, workers int) *trial {
 	p := newPropeller(c)
 	p.config = fixtures.WithRuntime
 	size := fixtures.Custom(fmt.Sprintf("elasticConfig: {minReplicas: 2, maxReplicas: %d}", workers))
-	p.submit(workflows.Execution{Task: fixtures.Template(c.t, "elastic-2-defaults", append(edits, size)...)}).firstEvent()
+	p.submit(workflows.Execution{Task: fixtures.Template(c.t, "elastic-2-defaults", size)}).firstEvent()
 	return &trial{propeller: p, pods: map[string]fixtures.Pod{}, outputs: p.task.OutputWriter().GetOutputPrefixPath()}
 }
 

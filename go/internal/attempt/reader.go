@@ -91,7 +91,7 @@ func (r *podReader) addPod(pod *corev1.Pod, now time.Time) *Member {
 
 func (r *podReader) slotOf(pod *corev1.Pod) string {
 	if r.job.Anchor != nil {
-		return anchor.IDOf(pod).Slot.String()
+		return anchor.IDOf(pod).String()
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(pod.Name, r.job.GetName()), "-")
 }

@@ -160,33 +160,33 @@ func TestOnlyRankZerosEndIsASuccess(t *testing.T) {
 }
 
 func TestTheRuntimesCulpritIsChargedWhateverCameBefore(t *testing.T) {
-	failed := func(name string) *world {
+	failed := func(t *testing.T, name string) *world {
 		w := coordinated(t, name).ranksRun()
 		w.evict("worker-0", 10)
 		w.is(11, running)
 		return w.runEnds(12, "worker-1", fixtures.Bug)
 	}
 	t.Run("by its error file", func(t *testing.T) {
-		w := failed(flytekitTask)
+		w := failed(t, flytekitTask)
 		w.raise("worker-2", 12, "AssertionError: a peer's bad end")
 		w.is(13, running, "to report its error")
 		w.raise("worker-1", 14, fixtures.Bug)
 		w.fails(15, permanent, "USER:RuntimeError", user, "worker-1", fixtures.Bug)
 	})
 	t.Run("by its account, with no log and no coordinator", func(t *testing.T) {
-		w := failed(torchrunTask)
+		w := failed(t, torchrunTask)
 		w.exits("worker-2", 13, 1, report.Dismissed)
 		w.exits("worker-1", 13, 1, report.Returned)
 		delete(w.pods, "master-0")
 		require.Contains(t, w.fails(14, retryable, outcome.WorkerFailed, user, "worker-1", fixtures.Bug).Message, "/app/train.py")
 	})
 	t.Run("by the coordinator's word, if its pod is lost", func(t *testing.T) {
-		w := failed(flytekitTask)
+		w := failed(t, flytekitTask)
 		w.evict("worker-1", 13)
 		w.fails(14, retryable, outcome.WorkerFailed, user, "worker-1", fixtures.Bug)
 	})
 	t.Run("unless it could not be restarted", func(t *testing.T) {
-		w := failed(flytekitTask)
+		w := failed(t, flytekitTask)
 		w.report.Ending.NotRestartable = true
 		w.raise("worker-1", 14, fixtures.Bug)
 		w.fails(15, retryable, outcome.Preempted, system, "worker-0", "was evicted", "fresh ones")

@@ -119,7 +119,7 @@ var sentences = [assess.Findings]func(scene) (headline, detail string){
 		return fmt.Sprintf("%s has been pending for more than %s: %s", subject(s.Member), s.Limit, hindrance(s.Member)), ""
 	},
 	assess.BelowQuorumTooLong: func(s scene) (string, string) {
-		if s.Attempt.HasQuorum() && s.Attempt.LacksCoordinator() {
+		if s.HasQuorum() && s.LacksCoordinator() {
 			return s.coordinatorOutOfReach()
 		}
 		return fmt.Sprintf("Too few pods have run for %s: %s", s.Limit, progress(s.Attempt)), lastLoss(s.Attempt)
@@ -201,7 +201,7 @@ func (s scene) checkpointAtRisk() (string, string) {
 }
 
 func (s scene) operatorSilent() (string, string) {
-	if s.Attempt.Job.Anchor != nil {
+	if s.Job.Anchor != nil {
 		return "Propeller cannot create the pods of " + s.job() + ": " + s.Refusal(), ""
 	}
 	if s.Refusal() != "" {

@@ -41,11 +41,12 @@ func subject(m *attempt.Member) string {
 // who starts a sentence about a fact.
 func who(f *attempt.Fact) string {
 	name := "Pod " + f.Pod
-	if f.Pod == "" {
+	switch {
+	case f.Pod == "":
 		name = "A worker"
-	} else if f.Member != nil && f.Member.Role == attempt.Store {
+	case f.Member != nil && f.Member.Role == attempt.Store:
 		name = "The rendezvous store, pod " + f.Pod + ","
-	} else if f.Member != nil && f.Member.Role == attempt.Coordinator {
+	case f.Member != nil && f.Member.Role == attempt.Coordinator:
 		name = "The coordinator, pod " + f.Pod + ","
 	}
 	if f.Node != "" {

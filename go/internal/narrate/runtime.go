@@ -88,7 +88,7 @@ func (s scene) containerBlocked() (string, string) {
 
 func (s scene) coordinatorOutOfReach() (string, string) {
 	headline := fmt.Sprintf("The workers have had no coordinator for %s: %s", s.Limit, progress(s.Attempt))
-	if s.Attempt.RunningCoordinator() == nil {
+	if s.RunningCoordinator() == nil {
 		return headline, "Without its pod, master-0, they can neither regroup nor finish."
 	}
 	return headline, "Its pod, master-0, runs. Check that DNS and NetworkPolicies let the workers reach it on port 23456. Their logs say what they try."

@@ -102,8 +102,17 @@ var tickSteps = []struct {
 	unit  time.Duration
 	name  string
 }{
-	{1, time.Second, "s"}, {5, time.Second, "s"}, {15, time.Second, "s"}, {30, time.Second, "s"}, {1, time.Minute, "min"}, {5, time.Minute, "min"},
-	{15, time.Minute, "min"}, {1, time.Hour, "h"}, {6, time.Hour, "h"}, {1, 24 * time.Hour, "d"}, {7, 24 * time.Hour, "d"},
+	{1, time.Second, "s"},
+	{5, time.Second, "s"},
+	{15, time.Second, "s"},
+	{30, time.Second, "s"},
+	{1, time.Minute, "min"},
+	{5, time.Minute, "min"},
+	{15, time.Minute, "min"},
+	{1, time.Hour, "h"},
+	{6, time.Hour, "h"},
+	{1, 24 * time.Hour, "d"},
+	{7, 24 * time.Hour, "d"},
 }
 
 func (c *chart) addTicks() {

@@ -22,11 +22,11 @@ const (
 	bufferSize = 2 << 10
 )
 
-// The two ends of a worker's stream.
-type (
-	ServerStream = grpc.BidiStreamingServer[Status, Order]
-	ClientStream = grpc.BidiStreamingClient[Status, Order]
-)
+// ServerStream is the coordinator's end of a worker's stream.
+type ServerStream = grpc.BidiStreamingServer[Status, Order]
+
+// ClientStream is the worker's end.
+type ClientStream = grpc.BidiStreamingClient[Status, Order]
 
 var join = grpc.StreamDesc{StreamName: "Join", ClientStreams: true, ServerStreams: true}
 
