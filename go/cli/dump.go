@@ -51,6 +51,8 @@ func newDumpStore(dump *input.Dump) *dumpStore {
 
 func (d *dumpStore) now() time.Time { return d.latest }
 
+const whatToDump = "a dump must hold the PyTorchJob, MPIJob or PodTemplate as well as its pods"
+
 // find needs no name to explain a dump's only job.
 func (d *dumpStore) find(_ context.Context, q query) (selection, error) {
 	found := q.choose(d.jobs)
@@ -60,9 +62,9 @@ func (d *dumpStore) find(_ context.Context, q query) (selection, error) {
 		return found, fmt.Errorf("nothing matches in namespace %s; without -n there are matches in: %s",
 			q.namespace, plaintext.Line(strings.Join(anywhere.namespaces(), ", ")))
 	case len(found.jobs) == 0 && q.name == "":
-		return found, errors.New("it has no job; a dump must hold the job as well as its pods")
+		return found, errors.New("it has no job; " + whatToDump)
 	case len(found.jobs) == 0:
-		return found, fmt.Errorf("it has no job %s, and no job of an execution with that name; a dump must hold the job as well as its pods", q.name)
+		return found, fmt.Errorf("it has no job %s, and no job of an execution with that name; %s", q.name, whatToDump)
 	case len(found.jobs) == 1 && q.name == "":
 		found.view = jobView
 	}

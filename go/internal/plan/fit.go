@@ -99,7 +99,8 @@ func fitSpares(c choices) *misfit {
 	case ptr.Deref(c.spares, 0) == 0:
 		return nil
 	case c.cannotReplace() != "":
-		return unfit(never+c.cannotReplace()+"; spares are supported on multi-node elastic tasks with max_restarts above 0", optSpares)
+		return unfit(never+c.cannotReplace()+"; spares are supported on elastic tasks with more than one node or single-node job, "+
+			"and with the runtime or max_restarts above 0", optSpares)
 	case c.retryPolicy == policyApplication:
 		return unfit(never+"retry-policy is application; replica and hot-spare support spares", optSpares, optRetryPolicy)
 	case c.rendezvous == inFirstWorker:

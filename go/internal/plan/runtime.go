@@ -78,7 +78,8 @@ func whyCommandBarsRuntime(container *corev1.Container) string {
 		return "its args are for the image's entry point, before which nothing can be put; give the container a command"
 	}
 	if words := command.DropsPythonPath(container); words != "" {
-		return fmt.Sprintf("its command's %s hides the PYTHONPATH through which the runtime reaches torch", words)
+		return fmt.Sprintf("its command's %s hides the PYTHONPATH through which the runtime reaches torch; "+
+			"keep that, as in PYTHONPATH=/app:$PYTHONPATH", words)
 	}
 	return ""
 }

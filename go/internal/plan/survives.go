@@ -24,10 +24,14 @@ func (p *Plan) howOften() string {
 }
 
 func (p *Plan) meanwhile() string {
-	if p.Size.Workers == p.Size.Min {
+	switch size := p.Size; {
+	case size.Workers == size.Min:
 		return "pausing until the replacement joins"
+	case size.Max == size.Min:
+		return fmt.Sprintf("with a spare keeping its size at %d", size.Max)
+	default:
+		return fmt.Sprintf("training on with at least %d of its %d workers", size.Min, size.Workers)
 	}
-	return fmt.Sprintf("training on with at least %d of its %d workers", p.Size.Min, p.Size.Workers)
 }
 
 func (p *Plan) proviso() string {
@@ -70,6 +74,8 @@ func whyNotSurviving(c choices) string {
 		return "mpirun has a fixed world, so that takes Horovod and " + OptionPrefix + optMinWorkers
 	case !c.task.mpi && !c.torchElastic():
 		return `that takes an elastic task, such as Elastic(nnodes="2:4", max_restarts=3)`
+	case c.oneNode() && !c.replacesWorkers() && c.usesRuntime() && c.singleNode != asJob:
+		return "to change that, set " + OptionPrefix + optSingleNode + " to " + asJob
 	case c.oneNode() && !c.replacesWorkers():
 		return `that takes more than one node, as in Elastic(nnodes="1:2", max_restarts=3)`
 	}

@@ -18,7 +18,7 @@ func TestSurvives(t *testing.T) {
 		`to change that, give nnodes a range such as "2:3" (or set flyte-elastic/spares).`, task(base, fixed).mustPlan(t).Survives())
 
 	for want, g := range map[string]given{
-		"at least 2 of its 3 workers":         running(plain, fixed, fixtures.Options("spares=1")),
+		"a spare keeping its size at 2":       running(plain, fixed, fixtures.Options("spares=1")),
 		"spares do not livelock":              running(plain, fixed, fixtures.Options("spares=2")),
 		"pausing until the replacement joins": running(plain, fixed, fixtures.Options("retry-policy=replica")),
 		"worker once,":                        running(plain, fixtures.Options("max-replacements=1")),
@@ -35,6 +35,7 @@ func TestSurvives(t *testing.T) {
 		"that, raise max_restarts above 0.":               task("elastic-1-to-4"),
 		"raise max_restarts above 0 and give nnodes":      task("elastic-2-defaults"),
 		"more than one node":                              task("elastic-1-str"),
+		"that, set flyte-elastic/single-node to job.":     task("elastic-1-str").withRuntime(),
 		"an elastic task":                                 task("pytorch-2-workers"),
 		"mpirun has a fixed world":                        task("mpi"),
 		"Horovod with flyte-elastic/min-workers":          task("horovod"),

@@ -124,7 +124,7 @@ func (f *findings) advise(c choices, workers *corev1.PodSpec) {
 		f.warn("backoffLimit is not applied where workers are replaced; %s bounds restarts", optMaxReplacements)
 	}
 	if c.shape() == ShapePod && c.queue != "" {
-		f.warn("%s is not applied, because the task runs as a single Pod, with no training operator", optQueue)
+		f.warn("%s is not applied, because the task runs as a single Pod; with the operator or the runtime, single-node job makes it a job", optQueue)
 	}
 	if c.shape() == ShapeAnchor {
 		f.adviseOnOwnPods(c)
