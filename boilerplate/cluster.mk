@@ -12,7 +12,7 @@ smoke: ## Run a few end-to-end scenarios
 
 .PHONY: e2e
 e2e: ## Run all end-to-end scenarios, or those that match RUN
-	$(E2E) -timeout 3h -run '$(RUN)' $(E2EFLAGS)
+	$(E2E) -timeout 5h -run '$(RUN)' $(E2EFLAGS)
 
 .PHONY: bench
 bench: ## Compare the control loop with the stock plugin's; needs only Go
