@@ -188,12 +188,14 @@ func (a *Attempt) Disturbed() bool {
 
 // AboutToStartOver reports whether this round found what makes torch start the task's function again.
 func (a *Attempt) AboutToStartOver() bool {
-	regroups := a.Change.Losses > 0 || a.Change.Restarts > 0 || len(a.Change.Joined) > 0 && !a.HasSpares()
+	regroups := a.Change.Losses > 0 || a.Change.Restarts > 0 || len(a.Change.Joined) > 0 && !a.JoinedAsSpares()
 	return a.Change.Training && (a.Change.Suspended || regroups && a.Job.ReplacesWorkers())
 }
 
-// HasSpares reports whether more workers run than can train.
-func (a *Attempt) HasSpares() bool { return a.Count.Running > a.Job.Terms.MaxWorkers }
+// JoinedAsSpares reports whether the world was full without the workers that have just joined.
+func (a *Attempt) JoinedAsSpares() bool {
+	return int(a.Count.Running)-len(a.Change.Joined) >= int(a.Job.Terms.MaxWorkers)
+}
 
 // RestartsSpentOnLosses reports whether the losses alone can have used up torch's max_restarts.
 func (a *Attempt) RestartsSpentOnLosses() bool {

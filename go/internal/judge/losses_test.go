@@ -40,6 +40,13 @@ func TestASpareTakesOver(t *testing.T) {
 	require.Contains(t, w.is(11, running, "2 of 2").Lines, "A spare takes its place")
 	w.create("worker-0", 20).Running(21)
 	require.Equal(t, []string{"worker-0 joined as the new spare"}, w.at(22).Lines)
+
+	w.evict("worker-0", 30)
+	w.evict("worker-1", 30)
+	w.at(31)
+	w.create("worker-0", 40).Running(41)
+	w.create("worker-1", 40).Running(41)
+	require.Equal(t, []string{"worker-0, worker-1 joined as a replacement"}, w.at(42).Lines, "one of them trains")
 }
 
 func TestApplicationEndsTheAttemptOnAnyLoss(t *testing.T) {

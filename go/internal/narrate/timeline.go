@@ -59,7 +59,7 @@ func joins(a *attempt.Attempt) string {
 	for _, join := range a.Change.Joined {
 		joined = append(joined, join.Member)
 	}
-	if a.HasSpares() {
+	if a.JoinedAsSpares() {
 		return shortNames(joined, maxNamed) + " joined as the new spare"
 	}
 	return shortNames(joined, maxNamed) + " joined as a replacement"
