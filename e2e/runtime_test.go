@@ -181,15 +181,17 @@ func losesRankZeroAtTheWorstTimes(t *testing.T) {
 	})
 	t.Run("in the first rendezvous, and in the recovery from that", func(t *testing.T) {
 		s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: 20, Fault: "slow-start", Options: spares("1")})
-		for generation := range 2 {
-			var rankZero []training.Step
+		rankZeroOf := func(generation int) string {
+			var starts []training.Step
 			s.await("rank 0 to start", func() bool {
-				rankZero = slices.DeleteFunc(s.Starts(), func(start training.Step) bool { return start.Rank != 0 })
-				return len(rankZero) > generation
+				starts = slices.DeleteFunc(s.Starts(), func(start training.Step) bool { return start.Rank != 0 })
+				return len(starts) > generation
 			})
-			s.evict(rankZero[generation].Pod)
+			return starts[generation].Pod
 		}
-		s.awaitReason("joined as a replacement")
+		s.evict(rankZeroOf(0))
+		s.evict(rankZeroOf(1))
+		rankZeroOf(2)
 		require.Empty(t, s.Steps())
 		s.release().succeeds(0)
 		s.tookEveryStep(20)
