@@ -25,6 +25,7 @@ class Steps:
         able = bool(resumable(loop.trainer))
         self.last = loop.trainer.global_step if able else None
         rank.offer(able, NAME, needs_sigterm=not able and saves_on_exception(loop.trainer))
+        rank.announce_handler()
 
     def batch_ends(self, connector: Any) -> None:
         trainer = connector.trainer

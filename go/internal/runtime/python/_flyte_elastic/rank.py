@@ -138,6 +138,12 @@ def offer(able: bool, framework: str = "", needs_sigterm: bool = False) -> None:
         current.tell()
 
 
+def announce_handler() -> None:
+    """The supervisor asks only once a second whose handler SIGTERM would run, and a notice can come sooner."""
+    if current:
+        current.tell()
+
+
 def pass_boundary(save: Callable[[], object]) -> None:
     if current and current.is_boundary_to_save_at():
         current.save_and_stay(save)
