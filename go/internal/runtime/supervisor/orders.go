@@ -18,17 +18,17 @@ func (s *supervisor) askRanks(now time.Time) {
 
 // passOnOrder tells the ranks what is new in the order for their seat.
 func (s *supervisor) passOnOrder(now time.Time) {
-	if s.order.Seat != s.Seat {
+	if s.Order.Seat != s.Seat {
 		s.save = wire.Save{}
 		return
 	}
-	if s.order.Save != s.save {
-		s.save = s.order.Save
+	if s.Order.Save != s.save {
+		s.save = s.Order.Save
 		for line := range s.heard {
 			line.send(command{Save: s.save})
 		}
 	}
-	if inquiry := s.order.Inquiry; inquiry != s.inquiry && inquiry.AtMilli != 0 {
+	if inquiry := s.Order.Inquiry; inquiry != s.inquiry && inquiry.AtMilli != 0 {
 		s.inquire(now)
 	}
 }

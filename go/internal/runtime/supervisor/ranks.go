@@ -66,7 +66,7 @@ func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, no
 	saving := slices.Clone(unfinished)
 	status.Still = nil
 	for _, r := range all.inOrder() {
-		saving, status.Framework = append(saving, r.Saving), cmp.Or(text(r.Framework), status.Framework)
+		saving, status.Framework = append(saving, r.Saving), cmp.Or(wire.Text(r.Framework), status.Framework)
 		if now.Sub(r.movedAt) >= wire.StillTime && len(status.Still) < wire.MaxStill {
 			status.Still = append(status.Still, wire.StillRank{Rank: r.Rank, Counts: r.Counts, Busy: r.isBusy(now)})
 		}

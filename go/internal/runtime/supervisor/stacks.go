@@ -24,7 +24,7 @@ func (s *supervisor) stacksFile(r *heardRank) string {
 // inquire has the ranks write their stacks. Reading them without the GIL is not quite safe, so that is kept for a rank
 // that has held it for long.
 func (s *supervisor) inquire(now time.Time) {
-	s.inquiry, s.stacksDue = s.order.Inquiry, time.After(stackTime)
+	s.inquiry, s.stacksDue = s.Order.Inquiry, time.After(stackTime)
 	for line, r := range s.heard {
 		_ = os.Truncate(s.stacksFile(r), 0) // at worst an older stack comes first
 		if !r.isBusy(now) {
@@ -42,7 +42,7 @@ func (s *supervisor) answerInquiry() {
 		stacks := plaintext.Clean(string(content))
 		if r.Rank == s.inquiry.Rank {
 			frames := mainFrames(stacks)
-			s.Answer.Place, s.Answer.Stack = text(place(frames)), plaintext.End(strings.Join(frames, "\n"), wire.MaxTraceback-len("..."))
+			s.Answer.Place, s.Answer.Stack = wire.Text(place(frames)), plaintext.End(strings.Join(frames, "\n"), wire.MaxTraceback-len("..."))
 		}
 		if s.inquiry.Aloud {
 			log.Printf("%s. The stacks of rank %d:\n%s", occasion(s.inquiry), r.Rank, indented(stacks))

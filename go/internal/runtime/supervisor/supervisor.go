@@ -19,6 +19,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/python"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
 )
 
 const (
@@ -51,7 +52,7 @@ type Options struct {
 
 type supervisor struct {
 	Options
-	worker
+	worker.Worker
 	link  *link
 	child int
 	// launcher is nil unless one is attached. host is the address that it was told to use, if any.
@@ -101,14 +102,14 @@ func Run(ctx context.Context, options Options) int {
 			s.onSignal(received.(syscall.Signal))
 		case m := <-messages:
 			s.onMessage(m)
-		case s.order = <-s.link.orders:
+		case s.Order = <-s.link.orders:
 		case <-looks:
 			s.lookForRanks()
 			s.askRanks(time.Now())
 		case <-s.stacksDue:
 			s.answerInquiry()
 		}
-		for next := s.next(); next != wait; next = s.next() {
+		for next := s.Next(); next != worker.Wait; next = s.Next() {
 			s.do(ctx, next)
 		}
 		s.passOnOrder(time.Now())
@@ -152,7 +153,7 @@ func (s *supervisor) startCommand() error {
 }
 
 func (s *supervisor) finish(code int) int {
-	code, account := s.lastWord(code)
+	code, account := s.LastWord(code)
 	if account == nil {
 		return code
 	}
@@ -164,7 +165,7 @@ func (s *supervisor) finish(code int) int {
 
 // onSignal holds SIGTERM back, however often it comes, until the ranks have saved.
 func (s *supervisor) onSignal(received syscall.Signal) {
-	if received == syscall.SIGTERM && !s.noticePassedOn {
+	if received == syscall.SIGTERM && !s.NoticePassedOn() {
 		s.Notified = true
 		return
 	}
@@ -196,7 +197,7 @@ func (s *supervisor) onMessage(m message) {
 		s.onRankLeft(m.from)
 	case m.from != s.launcher:
 	case m.Event == isReady:
-		s.Phase, s.Why, s.Address = wire.Ready, text(m.Why), s.freeAddress()
+		s.Phase, s.Why, s.Address = wire.Ready, wire.Text(m.Why), s.freeAddress()
 	case m.Event == ranksStarted:
 		s.Phase, s.ranks = wire.Running, m.Ranks
 	case m.Event == ranksEnded:
@@ -209,7 +210,7 @@ func (s *supervisor) onMessage(m message) {
 // answer leaves to torch a launch that is not the job's training: one on this pod alone, or one after it.
 func (s *supervisor) answer(m message) string {
 	fitsJob := (m.Launcher.MaxWorkers > 1) == (s.MaxWorkers > 1) && m.Launcher.Check() == nil
-	if s.launcher != nil || s.exit != "" || !fitsJob {
+	if s.launcher != nil || s.RunIsOver() || !fitsJob {
 		return stayAway
 	}
 	s.launcher, s.host = m.from, m.Host
@@ -222,8 +223,8 @@ func (s *supervisor) answer(m message) string {
 }
 
 func (s *supervisor) detach(why string) {
-	if s.launcher == nil && s.exit == "" && s.Phase != wire.Detached {
-		s.Phase, s.Why = wire.Detached, text(why)
+	if s.launcher == nil && !s.RunIsOver() && s.Phase != wire.Detached {
+		s.Phase, s.Why = wire.Detached, wire.Text(why)
 	}
 }
 
@@ -235,7 +236,7 @@ func (s *supervisor) lookForRanks() {
 
 // freeAddress has a new port for each generation, so that the ranks of an old one cannot join it.
 func (s *supervisor) freeAddress() wire.Address {
-	address := wire.Address{Host: text(cmp.Or(s.host, s.Host)), Port: s.RendezvousPort + 1}
+	address := wire.Address{Host: wire.Text(cmp.Or(s.host, s.Host)), Port: s.RendezvousPort + 1}
 	if listener, err := net.ListenTCP("tcp", nil); err == nil {
 		address.Port = listener.Addr().(*net.TCPAddr).Port
 		_ = listener.Close()
@@ -245,11 +246,11 @@ func (s *supervisor) freeAddress() wire.Address {
 
 func (s *supervisor) onRanksEnded(exitCodes []int) {
 	s.ranksAreGone()
-	var ends []rankEnd
+	var ends []worker.RankEnd
 	for i, r := range s.ranks[:min(len(s.ranks), len(exitCodes))] {
-		ends = append(ends, rankEnd{exitCode: exitCodes[i], traceback: r.takeTraceback(s.Folder)})
+		ends = append(ends, worker.RankEnd{ExitCode: exitCodes[i], Traceback: r.takeTraceback(s.Folder)})
 	}
-	s.ranksEnded(mostTelling(ends, s.stopping))
+	s.RanksEnded(ends...)
 	s.ranks, s.Address = nil, s.freeAddress()
 }
 
@@ -265,13 +266,11 @@ func (s *supervisor) onRankLeft(line *shim) {
 func (s *supervisor) onLauncherLeft() {
 	s.ranksAreGone()
 	killTrees(s.rankPIDs())
-	if s.noticePassedOn && s.launcher.pid != s.child {
+	if s.NoticePassedOn() && s.launcher.pid != s.child {
 		_ = syscall.Kill(s.child, syscall.SIGTERM)
 	}
 	s.launcher, s.ranks = nil, nil
-	if s.exit == "" {
-		s.launcherLeft()
-	}
+	s.LauncherLeft()
 }
 
 func (s *supervisor) rankPIDs() (pids []int) {
@@ -281,23 +280,23 @@ func (s *supervisor) rankPIDs() (pids []int) {
 	return pids
 }
 
-func (s *supervisor) do(ctx context.Context, next action) {
+func (s *supervisor) do(ctx context.Context, next worker.Action) {
 	switch next {
-	case startRanks:
+	case worker.StartRanks:
 		if s.Seat.Generation > 1 {
 			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
 		}
 		s.heard, s.unfinished = heardRanks{}, nil
 		s.launcher.send(command{Do: start, Seat: s.Seat})
-	case stopRanks:
+	case worker.StopRanks:
 		s.launcher.send(command{Do: expectEnd})
 		ctx, s.ranksAreGone = context.WithCancel(ctx)
-		go endRanks(ctx, s.rankPIDs(), s.order.Gently && !s.heard.wouldHangOnSIGTERM())
-	case passOnNotice:
+		go endRanks(ctx, s.rankPIDs(), s.Order.Gently && !s.heard.wouldHangOnSIGTERM())
+	case worker.PassOnNotice:
 		s.terminateTask()
-	case letReturn:
+	case worker.LetReturn:
 		s.launcher.send(command{Do: giveResult})
-	case dismiss:
+	case worker.Dismiss:
 		log.Print(dismissal(s.Ending))
 		killTrees([]int{s.child})
 	}

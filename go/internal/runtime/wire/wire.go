@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
@@ -147,6 +148,9 @@ type Order struct {
 	Save    Save    `json:"save,omitzero"`
 	Inquiry Inquiry `json:"inquiry,omitzero"`
 }
+
+// Text makes any words fit for a status.
+func Text(words string) string { return plaintext.Start(plaintext.Line(words), MaxText-len("...")) }
 
 // Ended reports whether an ending is set.
 func Ended(ending report.Ending) bool { return !ending.At.IsZero() }

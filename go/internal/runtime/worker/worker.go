@@ -1,0 +1,144 @@
+// Package worker decides what a supervisor does next, from its pod's status and its order. It does no I/O.
+package worker
+
+import (
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+// Worker is what a supervisor knows of its pod.
+type Worker struct {
+	wire.Status
+	Order wire.Order
+	// stopping is true from the order to stop the ranks until they have ended.
+	stopping       bool
+	noticePassedOn bool
+	exit           report.Exit
+}
+
+// Action is what the supervisor has to do next.
+type Action int
+
+// The actions.
+const (
+	Wait Action = iota
+	StartRanks
+	StopRanks
+	PassOnNotice
+	// LetReturn has the launcher return its ranks' results, or their failure, to the task's code.
+	LetReturn
+	// Dismiss ends the task's command, which would otherwise go on as if this pod had trained.
+	Dismiss
+)
+
+// Next brings the worker in line with its order, and returns what that takes.
+func (w *Worker) Next() Action {
+	if w.Notified && !w.noticePassedOn && !w.awaitsSave() {
+		w.noticePassedOn = true
+		return PassOnNotice
+	}
+	if w.RunIsOver() {
+		return Wait
+	}
+	if wire.Ended(w.Order.Ending) {
+		return w.end()
+	}
+	w.OutOf = max(w.OutOf, w.Order.OutOf, w.Order.Seat.Generation-1)
+	if w.Order.Saved {
+		w.SavedIn = w.Order.OutOf
+	}
+	superseded := w.Seat.Generation <= w.OutOf
+	if superseded && w.Phase == wire.Succeeded {
+		w.Phase = wire.Ready
+	}
+	switch {
+	case w.Notified: // the ranks are saving, or torch is ending them and gives them their time
+		return Wait
+	case superseded && w.Phase == wire.Running && !w.stopping:
+		w.stopping = true
+		return StopRanks
+	case w.Phase == wire.Ready && w.Order.Seat.Generation > max(w.Seat.Generation, w.OutOf):
+		w.Phase, w.Seat, w.Failure = wire.Launching, w.Order.Seat, wire.Failure{}
+		return StartRanks
+	default:
+		return Wait
+	}
+}
+
+// NoticePassedOn reports whether the task has got the pod's SIGTERM.
+func (w *Worker) NoticePassedOn() bool { return w.noticePassedOn }
+
+// RunIsOver reports whether the run has ended for this pod.
+func (w *Worker) RunIsOver() bool { return w.exit != "" }
+
+// awaitsSave needs no timer: the kubelet ends the pod when its grace period does.
+func (w *Worker) awaitsSave() bool {
+	return w.Phase == wire.Running && w.Order.Seat == w.Seat && w.Order.Save.Possible
+}
+
+func (w *Worker) end() Action {
+	w.Ending = w.Order.Ending
+	hasResult := w.Phase == wire.Succeeded && !w.Ending.Failed
+	hasFailure := w.Phase == wire.Ready && w.Failure.Blame != wire.NoFailure
+	outlastsRankZero := w.Phase == wire.Running && !w.Ending.Failed
+	switch tookPart := w.Seat.Generation == w.Ending.Generation; {
+	case w.Notified:
+		w.exit = report.Terminated
+		return Wait
+	case tookPart && outlastsRankZero:
+		return Wait
+	case tookPart && (hasResult || hasFailure):
+		w.exit = report.Returned
+		return LetReturn
+	default:
+		w.exit = report.Dismissed
+		return Dismiss
+	}
+}
+
+// RanksEnded takes no rank for finished that was told to stop, since a framework may return normally from that.
+func (w *Worker) RanksEnded(ends ...RankEnd) {
+	failure := mostTelling(ends, w.stopping)
+	signalled := w.noticePassedOn || w.stopping && w.Order.Gently
+	switch {
+	case signalled:
+		w.Phase = wire.Ready
+	case w.stopping || failure.Blame != wire.NoFailure:
+		w.Phase, w.Failure = wire.Ready, failure
+	default:
+		w.Phase = wire.Succeeded
+	}
+	w.stopping = false
+}
+
+// LauncherLeft keeps a success, which the coordinator may yet have to count.
+func (w *Worker) LauncherLeft() {
+	if w.RunIsOver() {
+		return
+	}
+	if w.stopping = false; w.Phase != wire.Succeeded || !w.Notified {
+		w.Phase = wire.Starting
+	}
+}
+
+// LastWord returns the exit code for the container, and its account. That is nil where it would say less than the end
+// of the log, which the kubelet otherwise takes.
+func (w *Worker) LastWord(code int) (int, *report.Account) {
+	account := &report.Account{Exit: w.exit}
+	if wire.Ended(w.Ending) {
+		account.Ending = &w.Ending
+	}
+	switch {
+	case w.exit == report.Dismissed && w.Ending.Failed:
+		return 1, account
+	case w.exit == report.Dismissed:
+		return 0, account
+	case w.Notified:
+		account.Exit = report.Terminated
+		return code, account
+	case !w.RunIsOver(), code != 0 && w.Ending.Traceback == "":
+		return code, nil
+	default:
+		return code, account
+	}
+}
