@@ -7,8 +7,13 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
-// joinSaveTime is how long a join waits for a save. What bounds a notice's wait is its pod's grace period.
-const joinSaveTime = 10 * time.Minute
+const (
+	// joinSaveTime is how long a join waits for a save. What bounds a notice's wait is its pod's grace period.
+	joinSaveTime = 10 * time.Minute
+	// noticeTime is how long a coordinator that is told to end waits for the workers to be told too, as they are in a
+	// suspension or a drain.
+	noticeTime = 5 * time.Second
+)
 
 // save is a generation's last act before a planned change.
 type save struct {
@@ -77,12 +82,11 @@ func (g *generation) saveIsOverdue(now time.Time) bool {
 	return now.Sub(g.save.askedAt) >= joinSaveTime && !g.any((*member).succeeded)
 }
 
-// MaySave reports whether a notice now would have the ranks save.
-func (s *State) MaySave() bool {
-	return s.current != nil && !wire.Ended(s.ending) && s.current.saving.Possible()
-}
-
-// Saving reports whether the ranks have been asked to save, and have yet to end.
-func (s *State) Saving() bool {
-	return s.current != nil && !wire.Ended(s.ending) && s.current.save != nil
+// IsNeeded reports whether a coordinator that is told to end should stay, for a save that is under way or may come.
+func (s *State) IsNeeded(sinceToldToEnd time.Duration) bool {
+	g := s.current
+	if g == nil || wire.Ended(s.ending) {
+		return false
+	}
+	return g.save != nil || g.saving.Possible() && sinceToldToEnd < noticeTime
 }

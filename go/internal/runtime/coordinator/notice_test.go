@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -51,10 +52,10 @@ func TestAllRanksSaveAtABoundaryThatNoneHasPassed(t *testing.T) {
 			r.replaceCoordinator()
 		}
 		r.ordersSave(wire.Save{Possible: true, Hold: true, At: 9}).says(saved(7), "a").wait(3600).is("1: a b")
-		require.True(t, r.state.Saving())
+		require.True(t, r.state.IsNeeded(time.Minute))
 		r.says(saved(8), "b").is("2: c b").because(report.Notified, "a", 0)
 		require.True(t, r.lastGeneration().Cause.Saved)
-		require.False(t, r.state.Saving())
+		require.False(t, r.state.IsNeeded(time.Minute))
 	}
 }
 
@@ -67,7 +68,7 @@ func TestNobodyWaitsForASaveThatCannotCome(t *testing.T) {
 	for name, other := range map[string]wire.Saving{"its own handler": {HandlesSIGTERM: true}, "a failure": {Able: true, Failed: true}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRun(t, 2, 2, 0, 0).training().says(able, "a").says(other, "b").notify("a").ordersSave(wire.Save{})
-			require.False(t, r.state.MaySave())
+			require.False(t, r.state.IsNeeded(0))
 		})
 	}
 	newRun(t, 2, 2, 0, 0).training().notify("a").ordersSave(wire.Save{})
@@ -94,7 +95,7 @@ func TestAJoinWaitsForASave(t *testing.T) {
 
 func TestASaveThatComesTooLateLetsTheRunFinish(t *testing.T) {
 	r := newRun(t, 2, 3, 0, 0).join("a").join("b").wait(30).is("1: a b").says(able, "a", "b").join("c").says(held(9), "a", "b")
-	require.True(t, r.state.Saving())
+	require.True(t, r.state.IsNeeded(time.Minute))
 	r.workers["b"].Phase = wire.Succeeded
 	require.Equal(t, wire.Running, r.wait(3600).workers["a"].Phase)
 	require.Len(t, r.state.Report().Generations, 1)

@@ -19,9 +19,6 @@ const (
 	// maxStall is how long the coordinator itself may have been frozen. After more, workers have given up on it, and
 	// their silence is no loss.
 	maxStall = wire.Silence / 2
-	// noticeTime is how long a coordinator that is told to end waits for the workers to be told too, as they are in a
-	// suspension or a drain.
-	noticeTime = 5 * time.Second
 )
 
 // Options configure a coordinator.
@@ -106,7 +103,7 @@ func (s *server) decide() (report string) {
 }
 
 func (s *server) isNeeded(sinceToldToEnd time.Duration) (needed bool) {
-	s.locked(func() { needed = s.state.Saving() || s.state.MaySave() && sinceToldToEnd < noticeTime })
+	s.locked(func() { needed = s.state.IsNeeded(sinceToldToEnd) })
 	return needed
 }
 
