@@ -87,10 +87,12 @@ func rankZeroFinished(a *attempt.Attempt) bool {
 		return false
 	case a.Job.Layout.HasLeader():
 		return leaderFinished(a)
-	case a.Job.Reporting == attempt.ByResultFiles:
-		return a.HasOutputs() || quorumFinished(a) && lastWorldFinished(a) // only rank 0 writes them
+	case a.Job.Reporting == attempt.ByResultFiles && a.HasOutputs():
+		return true // only rank 0 writes them
 	case a.RunFinished():
 		return a.Facts.Any(func(f *attempt.Fact) bool { return attempt.IsFinish(f) && a.EndedRun(f.Member) })
+	case a.Job.Reporting == attempt.ByResultFiles:
+		return quorumFinished(a) && lastWorldFinished(a)
 	default:
 		return lastWorldFinished(a)
 	}
