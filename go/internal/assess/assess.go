@@ -56,6 +56,7 @@ var rules = []rule{
 	podsRefused,
 	operatorSilent,
 	pendingTooLong,
+	noCoordinatorTooLong,
 	belowQuorumTooLong,
 	waitingForQuota,
 }

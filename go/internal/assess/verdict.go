@@ -63,6 +63,7 @@ const (
 	PodsRefused
 	OperatorSilent
 	PendingTooLong
+	NoCoordinatorTooLong
 	BelowQuorumTooLong
 	GaveUpOnQuorum
 

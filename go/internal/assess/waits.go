@@ -106,11 +106,24 @@ func belowQuorumTooLong(a *attempt.Attempt) *Verdict {
 	return fail(outcome.QuorumLost, BelowQuorumTooLong).after(limit)
 }
 
+// noCoordinatorTooLong applies quorum-timeout too, since without one a job can neither regroup nor finish.
+func noCoordinatorTooLong(a *attempt.Attempt) *Verdict {
+	limit := a.Job.Terms.QuorumTimeout()
+	if limit == 0 || timeSince(a, a.Memory.NoCoordinatorSince) < limit {
+		return nil
+	}
+	return fail(outcome.QuorumLost, NoCoordinatorTooLong).after(limit)
+}
+
 func timeBelowQuorum(a *attempt.Attempt) time.Duration {
-	if a.Memory.BelowQuorumSince == 0 {
+	return timeSince(a, a.Memory.BelowQuorumSince)
+}
+
+func timeSince(a *attempt.Attempt, remembered int64) time.Duration {
+	if remembered == 0 {
 		return 0
 	}
-	return a.Since(time.Unix(a.Memory.BelowQuorumSince, 0))
+	return a.Since(time.Unix(remembered, 0))
 }
 
 // gaveUpOnQuorum is for a launcher whose own timeout is shorter than quorum-timeout, as flytekit's is. Horovod's does

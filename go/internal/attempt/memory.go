@@ -49,6 +49,8 @@ type Memory struct {
 	Totals         story.Totals
 
 	BelowQuorumSince int64
+	// NoCoordinatorSince is when a quorum of workers began to be without one. They may train on.
+	NoCoordinatorSince int64
 	// DegradedSince is when a worker went missing, until all run again.
 	DegradedSince int64
 	OutputsSeenAt int64

@@ -14,14 +14,17 @@ func (b *builder) noteQuorum() {
 		b.Change.Quorum = new(b.Since(b.Job.GetCreationTimestamp().Time))
 	}
 	switch {
-	case b.HasQuorum() && b.LacksCoordinator():
-		b.Memory.BelowQuorumSince = cmp.Or(b.Memory.BelowQuorumSince, b.Now.Unix())
+	case b.HasQuorum() && b.LacksCoordinator(): // those who trained still do, and those who waited still wait
+		b.Memory.NoCoordinatorSince = cmp.Or(b.Memory.NoCoordinatorSince, b.Now.Unix())
 	case b.HasQuorum() && b.Report != nil:
 		b.Memory.BelowQuorumSince = unix(b.Report.WaitingSince)
 	case b.HasQuorum() || !b.waitIsBounded():
 		b.Memory.BelowQuorumSince = 0
-	case b.Memory.BelowQuorumSince == 0:
+	case b.Memory.BelowQuorumSince == 0, len(b.Change.Generations) > 0:
 		b.Memory.BelowQuorumSince = b.belowQuorumSince().Unix()
+	}
+	if !b.LacksCoordinator() {
+		b.Memory.NoCoordinatorSince = 0
 	}
 	if b.Change.Losses > 0 && b.Job.Layout != PeersAndCoordinator {
 		b.Memory.DegradedSince = cmp.Or(b.Memory.DegradedSince, b.latestLoss().Unix())

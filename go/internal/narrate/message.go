@@ -118,10 +118,8 @@ var sentences = [assess.Findings]func(scene) (headline, detail string){
 	assess.PendingTooLong: func(s scene) (string, string) {
 		return fmt.Sprintf("%s has been pending for more than %s: %s", subject(s.Member), s.Limit, hindrance(s.Member)), ""
 	},
+	assess.NoCoordinatorTooLong: scene.coordinatorOutOfReach,
 	assess.BelowQuorumTooLong: func(s scene) (string, string) {
-		if s.HasQuorum() && s.LacksCoordinator() {
-			return s.coordinatorOutOfReach()
-		}
 		return fmt.Sprintf("Too few pods have run for %s: %s", s.Limit, progress(s.Attempt)), lastLoss(s.Attempt)
 	},
 	assess.GaveUpOnQuorum: func(s scene) (string, string) {
