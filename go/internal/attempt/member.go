@@ -150,7 +150,8 @@ func (m *Member) OutOfMemory() bool { return m.Exit != nil && m.Exit.Reason == "
 // endedByItself includes a member that was taken away only afterwards.
 func (m *Member) endedByItself() bool {
 	if m.State == Lost {
-		return m.Exit != nil && m.Left.At.Sub(m.Exit.FinishedAt.Time) > clockSlack
+		exitedBefore := m.Exit != nil && m.Left.At.Sub(m.Exit.FinishedAt.Time) > clockSlack
+		return exitedBefore && !m.wasKilled(m.Exit.Message)
 	}
 	return m.State == Exited
 }
