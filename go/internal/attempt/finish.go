@@ -70,8 +70,9 @@ func (b *builder) stillWorking(finishes Facts) Members {
 	return b.Members.Where(func(m *Member) bool {
 		onlyHosts := !m.Role.RunsTask() || b.Job.Layout == LauncherAndHosts && m.Role == Worker
 		late := end != nil && m.StartedAt.After(end.At)
+		leftBehind := b.SilentFor(m) > 0 && !b.EndedRun(m)
 		switch {
-		case onlyHosts || m.Gone || b.SilentFor(m) > 0:
+		case onlyHosts || m.Gone || leftBehind:
 			return false
 		case m.State == Running:
 			return !late
