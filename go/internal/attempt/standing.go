@@ -15,7 +15,7 @@ func (b *builder) weighErrors() {
 		return
 	}
 	if b.Memory.LossesSinceResume() > 0 {
-		b.Facts = slices.DeleteFunc(b.Facts, isFileOfUnknownPod)
+		b.Facts = slices.DeleteFunc(b.Facts, func(f *Fact) bool { return isFileOfUnknownPod(f) && !b.IsErrorThatEndedRun(f) })
 	}
 	canDoWithout := b.QuorumTrains() && b.Job.ReplacesWorkers()
 	for _, fact := range b.Facts.Where(IsError) {
