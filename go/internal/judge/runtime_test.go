@@ -225,3 +225,65 @@ func TestABadRuntimeImageIsThePlatformsFault(t *testing.T) {
 	w.pods["master-0"].Waiting("ImagePullBackOff")
 	w.fails(200, retryable, outcome.ImagePullFailed, system, "plugins.elastic.runtime.image")
 }
+
+func TestALossDoesNotPutAFinishedRunInDoubt(t *testing.T) {
+	for _, task := range []string{flytekitTask, torchrunTask} {
+		w := coordinated(t, task, noOutputs).ranksRun()
+		w.replace("worker-1", 10)
+		w.generation(25, report.Cause{Reason: report.Notified}).runEnds(50, "worker-0", "")
+		for _, name := range w.workers() {
+			w.exits(name, 51, 0, report.Returned)
+		}
+		w.is(52, success)
+	}
+}
+
+func TestAKillIsNoErrorWhenItsPodIsDeletedLater(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.pods["worker-1"].Exited(137, 10)
+	w.is(11, running)
+	w.evict("worker-1", 360)
+	w.is(361, running)
+	w.departures = nil
+	w.is(362, running)
+}
+
+func TestQuorumTimeoutCountsNoTimeInWhichRanksTrained(t *testing.T) {
+	loseTwo := func(w *world, second int) {
+		w.evict("worker-0", second)
+		w.evict("worker-1", second)
+		w.is(second+1, running)
+	}
+	uncoordinated := coordinated(t, flytekitTask).ranksRun()
+	uncoordinated.evict("master-0", 10)
+	uncoordinated.is(11, running)
+	uncoordinated.create("master-0", 598).Running(599)
+
+	unseen := coordinated(t, flytekitTask).ranksRun()
+	unseen.report.Training, unseen.report.WaitingSince = false, fixtures.At(10).Time
+	unseen.is(11, running)
+	unseen.generation(300, report.Cause{})
+
+	for _, w := range []*world{uncoordinated, unseen} {
+		loseTwo(w, 600)
+		w.is(1790, running)
+		w.fails(1810, retryable, outcome.QuorumLost, system, "Too few pods")
+	}
+}
+
+func TestANodeThatDiesWithTheResultIsALoss(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun().runEnds(50, "worker-0", "")
+	w.exits("worker-1", 51, 0, report.Returned)
+	w.exits("worker-2", 51, 0, report.Dismissed)
+	w.report.Silent = []report.Silence{{Pod: w.id("worker-0"), Since: fixtures.At(51).Time}}
+	w.is(62, running, "waiting for worker-0")
+	w.pods["worker-0"].Silent(101)
+	w.fails(102, retryable, outcome.Preempted, system, "rank 0")
+}
+
+func TestTheErrorThatEndedTheRunOutlastsItsPod(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun().runEnds(50, "worker-1", fixtures.Bug)
+	w.raise("worker-1", 51, fixtures.Bug)
+	delete(w.pods, "worker-1")
+	w.fails(80, permanent, "USER:RuntimeError", user, fixtures.Bug)
+}
