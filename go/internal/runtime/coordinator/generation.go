@@ -32,6 +32,8 @@ type generation struct {
 	members  []*member
 	formedAt time.Time
 	started  bool
+	// inherited is true if an earlier coordinator formed it.
+	inherited bool
 	// resultAt is when rank 0's pod was first seen to hold its result.
 	resultAt time.Time
 	// afterPlatform is true if it follows a generation that a loss or a join ended.

@@ -45,7 +45,7 @@ func newRun(t require.TestingT, minWorkers, maxWorkers, spares, maxRestarts int)
 		t: t, launcher: wire.Launcher{MinWorkers: minWorkers, MaxWorkers: maxWorkers, Processes: 2, MaxRestarts: maxRestarts},
 		pods: maxWorkers + spares, now: time.Unix(1000, 0), workers: map[string]*worker{},
 	}
-	r.state = coordinator.NewState(r.job(), r.now)
+	r.state = coordinator.NewState(r.job(), r.now.Add(-time.Minute))
 	return r
 }
 
@@ -298,6 +298,19 @@ func TestASuccessorLearnsTheRun(t *testing.T) {
 		r.replaceCoordinator("b", "c").wait(3)
 		r.workers["b"].away, r.workers["c"].away = false, false
 		require.Zero(t, r.wait(30).is("2: c b").state.Report().WaitingSince)
+	})
+	t.Run("though a quorum of new pods finds it first", func(t *testing.T) {
+		r := newRun(t, 1, 2, 1, 0).join("a").wait(10).is("1: a")
+		r.replaceCoordinator("a").join("b", "c").wait(30)
+		require.Zero(t, r.workers["b"].Seat)
+		r.workers["a"].away = false
+		r.settle().is("2: a b")
+	})
+	t.Run("and stops a generation that turns up after its own", func(t *testing.T) {
+		r := newRun(t, 1, 1, 1, 1).training().fail("a", wire.OwnError).kill("b").is("2: a")
+		r.replaceCoordinator("a").join("c").wait(60)
+		r.workers["a"].away = false
+		r.wait(60).is("1: c").kill("c").is("3: a")
 	})
 	t.Run("and of a loss in its absence", func(t *testing.T) {
 		r := newRun(t, 2, 2, 1, 0).training()

@@ -6,17 +6,24 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
-// reconnectTime is how long a worker may take to find a new coordinator. Cluster DNS caches the old address for 30 s.
-const reconnectTime = time.Minute
+const (
+	// lookupTime is how long a worker may take to find a new coordinator, since cluster DNS caches an answer for 30 s.
+	lookupTime = 35 * time.Second
+	// reconnectTime is longer, for the members of a generation that is known to exist.
+	reconnectTime = time.Minute
+)
 
-// learnFrom takes over a generation that an earlier coordinator formed, as its members are heard from.
+// learnFrom takes over a generation that an earlier coordinator formed, as its members are heard from. One that turns
+// up after this coordinator has formed its own is stopped, whatever its number.
 func (s *State) learnFrom(m *member, now time.Time) {
 	seat := m.Seat
 	s.restartsSpent = max(s.restartsSpent, seat.RestartsSpent)
 	s.latest = max(s.latest, seat.Generation, m.OutOf)
-	if inherited := seat.Generation > s.known; inherited && seat.Generation == s.latest {
+	isLatest, hasOwn := seat.Generation > s.known && seat.Generation == s.latest, s.current != nil && !s.current.inherited
+	if isLatest && !hasOwn {
 		s.current = &generation{
-			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now, started: true,
+			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now,
+			started: true, inherited: true,
 		}
 		s.known, s.pause, s.ranksBefore = seat.Generation, nil, seat.Ranks
 	}
@@ -48,6 +55,6 @@ func (s *State) othersMayBeTraining(now time.Time) bool {
 	case s.latest > s.known:
 		return age < reconnectTime
 	default:
-		return s.known == 0 && age < wire.Silence
+		return s.known == 0 && age < lookupTime
 	}
 }
