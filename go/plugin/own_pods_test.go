@@ -95,6 +95,12 @@ func TestAReplacementDoesNotWaitForTheOldPod(t *testing.T) {
 	require.Contains(t, describe(a.last()), "worker-0 joined as a replacement")
 }
 
+func TestASilentCoordinatorIsDeletedAsItIsReplaced(t *testing.T) {
+	a := launchOwnPods(newFakeCluster(t), 2).runNewPods(1)
+	a.put(a.pods["master-0"].Silent(10).Pod)
+	require.Equal(t, []string{"r1-master-0", "worker-0", "worker-1"}, a.runNewPods(10).podNames())
+}
+
 func TestABadNodeIsAvoidedAndNamed(t *testing.T) {
 	for name, strike := range map[string]func(*trial) fixtures.Pod{
 		"stopped responding": func(a *trial) fixtures.Pod { return a.runNewPods(1).pods["worker-1"].On("bad").Silent(10) },

@@ -102,8 +102,12 @@ func podsToRemove(a *attempt.Attempt, faults attempt.Facts) (removals []Removal)
 	return removals
 }
 
+// isUnreachable gives a coordinator no time to come back, since workers could then find it beside its successor.
 func isUnreachable(a *attempt.Attempt, m *attempt.Member) bool {
-	return a.SilentFor(m) > frozenTime || m.State == attempt.Silent && a.Since(m.Left.At) > frozenTime
+	if m.State == attempt.Silent && (m.Role == attempt.Coordinator || a.Since(m.Left.At) > frozenTime) {
+		return true
+	}
+	return a.SilentFor(m) > frozenTime
 }
 
 // isSpent matches a pod that will do no more for the job.
