@@ -16,7 +16,7 @@ func (b *builder) noteQuorum() {
 	switch {
 	case b.HasQuorum() && b.LacksCoordinator(): // those who trained still do, and those who waited still wait
 		b.Memory.NoCoordinatorSince = cmp.Or(b.Memory.NoCoordinatorSince, b.Now.Unix())
-	case b.HasQuorum() && b.Report != nil:
+	case b.Report != nil && (b.HasQuorum() || b.Report.Training): // ranks also train in pods whose kubelet is silent
 		b.Memory.BelowQuorumSince = unix(b.Report.WaitingSince)
 	case b.HasQuorum() || !b.waitIsBounded():
 		b.Memory.BelowQuorumSince = 0
@@ -51,7 +51,7 @@ func (b *builder) holdsMachine(m *Member) bool {
 func (b *builder) belowQuorumSince() time.Time {
 	if b.Memory.Ran {
 		if loss := b.latestLoss(); loss.Unix() >= b.before.LastStartAt {
-			return loss
+			return later(loss, b.waitingSince())
 		}
 		return b.Now
 	}
@@ -62,6 +62,14 @@ func (b *builder) belowQuorumSince() time.Time {
 		}
 	}
 	return since
+}
+
+// waitingSince is zero unless the coordinator says.
+func (b *builder) waitingSince() time.Time {
+	if b.Report == nil {
+		return time.Time{}
+	}
+	return b.Report.WaitingSince
 }
 
 func (b *builder) latestLoss() (latest time.Time) {

@@ -252,6 +252,7 @@ func TestQuorumTimeoutCountsNoTimeInWhichRanksTrained(t *testing.T) {
 	loseTwo := func(w *world, second int) {
 		w.evict("worker-0", second)
 		w.evict("worker-1", second)
+		w.report.Training, w.report.WaitingSince = false, fixtures.At(second).Time
 		w.is(second+1, running)
 	}
 	uncoordinated := coordinated(t, flytekitTask).ranksRun()
@@ -264,7 +265,12 @@ func TestQuorumTimeoutCountsNoTimeInWhichRanksTrained(t *testing.T) {
 	unseen.is(11, running)
 	unseen.generation(300, report.Cause{})
 
-	for _, w := range []*world{uncoordinated, unseen} {
+	hungKubelets := coordinated(t, flytekitTask).ranksRun()
+	hungKubelets.pods["worker-0"].Silent(10)
+	hungKubelets.pods["worker-1"].Silent(10)
+	hungKubelets.is(11, running)
+
+	for _, w := range []*world{uncoordinated, unseen, hungKubelets} {
 		loseTwo(w, 600)
 		w.is(1790, running)
 		w.fails(1810, retryable, outcome.QuorumLost, system, "Too few pods")
