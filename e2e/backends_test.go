@@ -28,6 +28,7 @@ var runtimeScenarios = []struct {
 	{"shrinking and growing", shrinksAndGrows},
 	{"five evictions with every default", outlivesFiveEvictions},
 	{"a lost coordinator", outlivesItsCoordinator},
+	{"a coordinator outside its Service", stepsDownOutsideItsService},
 	{"ctx.checkpoint", restoresTheLatestFlyteCheckpoint},
 	{"losing rank 0", losesRankZeroAtTheWorstTimes},
 	{"a bug", reportsABugAfterItsRestarts},

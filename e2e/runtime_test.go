@@ -10,6 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
@@ -284,4 +287,23 @@ func keepsTheVerdicts(t *testing.T) {
 	t.Run("abort", TestAbort)
 	t.Run("fast registration", TestFastRegistration)
 	t.Run("exit 0 on SIGTERM", TestWorkerThatExitsZeroIsReplaced)
+}
+
+// stepsDownOutsideItsService takes the coordinator out of DNS, as the control plane does when its kubelet hangs.
+func stepsDownOutsideItsService(t *testing.T) {
+	s := start(t, training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Steps: longRun})
+	s.awaitStep(120) // it first asks DNS after 45 s
+	coordinator := s.awaitPod(s.pod("master-0"))
+	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: coordinator.Namespace, Name: coordinator.Name}}
+	selectOnly := func(label string) {
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"selector":{"absent":`+label+`}}}`))
+		require.NoError(t, local.Client.Patch(t.Context(), service, patch))
+	}
+	restarts := func() int32 { return s.awaitPod(coordinator.Name).Status.ContainerStatuses[0].RestartCount }
+	require.Zero(t, restarts())
+	selectOnly(`"true"`)
+	s.await("the coordinator to end", func() bool { return restarts() == 1 })
+	selectOnly("null")
+	s.release().succeeds(0)
+	require.Len(t, s.Starts(), 2, "the ranks train on")
 }

@@ -115,8 +115,8 @@ func take(name string) string {
 
 func coordinateCommand(code *int) *cobra.Command {
 	var (
-		options = coordinator.Options{Reports: os.Stdout}
-		address string
+		options          = coordinator.Options{Reports: os.Stdout}
+		address, service string
 	)
 	command := &cobra.Command{
 		Use: setup.Coordinate, Short: "Form the generations of one attempt", Args: cobra.NoArgs,
@@ -126,6 +126,11 @@ func coordinateCommand(code *int) *cobra.Command {
 			}
 			ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
 			defer stop()
+			ctx, stepDown := context.WithCancel(ctx)
+			defer stepDown()
+			if service != "" {
+				go stepDownWhenReplaced(ctx, service, stepDown)
+			}
 			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 			if err != nil {
 				return err
@@ -135,7 +140,16 @@ func coordinateCommand(code *int) *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&address, "listen", "", "the [HOST]:PORT to serve on")
+	command.Flags().StringVar(&service, "service", "", "the NAME.NAMESPACE that leads workers here; it ends when that no longer does")
 	command.Flags().IntVar(&options.Workers, "workers", 1, "the job's number of worker pods, spares included")
 	command.Flags().DurationVar(&options.HangTimeout, "hang-timeout", 0, hangTimeoutUsage)
 	return command
+}
+
+func stepDownWhenReplaced(ctx context.Context, service string, stepDown context.CancelFunc) {
+	lookup := func(ctx context.Context) ([]string, error) { return net.DefaultResolver.LookupHost(ctx, service) }
+	if coordinator.LeavesService(ctx, os.Getenv(setup.PodIPVariable), lookup) {
+		log.Printf("ending, since %s no longer leads to this pod", service)
+		stepDown()
+	}
 }

@@ -35,12 +35,17 @@ spec:
             - coordinate
             - --listen=:23456
             - --workers=3
+            - --service=execution-n0-0-master-0.flyte
             - --hang-timeout=10m0s
             command:
             - flyte-elastic-runtime
             env:
             - name: FLYTE_ELASTIC_TOKEN
               value: token
+            - name: FLYTE_ELASTIC_POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
             image: flyte-elastic:v1
             name: pytorch
             resources:

@@ -82,7 +82,9 @@ func (r renderer) tokenEnv() corev1.EnvVar {
 func (r renderer) coordinator(workers *taskPod) *kubeflowv1.ReplicaSpec {
 	container := r.runtimeContainer(r.Terms.Container, workers.Container(),
 		setup.Coordinate, fmt.Sprint("--listen=:", storePort), "--workers="+strconv.Itoa(int(r.Size.Workers)))
-	container.Args, container.Env = append(container.Args, r.hangFlags()...), []corev1.EnvVar{r.tokenEnv()}
+	service := "--service=" + r.masterHost() + "." + r.Namespace // the pod's hosts file has the bare name
+	container.Args = slices.Concat(container.Args, []string{service}, r.hangFlags())
+	container.Env = []corev1.EnvVar{r.tokenEnv(), podFieldEnv(setup.PodIPVariable, "status.podIP")}
 	container.Resources = r.masterResources(
 		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
 		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")},
