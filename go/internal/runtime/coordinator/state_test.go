@@ -306,6 +306,11 @@ func TestASuccessorLearnsTheRun(t *testing.T) {
 		r.workers["a"].away = false
 		r.settle().is("2: a b")
 	})
+	t.Run("though a member that still trains has been replaced", func(t *testing.T) {
+		r := newRun(t, 1, 1, 1, 0).training().is("1: a")
+		delete(r.workers, "a")
+		r.replaceCoordinator().join("a").wait(59).is("none").wait(1).is("2: a")
+	})
 	t.Run("and stops a generation that turns up after its own", func(t *testing.T) {
 		r := newRun(t, 1, 1, 1, 1).training().fail("a", wire.OwnError).kill("b").is("2: a")
 		r.replaceCoordinator("a").join("c").wait(60)

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	// lookupTime is how long a worker may take to find a new coordinator, since cluster DNS caches an answer for 30 s.
-	lookupTime = 35 * time.Second
+	// lookupTime is how long a worker may take to find a new coordinator. Cluster DNS caches an answer for 30 s, and the
+	// old coordinator may have to learn from it that it is to end.
+	lookupTime = 45 * time.Second
 	// reconnectTime is longer, for the members of a generation that is known to exist.
 	reconnectTime = time.Minute
 )
@@ -50,10 +51,10 @@ func (s *State) gaveUpOnUnheard(now time.Time) bool {
 // othersMayBeTraining keeps a new coordinator from starting a generation beside one that it has yet to hear of.
 func (s *State) othersMayBeTraining(now time.Time) bool {
 	switch age := now.Sub(s.bornAt); {
+	case s.latest > s.known: // even if its members have been replaced, since one on a silent node may still run
+		return age < reconnectTime
 	case s.everyoneIsHere():
 		return false
-	case s.latest > s.known:
-		return age < reconnectTime
 	default:
 		return s.known == 0 && age < lookupTime
 	}
