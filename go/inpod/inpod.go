@@ -147,8 +147,9 @@ func coordinateCommand(code *int) *cobra.Command {
 }
 
 func stepDownWhenReplaced(ctx context.Context, service string, stepDown context.CancelFunc) {
-	lookup := func(ctx context.Context) ([]string, error) { return net.DefaultResolver.LookupHost(ctx, service) }
-	if coordinator.LeavesService(ctx, os.Getenv(setup.PodIPVariable), lookup) {
+	resolver := &net.Resolver{StrictErrors: true} // or a timeout would read as the next search domain's "no such host"
+	lookup := func(ctx context.Context) ([]string, error) { return resolver.LookupHost(ctx, service) }
+	if coordinator.AwaitRemoval(ctx, os.Getenv(setup.PodIPVariable), lookup) {
 		log.Printf("ending, since %s no longer leads to this pod", service)
 		stepDown()
 	}

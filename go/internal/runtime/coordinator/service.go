@@ -8,19 +8,19 @@ import (
 	"time"
 )
 
-const lookupInterval = 5 * time.Second
+const serviceCheckInterval = 5 * time.Second
 
 // Lookup returns the addresses behind the name of the coordinator's Service.
 type Lookup func(context.Context) ([]string, error)
 
-// LeavesService reports true once Kubernetes has taken the pod with this address out of its Service, and false if the
+// AwaitRemoval returns true once Kubernetes has taken the pod with this address out of its Service, and false if the
 // context ends first. A coordinator whose kubelet hangs learns in no other way that it is being replaced, and its workers
 // would train on beside its successor's.
 //
 // It reads nothing into a DNS that fails, that never had the address, or whose caches may be older than the pod.
-func LeavesService(ctx context.Context, address string, lookup Lookup) bool {
+func AwaitRemoval(ctx context.Context, address string, lookup Lookup) bool {
 	wasListed := false
-	for wait := lookupTime; ; wait = lookupInterval {
+	for wait := lookupTime; ; wait = serviceCheckInterval {
 		select {
 		case <-ctx.Done():
 			return false

@@ -34,7 +34,7 @@ func TestACoordinatorLearnsFromDNSThatItIsReplaced(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 				defer cancel()
 				began := time.Now()
-				require.Equal(t, c.leaves, coordinator.LeavesService(ctx, "10.0.0.1", func(context.Context) ([]string, error) {
+				require.Equal(t, c.leaves, coordinator.AwaitRemoval(ctx, "10.0.0.1", func(context.Context) ([]string, error) {
 					if time.Since(began) < 5*time.Minute {
 						return c.first.addresses, c.first.err
 					}
