@@ -66,7 +66,7 @@ func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 		switch replaceable := m.Role == attempt.Worker || m.Role == attempt.Coordinator; {
 		case !replaceable || !m.IsCurrent():
 		case m.Pod.DeletionTimestamp == nil && willNeverTrain(a, m):
-			removals = append(removals, Removal{Pod: m.Pod, Frozen: a.SilentFor(m) > frozenTime})
+			removals = append(removals, Removal{Pod: m.Pod, Frozen: isFrozen(a, m)})
 		case stuckOnDeadNode(a, m.Pod):
 			removals = append(removals, Removal{Pod: m.Pod, Force: true})
 		}
@@ -78,7 +78,7 @@ func willNeverTrain(a *attempt.Attempt, m *attempt.Member) bool {
 	ended := m.Pod.Status.Phase == corev1.PodSucceeded || m.Pod.Status.Phase == corev1.PodFailed
 	switch m.State {
 	case attempt.Running, attempt.Silent:
-		return a.SilentFor(m) > frozenTime
+		return isFrozen(a, m)
 	case attempt.Lost:
 		return ended || m.Exit != nil
 	case attempt.Rejected:
@@ -86,6 +86,11 @@ func willNeverTrain(a *attempt.Attempt, m *attempt.Member) bool {
 	default:
 		return ended && wasCutOff(a, m.Error)
 	}
+}
+
+// isFrozen gives a silent coordinator no time to come back, since workers could then find it beside its successor.
+func isFrozen(a *attempt.Attempt, m *attempt.Member) bool {
+	return a.SilentFor(m) > frozenTime || m.Role == attempt.Coordinator && m.State == attempt.Silent
 }
 
 // wasCutOff is true for a worker that never reached the others, who have trained on without it.

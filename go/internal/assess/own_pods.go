@@ -102,12 +102,8 @@ func podsToRemove(a *attempt.Attempt, faults attempt.Facts) (removals []Removal)
 	return removals
 }
 
-// isUnreachable gives a coordinator no time to come back, since workers could then find it beside its successor.
 func isUnreachable(a *attempt.Attempt, m *attempt.Member) bool {
-	if m.State == attempt.Silent && (m.Role == attempt.Coordinator || a.Since(m.Left.At) > frozenTime) {
-		return true
-	}
-	return a.SilentFor(m) > frozenTime
+	return isFrozen(a, m) || m.State == attempt.Silent && a.Since(m.Left.At) > frozenTime
 }
 
 // isSpent matches a pod that will do no more for the job.

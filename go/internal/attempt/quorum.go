@@ -23,7 +23,7 @@ func (b *builder) noteQuorum() {
 	case b.Memory.BelowQuorumSince == 0, len(b.Change.Generations) > 0:
 		b.Memory.BelowQuorumSince = b.belowQuorumSince().Unix()
 	}
-	if !b.LacksCoordinator() {
+	if !b.LacksCoordinator() || !b.waitIsBounded() {
 		b.Memory.NoCoordinatorSince = 0
 	}
 	if b.Change.Losses > 0 && b.Job.Layout != PeersAndCoordinator {

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
@@ -95,15 +96,34 @@ func TestWorkersThatWaitForAGenerationAreBelowTheQuorum(t *testing.T) {
 func TestWorkersWithoutACoordinatorDoNotWaitForEver(t *testing.T) {
 	unreached := coordinated(t, flytekitTask)
 	unreached.report.Alone = true
-	unreached.is(5, initializing)
+	unreached.create("worker-1", 1).Waiting("PodInitializing")
+	unreached.create("worker-2", 1).Waiting("PodInitializing")
+	unreached.is(3, initializing)
+	unreached.pods["worker-1"].Running(8)
+	unreached.is(8, initializing)
 	unreached.is(1200, initializing)
-	require.Contains(t, unreached.fails(1210, retryable, outcome.QuorumLost, system, "no coordinator for 20m").Message, "NetworkPolicies")
+	require.Contains(t, unreached.fails(1205, retryable, outcome.QuorumLost, system, "no coordinator for 20m").Message, "NetworkPolicies")
 
 	away := coordinated(t, flytekitTask).ranksRun()
 	away.evict("master-0", 10)
 	away.is(11, running)
 	away.is(1200, running)
 	away.fails(1215, retryable, outcome.QuorumLost, system, "no coordinator for 20m")
+
+	holdsNoMachine := coordinated(t, flytekitTask).ranksRun()
+	holdsNoMachine.evict("master-0", 10)
+	holdsNoMachine.is(11, running)
+	for _, name := range holdsNoMachine.names() {
+		holdsNoMachine.create(name, 20).Unschedulable(noCPU)
+	}
+	holdsNoMachine.is(21, running)
+	holdsNoMachine.is(5000, running)
+}
+
+func TestTheOperatorGetsToReplaceASilentCoordinator(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	silent := w.pods["master-0"].Silent(10)
+	require.Equal(t, []assess.Removal{{Pod: silent.Pod, Frozen: true}}, w.is(11, running).Remove)
 }
 
 func TestAKilledRankIsOutOfMemoryIfItsContainerSaysSo(t *testing.T) {

@@ -120,6 +120,9 @@ var sentences = [assess.Findings]func(scene) (headline, detail string){
 	},
 	assess.NoCoordinatorTooLong: scene.coordinatorOutOfReach,
 	assess.BelowQuorumTooLong: func(s scene) (string, string) {
+		if s.HasQuorum() && s.LacksCoordinator() {
+			return s.coordinatorOutOfReach()
+		}
 		return fmt.Sprintf("Too few pods have run for %s: %s", s.Limit, progress(s.Attempt)), lastLoss(s.Attempt)
 	},
 	assess.GaveUpOnQuorum: func(s scene) (string, string) {
