@@ -73,7 +73,7 @@ func (s *State) dueJoiner(now time.Time) *member {
 		return nil
 	}
 	room := s.fullWorld(g.members[0].Launcher) - len(g.members)
-	if room <= 0 {
+	if room <= 0 || s.othersMayBeTraining(g.members[0].Launcher, now) {
 		return nil
 	}
 	joiners, _ := s.available(now)
@@ -88,7 +88,7 @@ func (s *State) form(now time.Time) {
 	steady, heldBack := s.available(now)
 	slices.SortFunc(steady, longestServingFirst)
 	ready := slices.Concat(steady, heldBack)
-	if len(ready) == 0 || len(ready) < ready[0].Launcher.MinWorkers || s.othersMayBeTraining(now) {
+	if len(ready) == 0 || len(ready) < ready[0].Launcher.MinWorkers || s.othersMayBeTraining(ready[0].Launcher, now) {
 		return
 	}
 	launcher := ready[0].Launcher
@@ -134,5 +134,5 @@ func (s *State) seat(members []*member, now time.Time) {
 	for _, m := range members {
 		m.seat.Ranks = g.ranks
 	}
-	s.current, s.known = g, g.number
+	s.current, s.known, s.hasFormedOne = g, g.number, true
 }

@@ -36,6 +36,8 @@ type State struct {
 	// latest the last that any worker has heard of.
 	current       *generation
 	known, latest int
+	// hasFormedOne is false while it has only inherited generations.
+	hasFormedOne  bool
 	restartsSpent int
 	// ranksBefore is the size of the last world that started.
 	ranksBefore int

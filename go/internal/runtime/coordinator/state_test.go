@@ -168,6 +168,9 @@ func TestTheFirstGeneration(t *testing.T) {
 	newRun(t, 2, 3, 0, 0).join("a").wait(60).is("none").join("b").is("1: a b")
 	newRun(t, 2, 3, 0, 0).join("a", "b").wait(9).is("none").wait(1).is("1: a b")
 
+	newRun(t, 2, 2, 1, 0).replaceCoordinator().join("a", "b").is("1: a b")
+	newRun(t, 2, 2, 2, 0).replaceCoordinator().join("a", "b").wait(44).is("none").wait(1).is("1: a b")
+
 	r := newRun(t, 1, 3, 0, 0).join("a", "b")
 	r.workers["b"].Phase = wire.Starting
 	r.wait(29).is("none").wait(1).is("1: a")
@@ -310,6 +313,16 @@ func TestASuccessorLearnsTheRun(t *testing.T) {
 		r := newRun(t, 1, 1, 1, 0).training().is("1: a")
 		delete(r.workers, "a")
 		r.replaceCoordinator().join("a").wait(59).is("none").wait(1).is("2: a")
+	})
+	t.Run("though it has heard only of an older one, which has ended", func(t *testing.T) {
+		r := newRun(t, 1, 1, 1, 0).training()
+		r.workers["a"].frozen = true
+		r.wait(10).is("2: b")
+		r.workers["a"].frozen, r.workers["a"].Phase = false, wire.Ready
+		r.replaceCoordinator("b").wait(30)
+		require.Equal(t, 1, r.workers["a"].Seat.Generation)
+		r.workers["b"].away = false
+		r.wait(30).is("2: b")
 	})
 	t.Run("and stops a generation that turns up after its own", func(t *testing.T) {
 		r := newRun(t, 1, 1, 1, 1).training().fail("a", wire.OwnError).kill("b").is("2: a")

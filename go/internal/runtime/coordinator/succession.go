@@ -49,13 +49,24 @@ func (s *State) gaveUpOnUnheard(now time.Time) bool {
 }
 
 // othersMayBeTraining keeps a new coordinator from starting a generation beside one that it has yet to hear of.
-func (s *State) othersMayBeTraining(now time.Time) bool {
+func (s *State) othersMayBeTraining(l wire.Launcher, now time.Time) bool {
 	switch age := now.Sub(s.bornAt); {
+	case s.hasFormedOne:
+		return false
 	case s.latest > s.known: // even if its members have been replaced, since one on a silent node may still run
 		return age < reconnectTime
-	case s.everyoneIsHere():
-		return false
 	default:
-		return s.known == 0 && age < lookupTime
+		return age < lookupTime && s.unheardSlots() >= l.MinWorkers
 	}
+}
+
+// unheardSlots counts that of a pod which is leaving, since its replacement may be there already.
+func (s *State) unheardSlots() int {
+	unheard := s.Workers
+	for _, m := range s.bySlot {
+		if !m.Notified {
+			unheard--
+		}
+	}
+	return unheard
 }
