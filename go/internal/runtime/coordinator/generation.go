@@ -189,7 +189,7 @@ func (g *generation) noteFailures(now time.Time) {
 func (s *State) stop(p pause, now time.Time) {
 	s.current.stoppedFor, s.current.stoppedAt = p.cause, now
 	if s.pause == nil {
-		s.pause = &p
+		p.stoppedAt, s.pause = now, &p
 	}
 }
 

@@ -112,3 +112,12 @@ func TestATimeoutIsTheStragglers(t *testing.T) {
 		require.Equal(t, "a", fails(impatient(t, 0, 0).rankTwoSleeps().wait(10), other).ending().Pod.Name)
 	}
 }
+
+func TestALongHangIsNoWaitForAQuorum(t *testing.T) {
+	r := impatient(t, 0, 1).rankTwoSleeps().wait(1800)
+	r.workers["b"].stuck = true
+	r.workers["a"].Phase, r.workers["a"].Failure, r.workers["a"].Still = wire.Ready, wire.Failure{Blame: wire.Effect, TimedOut: true}, nil
+	r.workers["a"].Launcher.MinWorkers = 2
+	failedAt := r.now
+	require.WithinDuration(t, failedAt, r.settle().wait(70).state.Report().WaitingSince, time.Minute)
+}

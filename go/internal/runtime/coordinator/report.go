@@ -36,7 +36,7 @@ func (s *State) Report() report.Report {
 	case wire.Ended(s.ending):
 		r.Ending = new(s.ending)
 	case s.pause != nil:
-		r.WaitingSince = s.pause.since
+		r.WaitingSince = s.pause.stoppedAt
 	case !r.Training:
 		r.WaitingSince = firstReadyAt
 	}

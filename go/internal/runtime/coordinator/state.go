@@ -70,7 +70,8 @@ type member struct {
 
 type pause struct {
 	cause report.Cause
-	since time.Time
+	// since is when training stalled, which for a hang is long before the generation was stopped.
+	since, stoppedAt time.Time
 }
 
 // Dispatch is an order for one peer, or the word to hang up on it.
