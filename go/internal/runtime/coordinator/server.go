@@ -16,6 +16,9 @@ import (
 
 const (
 	tick = 200 * time.Millisecond
+	// restPerDecision is how many times its own duration a decision is followed by none. Each walks all members, so one
+	// for each status would cost the square of their number.
+	restPerDecision = 8
 	// maxStall is how long the coordinator itself may have been frozen. After more, workers have given up on it, and
 	// their silence is no loss.
 	maxStall = wire.Silence / 2
@@ -63,10 +66,12 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 	defer transport.Stop()
 	var toldToEndAt time.Time
 	for ticks, done, last := time.Tick(tick), ctx.Done(), ""; ; {
-		if report := s.decide(); report != last {
+		report, took := s.decide()
+		if report != last {
 			last = report
 			_, _ = io.WriteString(s.Reports, report) // training matters more than its log
 		}
+		time.Sleep(min(restPerDecision*took, tick))
 		if !toldToEndAt.IsZero() && !s.isNeeded(time.Since(toldToEndAt)) {
 			return nil
 		}
@@ -81,7 +86,7 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 	}
 }
 
-func (s *server) decide() (report string) {
+func (s *server) decide() (report string, took time.Duration) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	now := time.Now()
@@ -99,7 +104,7 @@ func (s *server) decide() (report string) {
 			signal(l.due)
 		}
 	}
-	return s.state.Report().Line()
+	return s.state.Report().Line(), time.Since(now)
 }
 
 func (s *server) isNeeded(sinceToldToEnd time.Duration) (needed bool) {
