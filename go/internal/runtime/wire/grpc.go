@@ -20,6 +20,8 @@ const (
 	tokenKey = "attempt-token"
 	// bufferSize is small, since the coordinator has two for each worker.
 	bufferSize = 2 << 10
+	// window is fixed, or gRPC would follow each message with a ping to size it.
+	window = maxMessage
 )
 
 // ServerStream is the coordinator's end of a worker's stream.
@@ -42,7 +44,8 @@ func NewServer(token string, serve func(ServerStream) error) *grpc.Server {
 	server := grpc.NewServer(
 		grpc.ForceServerCodec(codec{}), grpc.InTapHandle(admit(token)),
 		grpc.MaxRecvMsgSize(maxMessage), grpc.MaxHeaderListSize(maxMessage), grpc.MaxConcurrentStreams(1),
-		grpc.ReadBufferSize(bufferSize), grpc.WriteBufferSize(bufferSize),
+		grpc.ReadBufferSize(bufferSize), grpc.WriteBufferSize(bufferSize), grpc.SharedWriteBuffer(true),
+		grpc.StaticStreamWindowSize(window), grpc.StaticConnWindowSize(window),
 		grpc.ConnectionTimeout(Silence), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: Silence, Time: time.Minute}),
 	)
 	stream := join
@@ -67,7 +70,8 @@ func admit(token string) tap.ServerInHandle {
 // Join opens a stream on a connection of its own, which lasts as long as the context. It looks the name up afresh,
 // asks DNS for nothing else, and ignores the task's proxy settings.
 func Join(ctx context.Context, target, token string) (ClientStream, error) {
-	connection, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithDisableServiceConfig())
+	connection, err := grpc.NewClient(target, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(), grpc.WithDisableServiceConfig(),
+		grpc.WithStaticStreamWindowSize(window), grpc.WithStaticConnWindowSize(window))
 	if err != nil {
 		return nil, err
 	}
