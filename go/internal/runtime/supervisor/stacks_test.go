@@ -23,3 +23,11 @@ func TestThePlaceIsInTheTasksOwnCode(t *testing.T) {
 	}
 	require.Empty(t, mainFrames(""))
 }
+
+func FuzzStacks(f *testing.F) {
+	f.Add("Thread 0x02 (most recent call first):\n  File \"/lib/python3.11/site-packages/a/b.py\", line 9 in prefetch\n")
+	f.Fuzz(func(t *testing.T, stacks string) {
+		frames := mainFrames(stacks)
+		require.Equal(t, len(frames) == 0, place(frames) == "")
+	})
+}
