@@ -20,6 +20,12 @@ bench: ## Compare the control loop with the stock plugin's; needs only Go
 	go test ./go/plugin -run '^$$' -bench . -benchmem -count 6 >bin/bench.txt || { cat bin/bench.txt; exit 1; }
 	go tool -modfile boilerplate/tools/go.mod benchstat -col '/plugin@(stock elastic)' bin/bench.txt
 
+.PHONY: bench-regroup
+bench-regroup: ## Time one coordinator that regroups thousands of members; needs only Go and Linux
+	@mkdir -p bin
+	go test ./go/inpod -run '^$$' -bench . -benchtime 20x -count 6 >bin/regroup.txt || { cat bin/regroup.txt; exit 1; }
+	go tool -modfile boilerplate/tools/go.mod benchstat bin/regroup.txt
+
 .PHONY: bench-faults
 bench-faults: ## Compare training under faults with the stock plugin, and redraw the plot
 	go run ./e2e/bench $(or $(BENCHFLAGS),-plot docs/faults.png)
