@@ -25,6 +25,10 @@ image: ## Write the image IMAGE:VERSION, for GOARCH, to bin/flyte-elastic-image.
 test: ## Run the tests that need only Go
 	go test ./...
 
+.PHONY: simulate
+simulate: ## Hold the verdict to FAULTS simulated faults, or print what one SEED does
+	go test ./go/plugin -run 'TestSimulation$$' -count 1 -v -timeout 0 -faults $(or $(FAULTS),100000) -seed $(or $(SEED),0)
+
 .PHONY: golden
 golden: ## Rewrite testdata/golden from the code
 	go test ./go/internal/render ./go/cli -update

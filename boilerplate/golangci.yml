@@ -10,8 +10,9 @@ linters:
   exclusions:
     generated: strict
     rules:
-      # Tests and the local cluster run programs, and write files that pods of any user must reach.
-      - { path: '_test\.go$|^e2e/|^go/internal/fixtures/', linters: [gosec] }
+      # Tests and the local cluster run programs, and write files that pods of any user must reach. The simulation
+      # wants random numbers that repeat.
+      - { path: '_test\.go$|^e2e/|^go/internal/(fixtures|simulation)/', linters: [gosec] }
 formatters:
   enable: [gofumpt, goimports]
   settings:
