@@ -102,7 +102,7 @@ func (c *coordinatorProcess) isListed() bool { return c.pod.isLive() && c.pod.is
 func (w *world) reach(a, b *pod) bool { return a.node.isConnected(w.now) && b.node.isConnected(w.now) }
 
 func (w *world) runContainers() {
-	for _, s := range slices.Clone(w.supervisors) {
+	for _, s := range w.supervisors {
 		s.tick()
 	}
 	w.supervisors = slices.DeleteFunc(w.supervisors, func(s *supervisor) bool { return s.exited })

@@ -63,7 +63,7 @@ func (p *propeller) tick() {
 	}
 	if p.plugin == nil {
 		p.start()
-	} else if p.watch(); w.now >= p.staleUntil && !w.oneIn(4) {
+	} else if w.now >= p.staleUntil && !w.oneIn(4) {
 		p.informer.catchUp(w.api.anchor)
 	}
 	if p.woken.Swap(false) || w.now-p.roundAt >= resyncTime {
