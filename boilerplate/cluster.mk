@@ -2,6 +2,16 @@
 
 E2E = go test -tags e2e -count 1 -parallel 4 -v ./e2e
 
+# The last release, which the tests upgrade from and the benchmark compares with. It is built from git's history.
+RELEASE ?= b5ab77c
+RELEASED = $(CACHE)/releases/$(RELEASE)
+
+$(RELEASED)/flytepropeller:
+	mkdir -p $(RELEASED)/source
+	git archive --output $(RELEASED)/source.tar $(RELEASE)
+	tar -x -f $(RELEASED)/source.tar -C $(RELEASED)/source
+	go build -C $(RELEASED)/source -o $@ ./cmd/flytepropeller
+
 .PHONY: demo
 demo: ## Train on a local cluster, through an eviction
 	@go run ./e2e/demo
@@ -11,8 +21,8 @@ smoke: ## Run a few end-to-end scenarios
 	$(E2E) -timeout 30m -short
 
 .PHONY: e2e
-e2e: ## Run all end-to-end scenarios, or those that match RUN
-	$(E2E) -timeout 5h -run '$(RUN)' $(E2EFLAGS)
+e2e: $(RELEASED)/flytepropeller ## Run all end-to-end scenarios, or those that match RUN
+	$(E2E) -timeout 5h -run '$(RUN)' -released $(RELEASED) $(E2EFLAGS)
 
 .PHONY: bench
 bench: ## Compare the control loop with the stock plugin's; needs only Go
@@ -27,8 +37,8 @@ bench-regroup: ## Time one coordinator that regroups thousands of members; needs
 	go tool -modfile boilerplate/tools/go.mod benchstat bin/regroup.txt
 
 .PHONY: bench-faults
-bench-faults: ## Compare training under faults with the stock plugin, and redraw the plot
-	go run ./e2e/bench $(or $(BENCHFLAGS),-plot docs/faults.png)
+bench-faults: $(RELEASED)/flytepropeller ## Compare training under faults with stock and the last release, and redraw the plot
+	go run ./e2e/bench -released $(RELEASED) $(or $(BENCHFLAGS),-plot docs/faults.png)
 
 .PHONY: bench-load
 bench-load: ## Run 200 tasks at once, with the race detector in propeller

@@ -81,10 +81,7 @@ func TestUpgradingFromARelease(t *testing.T) {
 		"pod":      {Launcher: training.Flytekit, Min: 1, Max: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			path := os.Getenv("PATH")
-			t.Setenv("PATH", *released+":"+path)
-			require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
-			t.Setenv("PATH", path)
+			require.NoError(t, local.StartRelease(t.Context(), *released))
 			s, evictions := startTraining(t, task), 0
 			outlive := func(worker string) {
 				s.awaitWorld(3, time.Time{})

@@ -1,8 +1,9 @@
-// Command bench trains through the same faults with the stock plugin and with ours, on the local cluster.
+// Command bench trains through the same faults with the stock plugin, our last release and this one, on the local cluster.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -14,18 +15,27 @@ import (
 )
 
 var (
-	seed      = flag.Uint64("seed", 1, "the seed of the fault schedules")
-	runs      = flag.Int("runs", 3, "runs of each case")
-	stockRuns = flag.Int("stock-runs", 1, "in how many of them stock takes part")
-	launcher  = flag.String("launcher", string(training.Flytekit), "flytekit or torchrun")
-	only      = flag.String("only", "", "a pattern for the cases to run")
-	plotFile  = flag.String("plot", "", "where to draw the first run of each case with a fault")
+	seed     = flag.Uint64("seed", 1, "the seed of the fault schedules")
+	runs     = flag.Int("runs", 3, "runs of each short case")
+	minutes  = flag.Int("minutes", 10, "the length of each long run")
+	released = flag.String("released", "", "a folder with the flytepropeller of the last release")
+	only     = flag.String("only", "", "a pattern for the runs to make, as CASE/CONTENDER")
+	plotFile = flag.String("plot", "", "where to draw the first run of each case that all contenders take part in")
 )
+
+// bench runs one task at a time.
+type bench struct {
+	*cluster.Cluster
+	chosen *regexp.Regexp
+	trials int
+	// runsRelease is true while the last release's propeller has the place of this build's.
+	runsRelease bool
+}
 
 func main() {
 	flag.Parse()
 	os.Exit(cluster.Main(cluster.Options{}, func(ctx context.Context, c *cluster.Cluster) int {
-		if err := bench(ctx, c); err != nil {
+		if err := run(ctx, c); err != nil {
 			log.Print(err)
 			return 1
 		}
@@ -33,35 +43,56 @@ func main() {
 	}))
 }
 
-func bench(ctx context.Context, c *cluster.Cluster) error {
+// run goes on after a part has failed, since the others take an hour.
+func run(ctx context.Context, c *cluster.Cluster) error {
 	chosen, err := regexp.Compile(*only)
 	if err != nil {
 		return err
 	}
-	if err := c.StartOperator(ctx); err != nil {
+	b := &bench{Cluster: c, chosen: chosen}
+	if err := errors.Join(c.StartOperator(ctx), c.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime)); err != nil {
 		return err
 	}
-	if err := c.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime); err != nil {
-		return err
+	if err := b.warmUp(ctx); err != nil {
+		return fmt.Errorf("warming up: %w", err)
 	}
+	return errors.Join(b.starts(ctx), b.pauses(ctx), b.overhead(ctx), b.longRuns(ctx), b.storm(ctx))
+}
+
+// warmUp keeps the first contender from paying for cold caches.
+func (b *bench) warmUp(ctx context.Context) error {
+	_, err := b.try(ctx, ours, training.Task{Min: 2, Max: 2, Steps: 1}, nil)
+	return err
+}
+
+func (b *bench) wants(name string, who contender) bool {
+	return b.chosen.MatchString(name + "/" + who.name)
+}
+
+// series is all runs of a case with one contender.
+type series struct {
+	name   string
+	who    contender
+	trials []*trial
+}
+
+// inTurns has the contenders take turns, so that a change in the machine's load meets them all.
+func (b *bench) inTurns(name string, contenders []contender, run func(who contender, round int) (*trial, error)) ([]series, error) {
 	var all []series
-	for _, each := range cases {
-		if chosen.MatchString(each.name) {
-			pair, err := compare(ctx, c, each)
+	for _, who := range contenders {
+		if b.wants(name, who) {
+			all = append(all, series{name: name, who: who})
+		}
+	}
+	for round := range *runs {
+		for i, s := range all {
+			t, err := run(s.who, round)
 			if err != nil {
-				return fmt.Errorf("%s: %w", each.name, err)
+				return nil, fmt.Errorf("%s/%s: %w", name, s.who.name, err)
 			}
-			all = append(all, pair...)
+			log.Printf("%s/%s: first step after %.1f s, pauses %.2f s, %d attempts", name, s.who.name, t.firstStep(), t.pauses(), t.result.Attempts)
+			all[i].trials = append(s.trials, t)
 		}
 	}
-	printTables(os.Stdout, all)
-	if *plotFile != "" && len(all) > 0 {
-		if err := drawPlot(*plotFile, all); err != nil {
-			return err
-		}
-	}
-	if !chosen.MatchString(stormName) {
-		return nil
-	}
-	return storm(ctx, c)
+	return all, nil
 }

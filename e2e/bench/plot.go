@@ -12,23 +12,28 @@ import (
 	"gonum.org/v1/plot/vg/vgimg"
 )
 
-var colors = map[string]color.Color{"stock": color.RGBA{R: 213, G: 94, A: 255}, "elastic": color.RGBA{G: 114, B: 178, A: 255}}
+var colors = map[string]color.Color{
+	stock.name: color.RGBA{R: 213, G: 94, A: 255},
+	tuned.name: color.Gray{Y: 150},
+	ours.name:  color.RGBA{G: 114, B: 178, A: 255},
+}
 
-// drawPlot draws a panel for each case with a fault, as a PNG.
-func drawPlot(file string, all []series) error {
+// drawPlot draws a panel for each case, as a PNG.
+func drawPlot(file string, cases [][]series) error {
 	var panels []*plot.Plot
-	for _, s := range all {
-		if s.fault == nil || s.oursOnly {
-			continue
+	for _, contenders := range cases {
+		panel := plot.New()
+		panel.Title.Text, panel.X.Label.Text, panel.Y.Label.Text = contenders[0].name, "Seconds since the eviction", "Training step"
+		for _, s := range contenders {
+			line, err := curve(s)
+			if err != nil {
+				return err
+			}
+			if panel.Add(line); len(panels) == 0 {
+				panel.Legend.Add(s.who.name, line)
+			}
 		}
-		if len(panels) == 0 || panels[len(panels)-1].Title.Text != s.name {
-			panel := plot.New()
-			panel.Title.Text, panel.X.Label.Text, panel.Y.Label.Text = s.name, "Seconds since submission", "Training step"
-			panels = append(panels, panel)
-		}
-		if err := addCurve(panels[len(panels)-1], s); err != nil {
-			return err
-		}
+		panels = append(panels, panel)
 	}
 	image := vgimg.NewWith(vgimg.UseWH(vg.Length(len(panels))*4*vg.Inch, 3*vg.Inch), vgimg.UseDPI(120))
 	const pad = 4 * vg.Millimeter
@@ -43,17 +48,17 @@ func drawPlot(file string, all []series) error {
 	return os.WriteFile(file, png.Bytes(), 0o644)
 }
 
-func addCurve(panel *plot.Plot, s series) error {
-	first, points := s.trials[0], plotter.XYs{{}}
-	for _, step := range first.steps {
-		points = append(points, plotter.XY{X: step.At().Sub(first.began).Seconds(), Y: float64(step.Step)})
+// curve is the first run, until it was released.
+func curve(s series) (*plotter.Line, error) {
+	var points plotter.XYs
+	first := s.trials[0]
+	for _, step := range first.stepsBetween(first.began, first.releasedAt) {
+		points = append(points, plotter.XY{X: step.At().Sub(first.faults[0]).Seconds(), Y: float64(step.Step)})
 	}
 	line, err := plotter.NewLine(points)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	line.StepStyle, line.Color, line.Width = plotter.PostStep, colors[s.plugin], 1.5
-	panel.Add(line)
-	panel.Legend.Add(s.plugin, line)
-	return nil
+	line.StepStyle, line.Color, line.Width = plotter.PostStep, colors[s.who.name], 1.5
+	return line, nil
 }

@@ -2,107 +2,56 @@ package main
 
 import (
 	"fmt"
-	"io"
-	"math"
 	"slices"
 	"strings"
-
-	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
 )
 
-// stepSeconds is the pace of the scenario's training.
-const stepSeconds = 0.5
-
-// pause is the time from a fault to the first step after it, in seconds, and its parts.
-type pause struct {
-	total float64
-	// regrouping ends when the process that resumes is created, and start with its first step.
-	regrouping, start float64
+// column is a measure of a trial, with the digits that it is printed to.
+type column struct {
+	title   string
+	digits  int
+	measure func(*trial) float64
 }
 
-func (t *trial) pause() (p pause) {
-	if len(t.faults) == 0 {
-		return p
+// printTable prints Markdown, with a row for each series.
+func printTable(all []series, columns ...column) {
+	if len(all) == 0 {
+		return
 	}
-	fault := t.faults[0]
-	resumed, found := training.Resumption(t.steps, fault)
-	if !found {
-		return pause{total: math.NaN()}
+	row := func(cells []string) { fmt.Println("|", strings.Join(cells, " | "), "|") }
+	titles := []string{"Case", "Plugin"}
+	for _, c := range columns {
+		titles = append(titles, c.title)
 	}
-	p.total, p.start = resumed.At().Sub(fault).Seconds(), resumed.ProcessAge
-	p.regrouping = p.total - p.start
-	return p
+	fmt.Println()
+	row(titles)
+	row(slices.Repeat([]string{"---"}, len(titles)))
+	for _, s := range all {
+		cells := []string{s.name, s.who.name}
+		for _, c := range columns {
+			cells = append(cells, c.spread(s.trials))
+		}
+		row(cells)
+	}
+	fmt.Println()
 }
 
-func (t *trial) firstStep() float64 {
-	if len(t.steps) == 0 {
-		return math.NaN()
-	}
-	return t.steps[0].At().Sub(t.began).Seconds()
-}
-
-func (t *trial) lastStepToSuccess() float64 {
-	if !t.result.Succeeded {
-		return math.NaN()
-	}
-	return t.lastEventAt.Sub(t.steps[len(t.steps)-1].At()).Seconds()
-}
-
-// goodput is the share of the whole run that went into steps which were kept.
-func (t *trial) goodput() float64 {
-	if !t.result.Succeeded {
-		return 0
-	}
-	return 100 * float64(t.steps[len(t.steps)-1].Step) * stepSeconds / t.ended.Sub(t.began).Seconds()
-}
-
-// quantile is by nearest rank, among the values that were measured.
-func quantile(values []float64, q float64) float64 {
-	sorted := slices.DeleteFunc(slices.Sorted(slices.Values(values)), math.IsNaN)
-	if len(sorted) == 0 {
-		return math.NaN()
-	}
-	return sorted[max(0, int(math.Ceil(q*float64(len(sorted))))-1)]
-}
-
-// spread returns a measure's median, with its range.
-func (s series) spread(measure func(*trial) float64) string {
+// spread returns the median, with the range if there is one.
+func (c column) spread(trials []*trial) string {
 	var values []float64
-	for _, t := range s.trials {
-		values = append(values, measure(t))
+	for _, t := range trials {
+		values = append(values, c.measure(t))
 	}
-	if len(values) == 1 {
-		return fmt.Sprintf("%.1f", values[0])
+	at := func(q float64) string { return fmt.Sprintf("%.*f", c.digits, quantile(values, q)) }
+	if at(0) == at(1) {
+		return at(0)
 	}
-	return fmt.Sprintf("%.1f (%.1f-%.1f)", quantile(values, 0.5), quantile(values, 0), quantile(values, 1))
+	return fmt.Sprintf("%s (%s-%s)", at(0.5), at(0), at(1))
 }
 
-// printTables prints Markdown.
-func printTables(out io.Writer, all []series) {
-	row := func(cells ...string) { _, _ = fmt.Fprintln(out, "|", strings.Join(cells, " | "), "|") }
-	header := func(cells ...string) {
-		_, _ = fmt.Fprintln(out)
-		row(cells...)
-		row(slices.Repeat([]string{"---"}, len(cells))...)
-	}
-	header("Case", "Plugin", "Finished", "User retries", "First step, s", "Pause, s", "Goodput, %")
-	for _, s := range all {
-		finished, retries, paused := 0, 0, "-"
-		for _, t := range s.trials {
-			if retries += t.userRetries; t.result.Succeeded {
-				finished++
-			}
-		}
-		if s.fault != nil {
-			paused = s.spread(func(t *trial) float64 { return t.pause().total })
-		}
-		row(s.name, s.plugin, fmt.Sprintf("%d of %d", finished, len(s.trials)), fmt.Sprint(retries), s.spread((*trial).firstStep), paused, s.spread((*trial).goodput))
-	}
-	header("Case", "Regrouping, s", "Process start, s", "Last step to success, s")
-	for _, s := range all {
-		if s.fault != nil && s.plugin == "elastic" {
-			row(s.name, s.spread(func(t *trial) float64 { return t.pause().regrouping }),
-				s.spread(func(t *trial) float64 { return t.pause().start }), s.spread((*trial).lastStepToSuccess))
-		}
-	}
-}
+var (
+	firstStep   = column{"First step, s", 1, (*trial).firstStep}
+	restarts    = column{"Restarts", 0, func(t *trial) float64 { return float64(len(t.restarts())) }}
+	stepsRedone = column{"Steps redone", 0, func(t *trial) float64 { return float64(t.stepsRedone()) }}
+	userRetries = column{"User retries", 0, func(t *trial) float64 { return float64(t.userRetries) }}
+)

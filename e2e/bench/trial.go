@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
 	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 )
@@ -20,41 +19,72 @@ const patience = 10 * time.Minute
 // trial is one run, and what was seen of it.
 type trial struct {
 	*training.Run
-	began, ended time.Time
-	faults       []time.Time
-	steps        []training.Step
-	lastEventAt  time.Time
-	result       training.Result
-	userRetries  int
+	began, releasedAt, lastEventAt time.Time
+	faults                         []time.Time
+	steps                          []training.Step
+	result                         training.Result
+	userRetries                    int
+	// memory, in MiB, and cores are what rank 0's pod used, where that was measured.
+	memory, cores float64
 }
 
-var trials int
-
-func startTrial(ctx context.Context, c *cluster.Cluster, task training.Task, plugin string) (*trial, error) {
-	trials++
-	run, err := training.NewRun(ctx, c, fmt.Sprint("trial", trials), nil)
+// try runs a task until the script has returned, and then lets it race to its end, which must be a success.
+func (b *bench) try(ctx context.Context, who contender, task training.Task, script func(*trial) error) (t *trial, err error) {
+	if err := b.switchTo(ctx, who); err != nil {
+		return nil, err
+	}
+	b.trials++
+	run, err := training.NewRun(ctx, b.Cluster, fmt.Sprint("trial", b.trials), nil)
 	if err != nil {
 		return nil, err
 	}
-	task.Launcher = training.Launcher(*launcher)
-	return &trial{Run: run, began: time.Now()}, run.Submit(ctx, task, workflows.Execution{Plugin: plugin})
+	defer func() { err = errors.Join(err, run.Close(ctx)) }()
+	t = &trial{Run: run, began: time.Now()}
+	if err := run.Submit(ctx, who.adapt(task), workflows.Execution{Plugin: who.plugin}); err != nil {
+		return nil, err
+	}
+	if script != nil {
+		if err := script(t); err != nil {
+			return nil, err
+		}
+	}
+	return t, t.finish(ctx)
 }
 
-// await also returns when the workflow has ended.
+// await fails if the workflow ends first.
 func (t *trial) await(ctx context.Context, done func() bool) error {
-	return training.Await(ctx, patience, func() bool {
+	err := training.Await(ctx, patience, func() bool {
 		t.result = t.Result(ctx)
 		return t.result.Ended || done()
 	})
+	if err == nil && !done() {
+		return fmt.Errorf("the task ended early: %s", t.result.Message)
+	}
+	return err
 }
 
-// pod names a pod of the latest attempt.
-func (t *trial) pod(role string) string { return t.Job(t.result.Attempts-1) + "-" + role }
+func (t *trial) awaitStep(ctx context.Context, step int) error {
+	return t.await(ctx, func() bool { return t.LastStep().Step >= step })
+}
 
-// finish waits for the end, and keeps what the run's folder and events show.
+func (t *trial) awaitTime(ctx context.Context, at time.Time) error {
+	return t.await(ctx, func() bool { return time.Now().After(at) })
+}
+
+func (t *trial) awaitWorld(ctx context.Context, size int, after time.Time) error {
+	return t.await(ctx, func() bool {
+		last := t.LastStep()
+		return last.World == size && last.At().After(after)
+	})
+}
+
+// finish keeps what the run's folder and events show.
 func (t *trial) finish(ctx context.Context) error {
-	err := t.await(ctx, func() bool { return false })
-	t.ended, t.steps = time.Now(), t.Steps()
+	t.releasedAt = time.Now()
+	if err := errors.Join(t.Release(), t.await(ctx, func() bool { return t.result.Succeeded })); err != nil {
+		return err
+	}
+	t.steps = t.Steps()
 	charged := map[uint32]bool{}
 	for _, event := range t.Events() {
 		t.lastEventAt = event.Received
@@ -63,23 +93,32 @@ func (t *trial) finish(ctx context.Context) error {
 		}
 	}
 	t.userRetries = len(charged)
-	return err
+	return nil
 }
 
-// timeToEvent waits for an event that names a lost pod.
-func (t *trial) timeToEvent(ctx context.Context, pod string, lost time.Time) (time.Duration, error) {
-	var told time.Time
-	err := t.await(ctx, func() bool {
-		events := t.Events()
-		if i := slices.IndexFunc(events, func(e cluster.Event) bool {
-			return e.Received.After(lost) && strings.Contains(training.Describe(e), pod)
-		}); i >= 0 {
-			told = events[i].Received
-		}
-		return !told.IsZero()
-	})
-	if err == nil && told.IsZero() {
-		err = errors.New("no event told of the loss of " + pod)
+// fault is a way to lose a pod.
+type fault func(context.Context, *trial, *corev1.Pod) error
+
+func (t *trial) strikeRankZero(ctx context.Context, strike fault) error {
+	pod, err := t.Cluster.Clientset.CoreV1().Pods(t.Name).Get(ctx, t.LastStep().Pod, metav1.GetOptions{})
+	if err != nil {
+		return err
 	}
-	return told.Sub(lost), err
+	t.faults = append(t.faults, time.Now())
+	return strike(ctx, t, pod)
+}
+
+func evict(ctx context.Context, t *trial, pod *corev1.Pod) error { return t.Evict(ctx, pod.Name) }
+
+func kill(ctx context.Context, t *trial, pod *corev1.Pod) error {
+	return t.Cluster.KillContainer(ctx, pod)
+}
+
+// freeze thaws the pod once training has gone on without it.
+func freeze(ctx context.Context, t *trial, pod *corev1.Pod) error {
+	return errors.Join(
+		t.Cluster.FreezeContainer(ctx, pod),
+		t.await(ctx, func() bool { return t.LastStep().Pod != pod.Name }),
+		t.Cluster.ThawContainer(ctx, pod),
+	)
 }

@@ -7,13 +7,14 @@ import time
 from scenario import FAULT, POD, RUN, hang, note, record_step
 
 STEPS = int(os.environ["E2E_STEPS"])
+STEP_SECONDS = float(os.environ.get("E2E_STEP_SECONDS", "0.2"))
 FOLDER = str(RUN / "checkpoints")
 
 
 def on_step(step):
     record_step(step, 0)
     if not (RUN / "released").exists():
-        time.sleep(0.2)
+        time.sleep(STEP_SECONDS)
 
 
 def in_mid_save(step):

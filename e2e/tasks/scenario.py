@@ -91,7 +91,7 @@ def save_slowly():
 
 
 def run(checkpoint=None):
-    note("starts", pod=POD, rank=int(os.environ["RANK"]), mark=getattr(sys, "image_mark", ""))
+    note("starts", pod=POD, pid=os.getpid(), rank=int(os.environ["RANK"]), mark=getattr(sys, "image_mark", ""))
     if FAULT == "slow-start":
         while not (RUN / "released").exists():
             time.sleep(0.1)

@@ -1,5 +1,6 @@
 """The scenario as flytekit tasks."""
 
+import json
 import os
 from dataclasses import replace
 
@@ -8,7 +9,11 @@ from flytekitplugins.kfpytorch import Elastic
 
 from scenario import run
 
-elastic = Elastic(nnodes=os.environ["E2E_NNODES"], max_restarts=int(os.environ["E2E_MAX_RESTARTS"]))
+elastic = Elastic(
+    nnodes=os.environ["E2E_NNODES"],
+    max_restarts=int(os.environ["E2E_MAX_RESTARTS"]),
+    **json.loads(os.environ.get("E2E_ELASTIC") or "{}"),
+)
 
 
 @flytekit.task(task_config=elastic)

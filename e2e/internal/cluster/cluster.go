@@ -52,6 +52,8 @@ type Cluster struct {
 	home folders
 	processes
 	operatorInstalled bool
+	// propeller is the name or path of the one that was started last.
+	propeller string
 }
 
 // Checkout returns a path in the project's source.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -52,6 +53,16 @@ func (c *Cluster) startFlyte(ctx context.Context) (err error) {
 
 // StartPropeller starts or restarts propeller under its own service account, with extra configuration in YAML.
 func (c *Cluster) StartPropeller(ctx context.Context, defaults Plugins, extra string) error {
+	return c.startPropeller(ctx, Propeller, defaults, extra)
+}
+
+// StartRelease puts the propeller of an earlier release, from a folder, in its place.
+func (c *Cluster) StartRelease(ctx context.Context, folder string) error {
+	return c.startPropeller(ctx, filepath.Join(folder, Propeller), Elastic, "")
+}
+
+func (c *Cluster) startPropeller(ctx context.Context, program string, defaults Plugins, extra string) error {
+	c.propeller = program
 	plugins := fmt.Sprintf("tasks: {task-plugins: {enabled-plugins: [container, pytorch, mpi, elastic, elastic-mpi], "+
 		"default-for-task-types: {container: container, %s}}}", defaults)
 	if err := errors.Join(
@@ -72,7 +83,7 @@ func (c *Cluster) StartPropeller(ctx context.Context, defaults Plugins, extra st
 
 // RestartPropeller starts propeller again as it was, and does not wait for it.
 func (c *Cluster) RestartPropeller() error {
-	return c.start(Propeller, "--config="+c.home.state("propeller.*yaml"), "--propeller.kube-config="+c.home.state("propeller.kubeconfig"))
+	return c.start(c.propeller, "--config="+c.home.state("propeller.*yaml"), "--propeller.kube-config="+c.home.state("propeller.kubeconfig"))
 }
 
 // MovePropellerIntoPod replaces the process with a pod from the image that `make image` builds. Its configuration and

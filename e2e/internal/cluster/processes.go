@@ -26,14 +26,15 @@ func (p *processes) LogFile(program string) string {
 	return filepath.Join(p.home.logs(), program+".log")
 }
 
-// start replaces the program if it is running.
-func (p *processes) start(program string, args ...string) error {
+// start takes a program's name or its path, and replaces one of that name if it is running.
+func (p *processes) start(path string, args ...string) error {
+	program := filepath.Base(path)
 	p.Kill(program)
 	log, err := os.OpenFile(p.LogFile(program), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
 	if err != nil {
 		return err
 	}
-	started := &process{Cmd: exec.Command(program, args...), done: make(chan struct{})} //nolint:noctx // it ends with the sandbox
+	started := &process{Cmd: exec.Command(path, args...), done: make(chan struct{})} //nolint:noctx // it ends with the sandbox
 	started.Dir, started.Stdout, started.Stderr = p.home.state(""), log, log
 	if err := errors.Join(started.Start(), log.Close()); err != nil {
 		return fmt.Errorf("starting %s: %w", program, err)

@@ -15,9 +15,9 @@ type Step struct {
 	Pod         string
 	// ProcessAge is the age in seconds of the process that took the step.
 	ProcessAge float64
-	// Rank and Mark are only in the record of a start. Mark is what a sitecustomize has left.
-	Rank int
-	Mark string
+	// Rank, PID and Mark are only in the record of a start. Mark is what a sitecustomize has left.
+	Rank, PID int
+	Mark      string
 }
 
 // At returns when the step ended.
@@ -66,13 +66,24 @@ func (r *Run) LastStep() Step {
 	return Step{}
 }
 
-// Resumption returns the first step after the given time that a process took which had not taken the one before.
-func Resumption(steps []Step, after time.Time) (Step, bool) {
+// Restart is a step whose process had not taken the one before.
+type Restart struct{ Before, After Step }
+
+// Restarts returns those that ended after the given time.
+func Restarts(steps []Step, after time.Time) (restarts []Restart) {
 	const clockTick = 0.02
 	for i := 1; i < len(steps); i++ {
 		if startedAt := steps[i].Time - steps[i].ProcessAge; steps[i].At().After(after) && startedAt > steps[i-1].Time-clockTick {
-			return steps[i], true
+			restarts = append(restarts, Restart{Before: steps[i-1], After: steps[i]})
 		}
+	}
+	return restarts
+}
+
+// Resumption returns the step that ended the first restart after the given time.
+func Resumption(steps []Step, after time.Time) (Step, bool) {
+	if restarts := Restarts(steps, after); len(restarts) > 0 {
+		return restarts[0].After, true
 	}
 	return Step{}, false
 }

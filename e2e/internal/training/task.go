@@ -48,6 +48,8 @@ type Task struct {
 	Retries   uint32
 	Options   map[string]string
 	Labels    map[string]string
+	// Env has more variables for the scenario.
+	Env map[string]string
 	// Command replaces the launcher's command line.
 	Command []string
 	// Custom replaces the template's body, and Type its type.
@@ -143,6 +145,7 @@ func (t Task) pod(run string) *corev1.PodSpec {
 		"E2E_RUN": "/data/runs/" + run, "E2E_STEPS": strconv.Itoa(cmp.Or(t.Steps, 4)), "E2E_FAULT": t.Fault,
 		"E2E_NNODES": fmt.Sprintf("%d:%d", t.Min, t.Max), "E2E_MAX_RESTARTS": strconv.Itoa(t.MaxRestarts),
 	}
+	maps.Copy(env, t.Env)
 	container := corev1.Container{Name: "primary", Image: cluster.TorchImage, Args: t.command()}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: env[name]})
