@@ -102,8 +102,8 @@ func join(b *testing.B, address string, index, members int) (leave context.Cance
 	}}
 	go func() {
 		defer close(orders)
-		for order, err := stream.Recv(); err == nil; order, err = stream.Recv() {
-			orders <- *order
+		for order, err := stream.Receive(); err == nil; order, err = stream.Receive() {
+			orders <- order
 		}
 	}()
 	go obey(w, stream, orders)

@@ -136,7 +136,8 @@ func coordinateCommand(code *int) *cobra.Command {
 				return err
 			}
 			*code = terminated // the operator would take 0 for the job's success
-			return coordinator.Serve(ctx, listener, options)
+			coordinator.Serve(ctx, listener, options)
+			return nil
 		},
 	}
 	command.Flags().StringVar(&address, "listen", "", "the [HOST]:PORT to serve on")

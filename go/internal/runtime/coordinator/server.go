@@ -3,13 +3,11 @@ package coordinator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync"
 	"time"
-
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
@@ -51,19 +49,18 @@ type line struct {
 	order  wire.Order
 	// due has a value while the order is to be sent.
 	due    chan struct{}
-	hangUp context.CancelCauseFunc
+	hangUp context.CancelFunc
 }
 
-var errGivenUp = status.Error(codes.Unavailable, "the coordinator has given up on this connection")
-
 // Serve coordinates the workers that connect, until the context has ended and no save needs it.
-func Serve(ctx context.Context, listener net.Listener, options Options) error {
+func Serve(ctx context.Context, listener net.Listener, options Options) {
 	now := time.Now()
 	s := &server{Options: options, changed: make(chan struct{}, 1), state: NewState(options.Job, now), lines: map[Peer]*line{}, decidedAt: now}
-	transport, failed := wire.NewServer(options.Token, s.serve), make(chan error, 1)
-	go func() { failed <- transport.Serve(listener) }()
+	serving, hangUpOnAll := context.WithCancel(context.WithoutCancel(ctx))
 	// No decision follows this, so the workers that it cuts off are not told to stop.
-	defer transport.Stop()
+	defer hangUpOnAll()
+	defer listener.Close() //nolint:errcheck // nothing is left to do about it
+	go s.accept(serving, listener)
 	var toldToEndAt time.Time
 	for ticks, done, last := time.Tick(tick), ctx.Done(), ""; ; {
 		report, took := s.decide()
@@ -73,13 +70,11 @@ func Serve(ctx context.Context, listener net.Listener, options Options) error {
 		}
 		time.Sleep(min(restPerDecision*took, tick))
 		if !toldToEndAt.IsZero() && !s.isNeeded(time.Since(toldToEndAt)) {
-			return nil
+			return
 		}
 		select {
 		case <-done:
 			toldToEndAt, done = time.Now(), nil
-		case err := <-failed:
-			return err
 		case <-s.changed:
 		case <-ticks:
 		}
@@ -123,26 +118,52 @@ func (s *server) startOver(now time.Time) {
 func (s *server) close(l *line) {
 	delete(s.lines, l.peer)
 	s.state.Drop(l.peer)
-	l.hangUp(errGivenUp)
+	l.hangUp()
 }
 
-func (s *server) serve(stream wire.ServerStream) error {
-	ctx, hangUp := context.WithCancelCause(context.WithoutCancel(stream.Context()))
+// accept outlasts an error, such as a lack of file descriptors.
+func (s *server) accept(ctx context.Context, listener net.Listener) {
+	for {
+		switch connection, err := listener.Accept(); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			time.Sleep(tick)
+		default:
+			go s.serve(ctx, connection)
+		}
+	}
+}
+
+func (s *server) serve(ctx context.Context, connection net.Conn) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	context.AfterFunc(ctx, func() { _ = connection.Close() })
+	stream, err := wire.Admit(connection, s.Token)
+	if err != nil {
+		stream.Refuse(err)
+		return
+	}
 	l := &line{due: make(chan struct{}, 1), hangUp: hangUp}
 	s.locked(func() { s.lastPeer++; l.peer, s.lines[s.lastPeer] = s.lastPeer, l })
-	defer signal(s.changed)
-	defer s.locked(func() { s.close(l) })
-	go func() { hangUp(s.listen(stream, l)) }()
+	go s.speak(ctx, stream, l)
+	if err := s.listen(stream, l); !errors.Is(err, io.EOF) {
+		stream.Refuse(err)
+	}
+	s.locked(func() { s.close(l) })
+	signal(s.changed)
+}
+
+// speak leaves an error to listen, which finds the connection ended.
+func (s *server) speak(ctx context.Context, stream wire.ServerStream, l *line) {
 	for {
 		select {
 		case <-ctx.Done():
-			return context.Cause(ctx)
+			return
 		case <-l.due:
 			var order wire.Order
 			s.locked(func() { order = l.order })
-			if err := stream.Send(&order); err != nil {
-				return err
-			}
+			_ = stream.Send(&order)
 		}
 	}
 }
@@ -150,16 +171,14 @@ func (s *server) serve(stream wire.ServerStream) error {
 // listen returns why the peer is no longer listened to.
 func (s *server) listen(stream wire.ServerStream, l *line) error {
 	for {
-		heard, err := stream.Recv()
-		if errors.Is(err, io.EOF) {
-			return errGivenUp
-		} else if err != nil {
+		heard, err := stream.Receive()
+		if err != nil {
 			return err
 		}
 		if err := heard.Check(); err != nil {
-			return status.Errorf(codes.InvalidArgument, "the status is refused: %v", err)
+			return fmt.Errorf("the status is refused: %w", err)
 		}
-		s.locked(func() { s.hear(l, *heard) })
+		s.locked(func() { s.hear(l, heard) })
 	}
 }
 

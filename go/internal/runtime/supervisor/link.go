@@ -6,15 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/grpc/status"
-
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
 const (
 	redialTime = 250 * time.Millisecond
-	// dialTime is short, since the name may have led to a pod that is gone.
-	dialTime = 3 * time.Second
 	// complainTime is how long a coordinator may be out of reach, as it is while its pod starts, before the log says so.
 	complainTime = time.Minute
 )
@@ -45,7 +41,7 @@ func (l *link) keep(ctx context.Context) {
 	for quietSince := time.Now(); ctx.Err() == nil; time.Sleep(redialTime) {
 		heard, err := l.converse(ctx)
 		if worthTelling := heard || time.Since(quietSince) >= complainTime; worthTelling && ctx.Err() == nil {
-			log.Printf("looking for the coordinator at %s: %s", l.target, status.Convert(err).Message())
+			log.Printf("looking for the coordinator at %s: %v", l.target, err)
 			quietSince = time.Now()
 		}
 	}
@@ -55,21 +51,21 @@ func (l *link) keep(ctx context.Context) {
 func (l *link) converse(ctx context.Context) (heard bool, err error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	silence := time.AfterFunc(dialTime, hangUp)
-	defer silence.Stop()
 	stream, err := wire.Join(ctx, l.target, l.token)
 	if err != nil {
 		return false, err
 	}
+	silence := time.AfterFunc(wire.Silence, hangUp)
+	defer silence.Stop()
 	go l.speak(ctx, stream)
 	for {
 		silence.Reset(wire.Silence)
-		order, err := stream.Recv()
+		order, err := stream.Receive()
 		if err != nil {
 			return heard, err
 		}
 		select {
-		case l.orders <- *order:
+		case l.orders <- order:
 			heard = true
 		case <-ctx.Done():
 		}

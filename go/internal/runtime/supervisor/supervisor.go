@@ -132,7 +132,7 @@ func (s *supervisor) prepare(ctx context.Context, messages chan<- message) error
 		}
 		s.Coordinator = "unix://" + path
 		options := coordinator.Options{Job: coordinator.Job{Workers: 1, HangTimeout: s.HangTimeout}, Token: s.Token, Reports: io.Discard}
-		go coordinator.Serve(ctx, listener, options) //nolint:errcheck // it serves until the end
+		go coordinator.Serve(ctx, listener, options)
 	}
 	if err := listen(s.Folder, messages); err != nil {
 		return err
