@@ -156,3 +156,12 @@ func TestACheckpointThatIsCutShortIsNeverRestored(t *testing.T) {
 		})
 	}
 }
+
+func TestARankIsNotRefusedByALateRankZero(t *testing.T) {
+	onEachTorch(t, func(t *testing.T, j *job) {
+		j.ask("dawdler@0").start(task{command: torchrun, min: 2, max: 2, env: []string{"TORCH_CPP_LOG_LEVEL=INFO", "TORCH_DISTRIBUTED_DEBUG=DETAIL"}})
+		j.finishes(1)
+		require.Contains(t, j.pods["worker-1"].read("log"), "The client socket has connected")
+		require.NotContains(t, j.pods["worker-1"].read("log"), "is not yet listening")
+	})
+}

@@ -62,6 +62,8 @@ def train(on_step=lambda: None):
         signal.signal(signal.SIGTERM, save_and_exit)
     if asked_once("latecomer"):
         time.sleep(600)
+    if asked("dawdler"):
+        time.sleep(0.5)
     dist.init_process_group("gloo", timeout=timedelta(seconds=10 if asked("impatient") else 1800))
     try:
         released = torch.zeros(1)

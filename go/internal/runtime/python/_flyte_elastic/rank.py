@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import RUNTIME_FOLDER, is_rank, observe
+from . import RUNTIME_FOLDER, is_rank, observe, store
 from .supervisor import Supervisor
 
 current: Rank | None = None
@@ -113,6 +113,7 @@ def begin() -> None:
             current = Rank()
             atexit.register(end)
             os.register_at_fork(after_in_child=forget)
+            store.install()
 
 
 def end() -> None:
