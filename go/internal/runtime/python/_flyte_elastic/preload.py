@@ -18,8 +18,8 @@ FRAMEWORKS = {
     "transformers": ["transformers", "transformers.trainer"],
 }
 
-# What flytekit loads on demand: its own parts, its PyTorch plugin, and the blob stores' drivers.
-FLYTEKIT_PARTS = ("flytekit.", "flytekitplugins.kfpytorch.", "s3fs.", "gcsfs.", "adlfs.")
+# What is loaded on demand: torch's launcher, flytekit's own parts, its PyTorch plugin, and the blob stores' drivers.
+LATE_PARTS = ("torch.distributed.launcher", "flytekit.", "flytekitplugins.kfpytorch.", "s3fs.", "gcsfs.", "adlfs.")
 
 
 class NotWarm(Exception):
@@ -42,7 +42,7 @@ def of_function(python: list[str]) -> Target:
     return Target(
         python,
         sys.path,
-        modules_of(set(sys.modules)) + [name for name in list(sys.modules) if name.startswith(FLYTEKIT_PARTS)],
+        modules_of(set(sys.modules)) + [name for name in list(sys.modules) if name.startswith(LATE_PARTS)],
     )
 
 
