@@ -23,11 +23,16 @@ const tunedTimers = `{"monitor_interval": 0.1, "rdzv_configs": {"timeout": 900, 
 
 var (
 	stock           = contender{name: "stock", plugin: "pytorch"}
-	tuned           = contender{name: "last release, tuned", plugin: "elastic", isRelease: true, env: map[string]string{"E2E_ELASTIC": tunedTimers}}
 	ours            = contender{name: "flyte-elastic", plugin: "elastic"}
 	withoutOperator = contender{name: "flyte-elastic, no operator", plugin: "elastic", options: map[string]string{"backend": "pods"}}
 	withoutRuntime  = contender{name: "flyte-elastic, no runtime", plugin: "elastic", options: map[string]string{"runtime": "none"}}
 )
+
+// tuned names its retry policy. With "auto" it would start a new attempt, since it cannot list the checkpoints' bucket.
+var tuned = contender{
+	name: "last release, tuned", plugin: "elastic", isRelease: true,
+	options: map[string]string{"retry-policy": "replica"}, env: map[string]string{"E2E_ELASTIC": tunedTimers},
+}
 
 func (c contender) usesSpares() bool { return c.plugin == ours.plugin }
 
