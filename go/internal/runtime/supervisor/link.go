@@ -1,7 +1,9 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"log"
 	"sync/atomic"
 	"time"
@@ -14,6 +16,8 @@ const (
 	// complainTime is how long a coordinator may be out of reach, as it is while its pod starts, before the log says so.
 	complainTime = time.Minute
 )
+
+var errSilent = fmt.Errorf("it has been silent for %s", wire.Silence)
 
 // link keeps a coordinator told of the worker's status, whichever coordinator there is.
 type link struct {
@@ -49,20 +53,20 @@ func (l *link) keep(ctx context.Context) {
 
 // converse returns when the connection breaks or falls silent, and says whether the coordinator had answered on it.
 func (l *link) converse(ctx context.Context) (heard bool, err error) {
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
 	stream, err := wire.Join(ctx, l.target, l.token)
 	if err != nil {
 		return false, err
 	}
-	silence := time.AfterFunc(wire.Silence, hangUp)
+	silence := time.AfterFunc(wire.Silence, func() { hangUp(errSilent) })
 	defer silence.Stop()
 	go l.speak(ctx, stream)
 	for {
 		silence.Reset(wire.Silence)
 		order, err := stream.Receive()
 		if err != nil {
-			return heard, err
+			return heard, cmp.Or(context.Cause(ctx), err)
 		}
 		select {
 		case l.orders <- order:
