@@ -17,9 +17,9 @@ type contender struct {
 }
 
 // tunedTimers are arguments of flytekit's Elastic. torch takes only whole seconds for its rendezvous, and no 0 for the
-// last call. With one attempt, a worker would count as dead whenever its next heartbeat is due.
+// last call. With two attempts and a spare, all workers restart every second and never take a step.
 const tunedTimers = `{"monitor_interval": 0.1, "rdzv_configs": {"timeout": 900, "join_timeout": 900,
-	"last_call_timeout": 1, "keep_alive_interval": 1, "keep_alive_max_attempt": 2}}`
+	"last_call_timeout": 1, "keep_alive_interval": 1, "keep_alive_max_attempt": 3}}`
 
 var (
 	stock           = contender{name: "stock", plugin: "pytorch"}

@@ -4,16 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"math/rand/v2"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
 )
 
-// stepWait stands for a GPU's work. The example saves every 50 steps, and so every 5 s.
-const stepWait = 100 * time.Millisecond
+const (
+	// stepWait stands for a GPU's work. The example saves every 50 steps, and so every 5 s.
+	stepWait  = 100 * time.Millisecond
+	usageSpan = 15 * time.Second
+)
 
 // lightningTask is the Lightning example, with flytekit's defaults and no retries.
 func lightningTask(steps int) training.Task {
@@ -26,9 +32,9 @@ func lightningTask(steps int) training.Task {
 
 // overhead compares undisturbed runs with and without the runtime. Their steps wait at first, and then no longer.
 func (b *bench) overhead(ctx context.Context) error {
-	const settledAt, waitingSteps, allSteps = 100, 300, 3000
+	const settledAt, allSteps = 10, 3000
 	all, err := b.inTurns("Lightning, no fault", []contender{withoutRuntime, ours}, func(who contender, _ int) (*trial, error) {
-		return b.try(ctx, who, lightningTask(allSteps), func(t *trial) error { return t.measureUsage(ctx, settledAt, waitingSteps) })
+		return b.try(ctx, who, lightningTask(allSteps), func(t *trial) error { return t.measureUsage(ctx, settledAt) })
 	})
 	printTable(all,
 		column{"Step, ms", 1, func(t *trial) float64 { return 1000 * meanStepTime(t.stepsBetween(t.began, t.releasedAt)) }},
@@ -40,19 +46,31 @@ func (b *bench) overhead(ctx context.Context) error {
 	return err
 }
 
-// measureUsage begins late, since the kubelet's figures can be some seconds old.
-func (t *trial) measureUsage(ctx context.Context, fromStep, toStep int) error {
-	if err := t.awaitStep(ctx, fromStep); err != nil {
+// measureUsage covers at least usageSpan, from a step at which the start is over.
+func (t *trial) measureUsage(ctx context.Context, settledAt int) error {
+	if err := t.awaitStep(ctx, settledAt); err != nil {
 		return err
 	}
-	before, err := t.Cluster.Usage(ctx, t.LastStep().Pod)
-	if err := errors.Join(err, t.awaitStep(ctx, toStep)); err != nil {
+	before, err := t.usageAfter(ctx, time.Now())
+	if err != nil {
 		return err
 	}
-	after, err := t.Cluster.Usage(ctx, t.LastStep().Pod)
+	after, err := t.usageAfter(ctx, before.CPU.Time.Add(usageSpan))
 	t.memory = float64(after.Memory.RSSBytes) / (1 << 20)
 	t.cores = float64(after.CPU.UsageCoreNanoSeconds-before.CPU.UsageCoreNanoSeconds) / float64(after.CPU.Time.Sub(before.CPU.Time))
 	return err
+}
+
+// usageAfter waits for a measurement of rank 0's pod that is no older than the given time.
+func (t *trial) usageAfter(ctx context.Context, at time.Time) (usage cluster.Usage, err error) {
+	if err := t.awaitTime(ctx, at); err != nil {
+		return usage, err
+	}
+	err = wait.PollUntilContextTimeout(ctx, 2*time.Second, time.Minute, true, func(ctx context.Context) (bool, error) {
+		usage, err = t.Cluster.Usage(ctx, t.LastStep().Pod)
+		return !usage.CPU.Time.Before(at), err
+	})
+	return usage, err
 }
 
 // longRuns lose rank 0 once in each minute, and have one spare.
@@ -63,16 +81,19 @@ func (b *bench) longRuns(ctx context.Context) error {
 	for _, each := range []struct {
 		name  string
 		fault fault
-	}{{"An eviction each minute", evict}, {"SIGKILL each minute", kill}} {
+	}{{"SIGKILL each minute", kill}, {"An eviction each minute", evict}} {
 		if !b.wants(each.name, ours) {
 			continue
 		}
 		task := lightningTask(int(span/stepWait) + 100)
 		task.Options = map[string]string{"spares": "1"}
 		t, err := b.try(ctx, ours, task, func(t *trial) error { return t.strikeEachMinute(ctx, each.fault) })
-		if errs = append(errs, err); err == nil {
-			all = append(all, series{name: each.name, who: ours, trials: []*trial{t}})
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", each.name, err))
+			continue
 		}
+		log.Printf("%s: pauses %.2f s", each.name, t.pauses())
+		all = append(all, series{name: each.name, who: ours, trials: []*trial{t}})
 	}
 	printTable(all, column{"Time in kept steps, %", 1, func(t *trial) float64 { return t.keptShare(span) }}, restarts,
 		column{"Median pause, s", 1, func(t *trial) float64 { return quantile(t.pauses(), 0.5) }},

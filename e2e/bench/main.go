@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"regexp"
+	"slices"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
@@ -56,7 +57,7 @@ func run(ctx context.Context, c *cluster.Cluster) error {
 	if err := b.warmUp(ctx); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
-	return errors.Join(b.starts(ctx), b.pauses(ctx), b.overhead(ctx), b.longRuns(ctx), b.storm(ctx))
+	return errors.Join(b.storm(ctx), b.longRuns(ctx), b.overhead(ctx), b.pauses(ctx), b.starts(ctx))
 }
 
 // warmUp keeps the first contender from paying for cold caches.
@@ -76,7 +77,8 @@ type series struct {
 	trials []*trial
 }
 
-// inTurns has the contenders take turns, so that a change in the machine's load meets them all.
+// inTurns has the contenders take turns, so that a change in the machine's load meets them all. It returns the runs
+// that finished, beside the errors of those that did not.
 func (b *bench) inTurns(name string, contenders []contender, run func(who contender, round int) (*trial, error)) ([]series, error) {
 	var all []series
 	for _, who := range contenders {
@@ -84,15 +86,18 @@ func (b *bench) inTurns(name string, contenders []contender, run func(who conten
 			all = append(all, series{name: name, who: who})
 		}
 	}
+	var errs []error
 	for round := range *runs {
 		for i, s := range all {
 			t, err := run(s.who, round)
 			if err != nil {
-				return nil, fmt.Errorf("%s/%s: %w", name, s.who.name, err)
+				errs = append(errs, fmt.Errorf("%s/%s: %w", name, s.who.name, err))
+				log.Print(errs[len(errs)-1])
+				continue
 			}
 			log.Printf("%s/%s: first step after %.1f s, pauses %.2f s, %d attempts", name, s.who.name, t.firstStep(), t.pauses(), t.result.Attempts)
 			all[i].trials = append(s.trials, t)
 		}
 	}
-	return all, nil
+	return slices.DeleteFunc(all, func(s series) bool { return len(s.trials) == 0 }), errors.Join(errs...)
 }

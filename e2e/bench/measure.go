@@ -24,13 +24,13 @@ func (t *trial) restarts() []training.Restart {
 	return training.Restarts(t.steps, t.faults[0])
 }
 
-// pauses each end with the first step of a restart. They begin with its fault, or else with the step before it.
+// pauses each end with the first step of a restart. They begin with the step before it, or with its fault if that is later.
 func (t *trial) pauses() (pauses []float64) {
 	unanswered := t.faults
 	for _, restart := range t.restarts() {
 		began := restart.Before.At()
 		if len(unanswered) > 0 && unanswered[0].Before(restart.After.At()) {
-			began, unanswered = unanswered[0], unanswered[1:]
+			began, unanswered = slices.MaxFunc([]time.Time{began, unanswered[0]}, time.Time.Compare), unanswered[1:]
 		}
 		pauses = append(pauses, restart.After.At().Sub(began).Seconds())
 	}
@@ -62,16 +62,23 @@ func meanStepTime(steps []training.Step) float64 {
 	return (last.Time - first.Time) / float64(last.Step-first.Step)
 }
 
-// keptShare is the progress in a span from the first step, in percent of what the pace before the first fault would give.
+// keptShare is the progress in a span from the first step, in percent of what the median step's pace would give.
 func (t *trial) keptShare(span time.Duration) float64 {
 	first := t.steps[0]
 	steps := t.stepsBetween(first.At(), first.At().Add(span))
+	var intervals []float64
+	for i, step := range steps[1:] {
+		intervals = append(intervals, step.Time-steps[i].Time)
+	}
 	kept := steps[len(steps)-1].Step - first.Step
-	return 100 * float64(kept) * meanStepTime(t.stepsBetween(first.At(), t.faults[0])) / span.Seconds()
+	return 100 * float64(kept) * quantile(intervals, 0.5) / span.Seconds()
 }
 
 // quantile is by nearest rank.
 func quantile(values []float64, q float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
 	sorted := slices.Sorted(slices.Values(values))
 	return sorted[max(0, int(math.Ceil(q*float64(len(sorted))))-1)]
 }

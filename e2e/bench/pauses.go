@@ -36,12 +36,10 @@ const stepsAfterRecovery = 10
 func (b *bench) pauses(ctx context.Context) error {
 	var all []series
 	var plotted [][]series
+	var errs []error
 	for _, l := range losses {
 		results, err := b.inTurns(l.name, l.contenders, func(who contender, round int) (*trial, error) { return b.lose(ctx, l, who, round) })
-		if err != nil {
-			return err
-		}
-		if all = append(all, results...); len(results) == len(everyone) {
+		if all, errs = append(all, results...), append(errs, err); len(results) == len(everyone) {
 			plotted = append(plotted, results)
 		}
 	}
@@ -50,10 +48,10 @@ func (b *bench) pauses(ctx context.Context) error {
 		column{"Regrouping, s", 2, func(t *trial) float64 { return t.pauses()[0] - t.restarts()[0].After.ProcessAge }},
 		column{"Process start, s", 2, func(t *trial) float64 { return t.restarts()[0].After.ProcessAge }},
 		column{"Growth, s", 2, func(t *trial) float64 { return t.paused() - t.pauses()[0] }})
-	if *plotFile == "" || len(plotted) == 0 {
-		return nil
+	if *plotFile != "" && len(plotted) > 0 {
+		errs = append(errs, drawPlot(*plotFile, plotted))
 	}
-	return drawPlot(*plotFile, plotted)
+	return errors.Join(errs...)
 }
 
 // lose gives each contender the fault at the same step, and as many retries as it needs.
@@ -67,30 +65,40 @@ func (b *bench) lose(ctx context.Context, l loss, who contender, round int) (*tr
 	}
 	step := 15 + rand.New(rand.NewPCG(*seed, uint64(round))).IntN(10)
 	return b.try(ctx, who, task, func(t *trial) error {
-		if err := errors.Join(t.awaitWorld(ctx, l.max, t.began), t.awaitStep(ctx, step)); err != nil {
+		if err := l.strike(ctx, t, machines, step); err != nil {
 			return err
 		}
-		return l.outlive(ctx, t, machines)
+		return l.awaitRecovery(ctx, t, machines)
 	})
 }
 
-// outlive returns once the world has had its full size again for some steps.
-func (l loss) outlive(ctx context.Context, t *trial, machines int) error {
+// strike takes the machine away first, which leaves the pod on it until the fault.
+func (l loss) strike(ctx context.Context, t *trial, machines, step int) error {
+	if err := t.awaitWorld(ctx, l.max, t.began); err != nil {
+		return err
+	}
 	if l.replacementIn > 0 {
 		if err := t.Cluster.SetMachines(ctx, machines-1); err != nil {
 			return err
 		}
 	}
-	if err := t.strikeRankZero(ctx, l.fault); err != nil {
+	if err := t.awaitStep(ctx, step); err != nil {
 		return err
 	}
+	return t.strikeRankZero(ctx, l.fault)
+}
+
+// awaitRecovery returns once the world has had its full size again for some steps.
+func (l loss) awaitRecovery(ctx context.Context, t *trial, machines int) error {
 	recovered := func() bool {
 		restarts, last := training.Restarts(t.Steps(), t.faults[0]), t.LastStep()
 		return len(restarts) > 0 && last.World == l.max && last.Step >= restarts[len(restarts)-1].After.Step+stepsAfterRecovery
 	}
-	return errors.Join(
-		t.await(ctx, func() bool { return recovered() || time.Since(t.faults[0]) >= l.replacementIn }),
-		t.Cluster.SetMachines(ctx, machines),
-		t.await(ctx, recovered),
-	)
+	if err := t.await(ctx, func() bool { return recovered() || time.Since(t.faults[0]) >= l.replacementIn }); err != nil {
+		return err
+	}
+	if err := t.Cluster.SetMachines(ctx, machines); err != nil {
+		return err
+	}
+	return t.await(ctx, recovered)
 }

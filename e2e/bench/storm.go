@@ -17,7 +17,7 @@ import (
 
 const (
 	stormName  = "20 faults"
-	stormSteps = 2000
+	stormSteps = 3000
 )
 
 // disturbance is one kind of fault in the storm. Those that lose a worker must show in the task's timeline.
@@ -55,7 +55,7 @@ func (b *bench) storm(ctx context.Context) error {
 		return nil
 	}
 	var delays []float64
-	t, err := b.try(ctx, ours, training.Task{Min: 2, Max: 3, MaxRestarts: 3, Steps: stormSteps}, func(t *trial) (err error) {
+	t, err := b.try(ctx, ours, training.Task{Min: 2, Max: 3, MaxRestarts: 10, Steps: stormSteps}, func(t *trial) (err error) {
 		delays, err = t.weather(ctx)
 		return err
 	})
@@ -79,11 +79,11 @@ func (t *trial) weather(ctx context.Context) (delays []float64, err error) {
 	}
 	random, calm := rand.New(rand.NewPCG(*seed, 0)), time.Now()
 	random.Shuffle(len(schedule), func(i, j int) { schedule[i], schedule[j] = schedule[j], schedule[i] })
-	for _, d := range schedule {
+	for i, d := range schedule {
 		if err := t.awaitWorld(ctx, 3, calm); err != nil {
 			return nil, err
 		}
-		worker, at := t.pod(fmt.Sprint("worker-", random.IntN(3))), time.Now()
+		worker, at := t.pod(fmt.Sprint("worker-", i%3)), time.Now()
 		log.Printf("step %d: %s", t.LastStep().Step, d.name)
 		if err := d.strike(ctx, t, worker); err != nil {
 			return nil, err

@@ -14,7 +14,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 )
 
-const patience = 10 * time.Minute
+const patience = 5 * time.Minute
 
 // trial is one run, and what was seen of it.
 type trial struct {

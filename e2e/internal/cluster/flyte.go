@@ -58,6 +58,9 @@ func (c *Cluster) StartPropeller(ctx context.Context, defaults Plugins, extra st
 
 // StartRelease puts the propeller of an earlier release, from a folder, in its place.
 func (c *Cluster) StartRelease(ctx context.Context, folder string) error {
+	if folder == "" {
+		return errors.New("no folder with an earlier release is given")
+	}
 	return c.startPropeller(ctx, filepath.Join(folder, Propeller), Elastic, "")
 }
 
