@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
@@ -19,12 +18,8 @@ import (
 
 const savingSteps = 140
 
-// savingTask is a scenario whose own checkpoints are 50 steps apart. Its pods have no grace period of their own.
 func savingTask(kind string, minWorkers, maxWorkers int) training.Task {
-	return training.Task{
-		Launcher: training.Flytekit, Min: minWorkers, Max: maxWorkers, Steps: savingSteps, Command: training.PyflyteExecute(kind+"_scenario", "fit"),
-		Pod: func(pod *corev1.PodSpec) { pod.TerminationGracePeriodSeconds = nil },
-	}
+	return training.Saving(kind, minWorkers, maxWorkers, savingSteps)
 }
 
 func (s *scenario) stepNumbers() (numbers []int) {

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
@@ -23,11 +22,9 @@ const (
 
 // lightningTask is the Lightning example, with flytekit's defaults and no retries.
 func lightningTask(steps int) training.Task {
-	return training.Task{
-		Min: 2, Max: 2, Steps: steps, Command: training.PyflyteExecute("lightning_scenario", "fit"),
-		Env: map[string]string{"E2E_STEP_SECONDS": fmt.Sprint(stepWait.Seconds())},
-		Pod: func(pod *corev1.PodSpec) { pod.TerminationGracePeriodSeconds = nil },
-	}
+	task := training.Saving("lightning", 2, 2, steps)
+	task.Env = map[string]string{"E2E_STEP_SECONDS": fmt.Sprint(stepWait.Seconds())}
+	return task
 }
 
 // overhead compares undisturbed runs with and without the runtime. Their steps wait at first, and then no longer.

@@ -1,4 +1,4 @@
-// Command demo trains a small model on a local cluster, evicts a worker, and shows training carry on.
+// Command demo trains the Lightning example on a local cluster, evicts a worker, and shows training carry on.
 package main
 
 import (
@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"os/exec"
+	"strings"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
@@ -15,8 +17,8 @@ import (
 )
 
 const (
-	steps   = 60
-	evictAt = 15
+	steps   = 120
+	evictAt = 35
 )
 
 func main() {
@@ -30,10 +32,6 @@ func main() {
 }
 
 func demo(ctx context.Context, c *cluster.Cluster) error {
-	log.Print("Starting the training operator")
-	if err := c.StartOperator(ctx); err != nil {
-		return err
-	}
 	if err := c.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime); err != nil {
 		return err
 	}
@@ -41,8 +39,9 @@ func demo(ctx context.Context, c *cluster.Cluster) error {
 	if err != nil {
 		return err
 	}
-	log.Printf("Training for %d steps with Elastic(nnodes=\"2:3\") and retries=0\n\n", steps)
-	task := training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: steps}
+	log.Printf("Training examples/lightning_task.py for %d steps, on 2 workers with a spare and retries=0. It saves every 50 steps.\n\n", steps)
+	task := training.Saving("lightning", 2, 2, steps)
+	task.Options = map[string]string{"spares": "1"}
 	if err := run.Submit(ctx, task, workflows.Execution{}); err != nil {
 		return err
 	}
@@ -58,7 +57,18 @@ func demo(ctx context.Context, c *cluster.Cluster) error {
 	if !result.Succeeded {
 		return fmt.Errorf("the task failed: %s", result.Message)
 	}
-	log.Printf("\nAll %d steps done, through an eviction. Attempts used: %d. Cleaning up.", run.LastStep().Step, result.Attempts)
+	return sumUp(ctx, run, result)
+}
+
+func sumUp(ctx context.Context, run *training.Run, result training.Result) error {
+	explain := exec.CommandContext(ctx, "flyte-elastic", "explain", "-n", run.Name, run.Name)
+	explain.Stdout, explain.Stderr = os.Stdout, os.Stderr
+	fmt.Printf("\n$ %s\n", strings.Join(explain.Args, " "))
+	if err := explain.Run(); err != nil {
+		return err
+	}
+	done := run.LastStep().Step
+	log.Printf("\nAll %d steps done, through an eviction. Steps redone: %d. Attempts used: %d. Cleaning up.", done, len(run.Steps())-done, result.Attempts)
 	return nil
 }
 
@@ -67,7 +77,7 @@ type narrator struct {
 	run           *training.Run
 	start         time.Time
 	events, steps int
-	world         int
+	rankZero      string
 	evictedAt     time.Time
 	resumed       bool
 }
@@ -78,10 +88,10 @@ func (n *narrator) say(source, format string, args ...any) {
 
 func (n *narrator) catchUp(ctx context.Context) error {
 	for _, step := range n.run.Steps()[n.steps:] {
-		if step.Step%5 == 0 || step.World != n.world {
-			n.say("torch", "step %d of %d, world size %d, loss %.3f", step.Step, steps, step.World, step.Loss)
+		if step.Step%20 == 0 || step.Pod != n.rankZero {
+			n.say("torch", "step %d of %d, with rank 0 in %s", step.Step, steps, step.Pod)
 		}
-		n.steps, n.world = n.steps+1, step.World
+		n.steps, n.rankZero = n.steps+1, step.Pod
 	}
 	for _, event := range n.run.Events()[n.events:] {
 		n.say("flyte", "%s", training.Describe(event))
@@ -93,7 +103,7 @@ func (n *narrator) catchUp(ctx context.Context) error {
 	}
 	if last := n.run.LastStep(); n.evictedAt.IsZero() && last.Step >= evictAt {
 		n.evictedAt = time.Now()
-		n.say("demo", "evicting %s, which is rank 0", last.Pod)
+		n.say("demo", "evicting %s, after step %d", last.Pod, last.Step)
 		return n.run.Evict(ctx, last.Pod)
 	}
 	return nil

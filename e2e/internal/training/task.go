@@ -62,6 +62,15 @@ type Task struct {
 	Edit func(*core.TaskTemplate)
 }
 
+// Saving returns a flytekit task that can save on a notice: "lightning", "trainer" or "loop". Its steps take 0.2 s, and
+// its own checkpoints are 50 steps apart. Its pods have no grace period of their own.
+func Saving(kind string, minWorkers, maxWorkers, steps int) Task {
+	return Task{
+		Launcher: Flytekit, Min: minWorkers, Max: maxWorkers, Steps: steps, Command: PyflyteExecute(kind+"_scenario", "fit"),
+		Pod: func(pod *corev1.PodSpec) { pod.TerminationGracePeriodSeconds = nil },
+	}
+}
+
 // PyflyteExecute returns the command line with which flytekit runs a task.
 func PyflyteExecute(module, function string) []string {
 	return strings.Fields("pyflyte-execute --inputs {{.input}} --output-prefix {{.outputPrefix}} --raw-output-data-prefix {{.rawOutputDataPrefix}} " +
