@@ -18,8 +18,9 @@ plugins:
       # An image with flyte-elastic-runtime on its PATH, such as propeller's. Without it, the runtime is off.
       image: registry.example.com/flyte-elastic:v0.2.0
 
-    # Cluster-wide values for the per-task options of docs/options.md. A task's own annotation wins. A value that
-    # does not fit a task is skipped for it, with a warning in its timeline, so set only those that you need.
+    # Cluster-wide values for the per-task options of docs/options.md and docs/without-runtime.md. A task's own
+    # annotation wins. A value that does not fit a task is skipped for it, with a warning in its timeline, so set
+    # only those that you need.
     defaults:
       # auto, warm, cold or none.
       runtime: auto

@@ -2,6 +2,7 @@
 package manual
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -32,7 +33,7 @@ var literal = regexp.MustCompile("`([^`]+)`")
 
 func TestTheOptionTable(t *testing.T) {
 	var names []string
-	for _, row := range table(t, "options.md", "Option") {
+	for _, row := range append(table(t, "options.md", "Option"), table(t, "without-runtime.md", "Option")...) {
 		name := strings.Trim(row[0], "`")
 		names = append(names, name)
 		for _, value := range literal.FindAllStringSubmatch(row[1]+row[2], -1) {
@@ -63,15 +64,31 @@ func TestTheErrorTable(t *testing.T) {
 	require.Equal(t, want, got)
 }
 
+var (
+	localLink = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	title     = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	unlinked  = regexp.MustCompile(`[^\w -]`)
+)
+
+func anchors(text []byte) (all []string) {
+	for _, found := range title.FindAllSubmatch(text, -1) {
+		all = append(all, strings.ReplaceAll(strings.ToLower(unlinked.ReplaceAllString(string(found[1]), "")), " ", "-"))
+	}
+	return all
+}
+
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages, err := filepath.Glob(fixtures.Path("docs", "*.md"))
 	require.NoError(t, err)
 	for _, page := range append(pages, fixtures.Path("README.md")) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)[)#]`).FindAllStringSubmatch(string(text), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
+		for _, link := range localLink.FindAllStringSubmatch(string(text), -1) {
+			target, err := os.ReadFile(filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page))))
 			require.NoError(t, err, page)
+			if link[2] != "" {
+				require.Contains(t, anchors(target), link[2], "%s in %s", link[0], page)
+			}
 		}
 	}
 }

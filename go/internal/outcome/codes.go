@@ -56,7 +56,7 @@ var Meanings = []Meaning{
 	{Hung, user, true, "Fix what holds the rank up in the named line. If it is only slow, raise `hang-timeout` or torch's timeout."},
 	{NoResult, user, true, "Make sure that rank 0 returns, and writes the declared outputs."},
 	{DeadlineExceeded, user, true, "Raise `active_deadline_seconds` in the run policy, or the pod template's deadline."},
-	{Preempted, system, true, "Save checkpoints. To outlive a worker, give the task a range or spares, and `max_restarts`."},
+	{Preempted, system, true, "Save checkpoints. With the runtime, an elastic task on several nodes outlives a lost worker."},
 	{NodeFault, system, true, "Have the named node checked, and cordon it meanwhile."},
 	{QuorumLost, system, true, "Add capacity, lower `min_replicas`, or raise `quorum-timeout`."},
 	{RendezvousLost, system, true, "Keep the store on stable nodes with `rendezvous-pod`. After a timeout, raise `read_timeout`."},
