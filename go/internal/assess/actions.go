@@ -18,6 +18,9 @@ const (
 	deadNodeTime = time.Minute
 	// frozenTime is how long a pod that Kubernetes takes for running may leave the coordinator without an answer.
 	frozenTime = time.Minute
+	// restartTime is how long a killed container may wait for the kubelet. That doubles its delay with each kill, up to
+	// 5 minutes, where a new pod starts at once.
+	restartTime = 15 * time.Second
 	// rejectionPace is how long a rejected pod keeps its slot, where it is the plugin that has to delete it.
 	rejectionPace = 10 * time.Second
 	// A node is avoided once it has rejected this many pods, or failed to start one for this long. One rejection is
@@ -57,7 +60,7 @@ type Removal struct {
 }
 
 // podsInTheWay returns the workers that the operator would never replace: it waits for the old pod to be gone, and
-// deletes neither one that exited 0, nor one that cannot start, nor any MPI worker.
+// deletes neither one that exited 0, nor one that cannot start or restart, nor any MPI worker.
 func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 	if !a.Job.ReplacesWorkers() || a.Memory.Suspended {
 		return nil
@@ -65,7 +68,7 @@ func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 	for _, m := range a.Members {
 		switch replaceable := m.Role == attempt.Worker || m.Role == attempt.Coordinator; {
 		case !replaceable || !m.IsCurrent():
-		case m.Pod.DeletionTimestamp == nil && willNeverTrain(a, m):
+		case m.Pod.DeletionTimestamp == nil && needsReplacing(a, m):
 			removals = append(removals, Removal{Pod: m.Pod, Frozen: isFrozen(a, m)})
 		case stuckOnDeadNode(a, m.Pod):
 			removals = append(removals, Removal{Pod: m.Pod, Force: true})
@@ -74,11 +77,13 @@ func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 	return removals
 }
 
-func willNeverTrain(a *attempt.Attempt, m *attempt.Member) bool {
+func needsReplacing(a *attempt.Attempt, m *attempt.Member) bool {
 	ended := m.Pod.Status.Phase == corev1.PodSucceeded || m.Pod.Status.Phase == corev1.PodFailed
 	switch m.State {
 	case attempt.Running, attempt.Silent:
 		return isFrozen(a, m)
+	case attempt.Restarting:
+		return a.Since(m.Left.At) > restartTime
 	case attempt.Lost:
 		return ended || m.Exit != nil
 	case attempt.Rejected:

@@ -116,7 +116,7 @@ func isSpent(a *attempt.Attempt, m *attempt.Member) bool {
 	case m.State == attempt.Lost:
 		return m.Exit != nil && a.Since(m.Exit.FinishedAt.Time) >= endingTime
 	default:
-		return willNeverTrain(a, m)
+		return needsReplacing(a, m)
 	}
 }
 

@@ -136,6 +136,17 @@ func TestAKilledRankIsOutOfMemoryIfItsContainerSaysSo(t *testing.T) {
 	w.fails(13, retryable, outcome.OOMKilled, user)
 }
 
+func TestAKilledContainerIsNotLeftToTheKubeletsBackOff(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	killed := w.pods["worker-1"].Exited(137, 10)
+	require.Empty(t, w.is(20, running).Remove)
+	require.Equal(t, []assess.Removal{{Pod: killed.Pod}}, w.is(26, running).Remove)
+	w.depart("worker-1", 27)
+	w.create("worker-1", 28).Running(29)
+	memory := w.is(30, running).Attempt.Memory
+	require.EqualValues(t, 1, memory.Losses+memory.Restarts, "towards max-replacements")
+}
+
 func TestAFrozenPodIsReplacedAndNotWaitedFor(t *testing.T) {
 	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
 	w.report.Silent = []report.Silence{{Pod: w.id("worker-1"), Since: fixtures.At(10).Time}}
