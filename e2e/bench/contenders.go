@@ -22,11 +22,13 @@ const tunedTimers = `{"monitor_interval": 0.1, "rdzv_configs": {"timeout": 900, 
 	"last_call_timeout": 1, "keep_alive_interval": 1, "keep_alive_max_attempt": 3}}`
 
 var (
-	stock           = contender{name: "stock", plugin: "pytorch"}
 	ours            = contender{name: "flyte-elastic", plugin: "elastic"}
 	withoutOperator = contender{name: "flyte-elastic, no operator", plugin: "elastic", options: map[string]string{"backend": "pods"}}
 	withoutRuntime  = contender{name: "flyte-elastic, no runtime", plugin: "elastic", options: map[string]string{"runtime": "none"}}
 )
+
+// stock gets one setting that our plugin adds by itself. Without it, the task fails when a late replacement joins.
+var stock = contender{name: "stock", plugin: "pytorch", env: map[string]string{"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}}
 
 // tuned names its retry policy. With "auto" it would start a new attempt, since it cannot list the checkpoints' bucket.
 var tuned = contender{
