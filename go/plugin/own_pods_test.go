@@ -95,6 +95,14 @@ func TestAReplacementDoesNotWaitForTheOldPod(t *testing.T) {
 	require.Contains(t, describe(a.last()), "worker-0 joined as a replacement")
 }
 
+func TestAReplacedPodIsNoHindranceWhileItStops(t *testing.T) {
+	a := launchOwnPods(newFakeCluster(t), 2).runNewPods(1)
+	a.put(a.pods["worker-0"].Silent(10).Pod)
+	a.runNewPods(11)
+	require.Contains(t, a.podNames(), "r1-worker-0")
+	require.NotContains(t, describe(a.last()), "; worker-0:")
+}
+
 func TestASilentCoordinatorIsDeletedAsItIsReplaced(t *testing.T) {
 	a := launchOwnPods(newFakeCluster(t), 2).runNewPods(1)
 	a.put(a.pods["master-0"].Silent(10).Pod)

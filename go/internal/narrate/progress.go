@@ -72,7 +72,7 @@ func hindrances(a *attempt.Attempt) string {
 		}
 	}
 	var text strings.Builder
-	all := slices.Concat(held, starting)
+	all := slices.Concat(withoutReplaced(held, a.Members), starting)
 	for _, m := range all[:min(len(all), maxHindrances)] {
 		text.WriteString("; " + shortName(m) + ": " + hindrance(m))
 	}
@@ -80,4 +80,18 @@ func hindrances(a *attempt.Attempt) string {
 		fmt.Fprintf(&text, "; and %d more", len(all)-maxHindrances)
 	}
 	return text.String()
+}
+
+// withoutReplaced drops the lost pods whose slot has a new pod already. They hold nothing up while they stop.
+func withoutReplaced(held, all attempt.Members) attempt.Members {
+	if len(held) == 0 {
+		return nil
+	}
+	filled := map[string]bool{}
+	for _, m := range all {
+		if m.IsCurrent() && (m.IsPending() || m.State == attempt.Running) {
+			filled[m.Slot] = true
+		}
+	}
+	return held.Where(func(m *attempt.Member) bool { return m.Left == nil || !filled[m.Slot] })
 }
