@@ -67,6 +67,15 @@ func TestRunningMeansThatRanksRun(t *testing.T) {
 	require.True(t, unheard.is(3, running, "2 of 2 workers running").StandsUntil().IsZero(), "the log is read again")
 }
 
+func TestReadyWorkersAreCountedAgainstTheQuorumAndThenTheFullSize(t *testing.T) {
+	w := coordinated(t, flytekitTask)
+	w.object = fixtures.ObjectUnder(t, fixtures.WithRuntime,
+		fixtures.Template(t, flytekitTask, fixtures.Custom("elasticConfig: {minReplicas: 1, maxReplicas: 3}")))
+	w.acknowledge().is(3, initializing, "0 of 1 workers ready to train")
+	w.report.Standby = 2
+	w.is(4, initializing, "2 of 3 workers ready to train")
+}
+
 func TestEachRegroupingIsToldOnce(t *testing.T) {
 	w := coordinated(t, flytekitTask).ranksRun()
 	w.generation(10, report.Cause{Reason: report.Raised, Pod: w.id("worker-1"), Error: fixtures.Bug})

@@ -62,8 +62,10 @@ func regrouped(cause report.Cause) string {
 func rankCount(a *attempt.Attempt) string {
 	r, world := a.Report, a.Job.FullWorld()
 	switch {
+	case !r.Training && r.Standby < int(a.Job.Quorum()):
+		return fmt.Sprintf("%d of %d workers ready to train", r.Standby, a.Job.Quorum())
 	case !r.Training:
-		return fmt.Sprintf("%d of %d workers ready to train", min(r.Standby, int(world)), a.Job.Quorum())
+		return fmt.Sprintf("%d of %d workers ready to train", min(r.Standby, int(world)), world)
 	case r.Workers >= int(world) && r.Standby > 0:
 		return fmt.Sprintf("%d of %d workers training, and %d spare", r.Workers, world, r.Standby)
 	default:
