@@ -3,9 +3,11 @@ package plan
 import (
 	"fmt"
 	"strings"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
 )
 
-// Survives says in one sentence whether the task outlives a lost worker, and if not, what would make it.
+// Survives says in one line whether the task outlives a lost worker, and if not, what would make it.
 func (p *Plan) Survives() string {
 	if p.whyNotSurviving != "" {
 		return "The task does not outlive a lost worker, which ends the attempt; " + p.whyNotSurviving + "."
@@ -80,9 +82,22 @@ func whyNotSurviving(c choices) string {
 		return `that takes more than one node, as in Elastic(nnodes="1:2", max_restarts=3)`
 	}
 	if changes := changesToSurvive(c); len(changes) > 0 {
-		return "to change that, " + listed(changes)
+		return "to change that, " + listed(changes) + runtimeInstead(c)
 	}
 	return ""
+}
+
+// runtimeInstead is a further sentence, for a task that lacks only the runtime's image.
+func runtimeInstead(c choices) string {
+	if c.place.RuntimeImage = "any"; len(changesToSurvive(c)) > 0 {
+		return ""
+	}
+	return ". Or set " + setup.ImageSetting + " in propeller's configuration, which needs no change to the task"
+}
+
+func (c choices) withDefaultRetryPolicy() choices {
+	c.retryPolicy = auto
+	return c
 }
 
 func changesToSurvive(c choices) (changes []string) {
@@ -92,7 +107,9 @@ func changesToSurvive(c choices) (changes []string) {
 		}
 	}
 	need(c.maxReplacements != nil && *c.maxReplacements == 0, "raise "+OptionPrefix+optMaxReplacements+" above 0")
-	if c.usesRuntime() {
+	allowReplacements := "set " + OptionPrefix + optRetryPolicy + " to auto"
+	if c.withDefaultRetryPolicy().usesRuntime() {
+		need(c.retryPolicy == policyApplication, allowReplacements)
 		return changes
 	}
 	stopped, setting := !c.replacesWorkers(), c.settingAgainstRegrouping()
@@ -101,7 +118,7 @@ func changesToSurvive(c choices) (changes []string) {
 	need(stopped && c.torchElastic() && !c.hasWorkersToLose(),
 		fmt.Sprintf(`give nnodes a range such as "%d:%d" (or set %s%s)`, c.size.Max, c.size.Max+1, OptionPrefix, optSpares))
 	need(setting != "", "remove "+setting)
-	need(c.retryPolicy == policyApplication, "set "+OptionPrefix+optRetryPolicy+" to auto")
+	need(c.retryPolicy == policyApplication, allowReplacements)
 	need(c.rendezvous == inFirstWorker, "set "+OptionPrefix+optRendezvous+" to auto")
 	need(c.storeLacksPython() && (c.needsStorePod() || c.layout() == LayoutFirstWorker), "set "+OptionPrefix+optRendezvousImage)
 	return changes

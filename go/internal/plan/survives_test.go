@@ -15,7 +15,11 @@ func TestSurvives(t *testing.T) {
 	require.Equal(t, "The task outlives a lost worker up to 3 times, training on with at least 2 of its 4 workers, "+
 		"as long as it runs torch 2.8 or later and the job's store pod stays up.", running(plain).mustPlan(t).Survives())
 	require.Equal(t, "The task does not outlive a lost worker, which ends the attempt; "+
-		`to change that, give nnodes a range such as "2:3" (or set flyte-elastic/spares).`, task(base, fixed).mustPlan(t).Survives())
+		`to change that, give nnodes a range such as "2:3" (or set flyte-elastic/spares). `+
+		"Or set plugins.elastic.runtime.image in propeller's configuration, which needs no change to the task.", task(base, fixed).mustPlan(t).Survives())
+	require.Equal(t, "The task does not outlive a lost worker, which ends the attempt; to change that, set flyte-elastic/retry-policy to auto.",
+		task("elastic-2-defaults", fixtures.Options("retry-policy=application")).withRuntime().mustPlan(t).Survives())
+	require.NotContains(t, task(base, fixtures.Options("max-replacements=0")).mustPlan(t).Survives(), "runtime.image")
 
 	for want, g := range map[string]given{
 		"a spare keeping its size at 2":       running(plain, fixed, fixtures.Options("spares=1")),
