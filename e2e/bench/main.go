@@ -96,7 +96,7 @@ func (b *bench) inTurns(name string, contenders []contender, run func(who conten
 				continue
 			}
 			log.Printf("%s/%s: first step after %.1f s, pauses %.2f s, %d attempts", name, s.who.name, t.firstStep(), t.pauses(), t.result.Attempts)
-			all[i].trials = append(s.trials, t)
+			all[i].trials = append(all[i].trials, t)
 		}
 	}
 	return slices.DeleteFunc(all, func(s series) bool { return len(s.trials) == 0 }), errors.Join(errs...)
