@@ -16,7 +16,7 @@ plugins:
   elastic:
     runtime:
       # An image with flyte-elastic-runtime on its PATH, such as propeller's. Without it, the runtime is off.
-      image: registry.example.com/flyte-elastic:v0.2.0
+      image: registry.example.com/flyte-elastic:v0.1.0
 
     # Cluster-wide values for the per-task options of docs/options.md and docs/without-runtime.md. A task's own
     # annotation wins. A value that does not fit a task is skipped for it, with a warning in its timeline, so set
