@@ -24,6 +24,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 )
 
+// exampleSteps must outlast the replacement of a worker. An example cannot be held back, and the runtime barely pauses it.
+const exampleSteps = 2000
+
 // example is a run of one of examples/, which shows its progress only through its checkpoint in S3.
 type example struct{ *scenario }
 
@@ -80,7 +83,7 @@ func (e example) outlive(evictions int) {
 
 func TestTheFlytekitExampleOutlivesFiveEvictions(t *testing.T) {
 	notInSmokeTest(t)
-	startExample(t, flytekitExample(training.PyflyteExecute("flytekit_task", "fit")), 2000).outlive(5)
+	startExample(t, flytekitExample(training.PyflyteExecute("flytekit_task", "fit")), exampleSteps).outlive(5)
 }
 
 // With pyflyte run, the task's module comes from the blob store, and another process stands before flytekit's.
@@ -94,7 +97,7 @@ func TestFastRegistration(t *testing.T) {
 	require.NoError(t, local.Blobs.WriteRaw(t.Context(), distribution, int64(len(archive)), storage.Options{}, bytes.NewReader(archive)))
 
 	unpack := []string{"pyflyte-fast-execute", "--additional-distribution", distribution, "--dest-dir", ".", "--"}
-	startExample(t, flytekitExample(append(unpack, training.PyflyteExecute("project.flytekit_task", "fit")...)), 600).outlive(1)
+	startExample(t, flytekitExample(append(unpack, training.PyflyteExecute("project.flytekit_task", "fit")...)), exampleSteps).outlive(1)
 }
 
 func TestTheTorchrunExample(t *testing.T) {
