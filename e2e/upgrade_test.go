@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -240,10 +241,15 @@ func TestStartUpNamesWhatIsWrong(t *testing.T) {
 		require.ErrorContains(t, local.StartPropeller(t.Context(), cluster.Elastic, config), want)
 	}
 
-	_, err := local.Kubectl(t.Context(), "patch", "clusterrole", "flyte-elastic", "--type=json", `--patch=[{"op":"remove","path":"/rules/4"}]`)
+	rbac := local.Checkout("config", "rbac.yaml")
+	rights, err := os.ReadFile(rbac)
+	require.NoError(t, err)
+	fewer := filepath.Join(t.TempDir(), "rbac.yaml")
+	require.NoError(t, os.WriteFile(fewer, []byte(strings.Replace(string(rights), "pytorchjobs/status, ", "", 1)), 0o644))
+	_, err = local.Kubectl(t.Context(), "apply", "-f", fewer)
 	require.NoError(t, err)
 	t.Cleanup(func() {
-		_, err := local.Kubectl(context.Background(), "apply", "-f", local.Checkout("config", "rbac.yaml"))
+		_, err := local.Kubectl(context.Background(), "apply", "-f", rbac)
 		require.NoError(t, err)
 	})
 	require.ErrorContains(t, local.StartPropeller(t.Context(), cluster.Elastic, ""), "may not update pytorchjobs/status")
