@@ -32,7 +32,7 @@ plugins:
       single-node: auto
       # auto, replica, application or hot-spare.
       retry-policy: auto
-      # Workers beyond max_replicas, waiting to take over.
+      # Workers beyond max_replicas, waiting to take over. A PyTorch task's are started only with the runtime.
       spares: 0
       # auto, dedicated, worker-0 or HOST:PORT.
       rendezvous: auto

@@ -102,6 +102,7 @@ func TestFastRegistration(t *testing.T) {
 
 func TestTheTorchrunExample(t *testing.T) {
 	notInSmokeTest(t)
+	restartPropeller(t, cluster.Elastic, cluster.WithRuntime) // for its spare
 	text, err := os.ReadFile(local.Checkout("examples", "torchrun_task.yaml"))
 	require.NoError(t, err)
 	text, err = yaml.YAMLToJSON(text)

@@ -80,48 +80,31 @@ func TestLostWorkersAreReplaced(t *testing.T) {
 	})
 }
 
-func TestHotSpare(t *testing.T) {
+const sparesWarning = "Warning: spares are not started, because without the runtime"
+
+// hasWorkers checks the job, and the pods that the operator has made of it.
+func (s *scenario) hasWorkers(count int) {
+	s.t.Helper()
+	require.EqualValues(s.t, count, *s.pytorchJob().Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeWorker].Replicas)
+	pods, err := s.Pods(s.t.Context())
+	require.NoError(s.t, err)
+	require.Len(s.t, slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return roleOf(pod.Name) == "master-0" }), count)
+}
+
+func TestSparesAreNotStartedWithoutTheRuntime(t *testing.T) {
 	notInSmokeTest(t)
-	task := training.Task{Min: 2, Max: 2, MaxRestarts: 3, NeedsMachine: true, Options: map[string]string{"spares": "1"}}
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 3, Steps: longRun, Options: spares("2")})
+		require.Contains(t, training.Describe(s.awaitReason(sparesWarning)), "plugins.elastic.runtime.image")
+		victim := s.awaitStep(7).Pod
+		s.hasWorkers(2)
 
-	t.Run("takes over", func(t *testing.T) {
-		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-			task.Launcher, task.Steps = launcher, longRun
-			setMachines(t, 3)
-			s := start(t, task)
-			s.awaitReason("2 of 2 workers running, and 1 spare")
-			victim := s.awaitStep(7).Pod
-			setMachines(t, 2)
-
-			at := s.evict(victim)
-			resumed := s.resumed(at)
-			t.Logf("training resumed after %s", resumed.At().Sub(at))
-			require.Less(t, resumed.At().Sub(at), 45*time.Second)
-			s.awaitReason("A spare takes its place")
-			s.awaitReason("Insufficient example.com/machine")
-
-			s.hold(at.Add(120 * time.Second))
-			setMachines(t, 3)
-			s.awaitReason("joined as the new spare")
-			s.release().succeeds(0)
-			s.tookEveryStep(longRun)
-			require.False(t, slices.ContainsFunc(s.Steps(), func(step training.Step) bool { return step.World != 2 }))
-		})
-	})
-
-	t.Run("goes unused", func(t *testing.T) {
-		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-			task.Launcher, task.Steps = launcher, 20
-			setMachines(t, 3)
-			s := start(t, task)
-			s.capture("success-spare-" + string(launcher))
-			s.succeeds(0)
-			s.leftNothingBehind()
-			require.NoError(t, training.Await(t.Context(), 15*time.Second, func() bool {
-				pods, _ := s.Pods(t.Context())
-				return len(pods) == 2
-			}), "the workers stay for their logs, and the spare is gone")
-		})
+		s.resumed(s.evict(victim))
+		s.awaitReason("joined as a replacement")
+		s.release().succeeds(0)
+		s.tookEveryStep(longRun)
+		require.False(t, slices.ContainsFunc(s.Steps(), func(step training.Step) bool { return step.World != 2 }))
+		s.leftNothingBehind()
 	})
 }
 
@@ -207,8 +190,8 @@ func TestQuorumLost(t *testing.T) {
 func TestFlyteCheckpointIsNotDiscarded(t *testing.T) {
 	notInSmokeTest(t)
 	for name, task := range map[string]training.Task{
-		"a range": {Min: 2, Max: 3},
-		"a spare": {Min: 2, Max: 2, Options: map[string]string{"spares": "1"}},
+		"a range":                     {Min: 2, Max: 3},
+		"a spare that is not started": {Min: 2, Max: 2, Options: spares("1")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			task.Launcher, task.Function, task.MaxRestarts, task.Steps = training.Flytekit, "with_flyte_checkpoint", 3, 60

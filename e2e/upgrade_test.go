@@ -103,6 +103,18 @@ func TestUpgradingFromARelease(t *testing.T) {
 			require.Len(t, joins, evictions)
 		})
 	}
+	// The release starts spares without the runtime. An unused one ends with an error.
+	t.Run("a spare", func(t *testing.T) {
+		require.NoError(t, local.StartRelease(t.Context(), *released))
+		s := startTraining(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, MaxRestarts: 3, Options: spares("1")})
+		s.awaitReason("and 1 spare")
+		s.awaitStep(1)
+		s.upgradedAt = time.Now()
+		require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+		s.hasWorkers(3)
+		s.release().succeeds(0)
+		s.tookEveryStep(longRun)
+	})
 }
 
 // This is the procedure in docs/install.md. Without it, the stock plugins would not see these tasks' errors or ends.

@@ -126,13 +126,14 @@ func TestECCErrorIsTheNodes(t *testing.T) {
 	})
 }
 
-func TestSurplusWorkerDoesNotFailTheTask(t *testing.T) {
+func TestSurplusWorkerIsNotStarted(t *testing.T) {
 	notInSmokeTest(t)
 	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Workers: 3, Steps: 20})
-	s.capture("success-surplus")
+	s.awaitReason(sparesWarning)
+	s.awaitStep(1)
+	s.hasWorkers(2)
 	s.succeeds(0)
 	s.tookEveryStep(20)
-	s.awaitReason("Warning: the 1 workers above max_replicas")
 }
 
 func TestOutOfMemory(t *testing.T) {

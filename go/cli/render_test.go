@@ -92,10 +92,15 @@ func rendered(t *testing.T, got result) (job kubeflowv1.PyTorchJob) {
 }
 
 func TestSetCountsAsTheTasksOwnOption(t *testing.T) {
-	job := rendered(t, run(t, "", "render", "-o", "JSON", "--set", " Spares = 2 ", "--set", "rendezvous= Dedicated", gpuTask))
+	withRuntime := saved(t, "plugins: {elastic: {runtime: {image: flyte-elastic}}}")
+	job := rendered(t, runApart(t, "render", "-o", "JSON", "--config", withRuntime, "--set", " Spares = 2 ", "--set", "backend= Operator", gpuTask))
 	require.EqualValues(t, 6, *job.Spec.PyTorchReplicaSpecs["Worker"].Replicas)
 
-	got := run(t, "", "render", "--set", "retry-policy=hot-spare", gpuTask)
+	got := run(t, "", "render", "-o", "json", "--set", "spares=2", gpuTask)
+	require.EqualValues(t, 4, *rendered(t, got).Spec.PyTorchReplicaSpecs["Worker"].Replicas)
+	require.Contains(t, got.stderr, "Warning: spares are not started")
+
+	got = run(t, "", "render", "--set", "retry-policy=hot-spare", gpuTask)
 	require.Equal(t, 1, got.code)
 	require.Contains(t, got.stderr, "InvalidSpec")
 }
@@ -117,7 +122,7 @@ func TestTheExamplesRender(t *testing.T) {
 func TestConfig(t *testing.T) {
 	clean := `{"plugins": {
 		"k8s": {"default-labels": {"cluster": "west"}},
-		"elastic": {"defaults": {"spares": 1, "min-workers": 2}, "rendezvous-pod": {"node-selector": [{"example.com/Pool": "Stable"}], "resources": {"limits": {"memory": "3Gi"}}}}
+		"elastic": {"runtime": {"image": "flyte-elastic"}, "defaults": {"spares": 1, "min-workers": 2}, "rendezvous-pod": {"node-selector": [{"example.com/Pool": "Stable"}], "resources": {"limits": {"memory": "3Gi"}}}}
 	}}`
 	render := func(config string) result {
 		return runApart(t, "render", "-o", "json", "--config", saved(t, config), gpuTask)

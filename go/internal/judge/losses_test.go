@@ -33,9 +33,11 @@ func TestTheTimelineTellsOfALossOnce(t *testing.T) {
 	require.Empty(t, w.at(32).Lines)
 }
 
+// An earlier release started spares without the runtime too, and its jobs may still run.
 func TestASpareTakesOver(t *testing.T) {
-	w := newWorld(t, "elastic-container", fixtures.Options("retry-policy=hot-spare"), fixtures.Custom("elasticConfig: {maxReplicas: 2, maxRestarts: 1}")).training()
-	w.is(6, running, "2 of 2 workers running, and 1 spare")
+	w := newWorld(t, "elastic-container", fixtures.Options("retry-policy=hot-spare"), fixtures.Custom("elasticConfig: {maxReplicas: 2, maxRestarts: 1}"))
+	w.object.(*kubeflowv1.PyTorchJob).Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeWorker].Replicas = new(int32(3))
+	w.training().is(6, running, "2 of 2 workers running, and 1 spare")
 	w.evict("worker-0", 10)
 	require.Contains(t, w.is(11, running, "2 of 2").Lines, "A spare takes its place")
 	w.create("worker-0", 20).Running(21)

@@ -63,8 +63,9 @@ func (c choices) shape() Shape {
 // surplus counts the spares that the template itself asks for, with replicas above max_replicas.
 func (c choices) surplus() int32 { return max(0, c.size.Workers-c.size.Max) }
 
-// spareCount lets the option and the template's surplus describe the same spares, so they do not add up.
-func (c choices) spareCount() int32 {
+// sparesAsked lets the option and the template's surplus describe the same spares, so they do not add up.
+// Asking for spares also asks for lost workers to be replaced, whether or not the spares are started.
+func (c choices) sparesAsked() int32 {
 	count := max(ptr.Deref(c.spares, 0), c.surplus())
 	if c.retryPolicy == policyHotSpare {
 		return max(count, 1)
@@ -72,13 +73,22 @@ func (c choices) spareCount() int32 {
 	return count
 }
 
+// sparesStarted is 0 under torch's own rendezvous. When more than max_replicas agents regroup there, the one that is
+// left out restarts the others, again and again.
+func (c choices) sparesStarted() int32 {
+	if c.torchElastic() && !c.usesRuntime() {
+		return 0
+	}
+	return c.sparesAsked()
+}
+
 func (c choices) finalSize() Size {
 	size := c.size
 	if c.horovodElastic() {
 		size.Min = *c.minWorkers
 	}
-	if spares := c.spareCount(); spares > 0 {
-		size.Workers = size.Max + spares
+	if c.sparesAsked() > 0 {
+		size.Workers = size.Max + c.sparesStarted()
 	}
 	return size
 }
@@ -109,12 +119,12 @@ func (c choices) replacesWorkers() bool {
 
 func (c choices) hasWorkersToLose() bool {
 	size := c.finalSize()
-	return size.Min < size.Max || c.spareCount() > 0 || c.horovodElastic()
+	return size.Min < size.Max || c.sparesAsked() > 0 || c.horovodElastic()
 }
 
 // runsAsOnStock is true where only a range asks for workers to be replaced, and the task's command would defeat that.
 func (c choices) runsAsOnStock() bool {
-	if !c.torchElastic() || c.spareCount() > 0 || c.rendezvous != auto || c.rendezvousImage != "" {
+	if !c.torchElastic() || c.sparesAsked() > 0 || c.rendezvous != auto || c.rendezvousImage != "" {
 		return false
 	}
 	return c.settingAgainstRegrouping() != "" || c.storeLacksPython() && !c.torchrun.NamesRendezvous()

@@ -99,12 +99,12 @@ func fitSpares(c choices) *misfit {
 	case ptr.Deref(c.spares, 0) == 0:
 		return nil
 	case c.cannotReplace() != "":
-		return unfit(never+c.cannotReplace()+"; spares are supported on elastic tasks with more than one node or single-node job, "+
-			"and with the runtime or max_restarts above 0", optSpares)
+		return unfit(never+c.cannotReplace()+"; spares are supported on elastic Horovod tasks, "+
+			"and with the runtime on tasks with more than one node or single-node job", optSpares)
 	case c.retryPolicy == policyApplication:
 		return unfit(never+"retry-policy is application; replica and hot-spare support spares", optSpares, optRetryPolicy)
 	case c.rendezvous == inFirstWorker:
-		return unfit(never+"rendezvous is worker-0; dedicated and HOST:PORT support spares", optSpares, optRendezvous)
+		return unfit(never+"rendezvous is worker-0; auto, with the runtime, supports spares", optSpares, optRendezvous)
 	default:
 		return nil
 	}

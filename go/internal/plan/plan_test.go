@@ -89,7 +89,7 @@ func TestInvalidTasks(t *testing.T) {
 		"etcd with no endpoint":     {task(base, elastic("maxReplicas: 2, rdzvBackend: etcd")), []string{"set the option flyte-elastic/rendezvous"}},
 		"an unknown backend":        {task(base, elastic("maxReplicas: 2, rdzvBackend: zookeeper")), []string{"flyte-elastic/rendezvous"}},
 		"too many pods":             {task(base, elastic("maxReplicas: 2147483647")), []string{"the limit is 16384"}},
-		"too many with the spares":  {task(base, fixtures.Options("spares=16380")), []string{"16385 pods"}},
+		"too many with the spares":  {task(base, fixtures.Options("spares=16380")).withRuntime(), []string{"16385 pods"}},
 		"an unknown version":        {task(base, func(_ testing.TB, t *core.TaskTemplate) { t.TaskTypeVersion = 2 }), []string{"taskTypeVersion"}},
 		"a plain task":              {task("elastic-1-int"), []string{"flytekit makes a plain task of Elastic(nnodes=1)"}},
 		"nothing to run":            {task(base, func(_ testing.TB, t *core.TaskTemplate) { t.Target = nil }), []string{"target: Invalid value"}},
@@ -141,7 +141,7 @@ func TestSizes(t *testing.T) {
 		"elasticConfig: {minReplicas: 2, maxReplicas: 4}":    {Min: 2, Max: 4, Workers: 4},
 
 		"{elasticConfig: {minReplicas: 2, maxReplicas: 4}, workers: 3}":                    {Min: 2, Max: 4, Workers: 3},
-		"{elasticConfig: {minReplicas: 2, maxReplicas: 4}, workerReplicas: {replicas: 6}}": {Min: 2, Max: 4, Workers: 6},
+		"{elasticConfig: {minReplicas: 2, maxReplicas: 4}, workerReplicas: {replicas: 6}}": {Min: 2, Max: 4, Workers: 4},
 		"workerReplicas: {replicas: 3, common: {image: other}}":                            {Min: 3, Max: 3, Workers: 3},
 		"workerReplicas: {replicas: 3, common: {replicas: 2}}":                             {Min: 2, Max: 2, Workers: 2},
 	} {
@@ -192,8 +192,6 @@ func TestPolicyAndLayout(t *testing.T) {
 		"a range with restarts":    {task(base), decided{Layout: plan.LayoutDedicated, Replace: true, Store: true, Guard: true, Workers: 4}},
 		"a range without restarts": {task("elastic-1-to-4"), decided{Layout: plan.LayoutFirstWorker, Gate: true, Guard: true, Workers: 4}},
 		"a fixed size":             {task(base, fixed), decided{Layout: plan.LayoutFirstWorker, Gate: true, Guard: true, Workers: 2}},
-		"spares":                   {task(base, fixed, fixtures.Options("spares=2")), decided{Layout: plan.LayoutDedicated, Replace: true, Store: true, Guard: true, Workers: 4}},
-		"hot-spare implies one":    {task(base, fixed, fixtures.Options("retry-policy=hot-spare")), decided{Layout: plan.LayoutDedicated, Replace: true, Store: true, Guard: true, Workers: 3}},
 		"replica at a fixed size":  {task(base, fixed, fixtures.Options("retry-policy=replica")), decided{Layout: plan.LayoutDedicated, Replace: true, Store: true, Workers: 2}},
 		"application, dedicated":   {task(base, fixtures.Options("retry-policy=application", "rendezvous=dedicated")), decided{Layout: plan.LayoutDedicated, Store: true, Guard: true, Workers: 4}},
 		"worker-0 with no gate":    {task(base, fixtures.Options("rendezvous=worker-0", "start-gate=false")), decided{Layout: plan.LayoutFirstWorker, Guard: true, Workers: 4}},
@@ -222,12 +220,11 @@ func TestWarnings(t *testing.T) {
 		"custom.elasticConfg is not a known field and is ignored; did you mean elasticConfig?": task(base, fixtures.Custom("{elasticConfg: {}, workers: 2}")),
 
 		"cannot outlive a worker until max_restarts is raised": task("elastic-1-to-4"),
-		"spares that can never take over":                      task(base, fixtures.Custom("{elasticConfig: {maxReplicas: 2}, workers: 3}")),
-		"with hostNetwork":                                     task(base, fixtures.PodSpec(func(pod *corev1.PodSpec) { pod.HostNetwork = true })),
-		`the hostname "trainer"`:                               task(base, fixtures.PodSpec(func(pod *corev1.PodSpec) { pod.Hostname = "trainer" })),
-		"does not reach flytekit":                              task(base, fixtures.Options("rendezvous-conf=read_timeout=5")),
-		"plugins.elastic.defaults[spares]=1 is skipped":        {template: "pytorch-2-workers", defaults: map[string]string{"spares": "1"}},
-		"execution.annotations[flyte-elastic/min-workers]=1":   {template: base, execution: map[string]string{"min-workers": "1"}},
+		"with hostNetwork":                                   task(base, fixtures.PodSpec(func(pod *corev1.PodSpec) { pod.HostNetwork = true })),
+		`the hostname "trainer"`:                             task(base, fixtures.PodSpec(func(pod *corev1.PodSpec) { pod.Hostname = "trainer" })),
+		"does not reach flytekit":                            task(base, fixtures.Options("rendezvous-conf=read_timeout=5")),
+		"plugins.elastic.defaults[spares]=1 is skipped":      {template: "pytorch-2-workers", defaults: map[string]string{"spares": "1"}},
+		"execution.annotations[flyte-elastic/min-workers]=1": {template: base, execution: map[string]string{"min-workers": "1"}},
 		"defaults[rendezvous]=worker-0 is skipped": {
 			template: base, edits: []fixtures.Edit{fixtures.Options("retry-policy=replica")}, defaults: map[string]string{"rendezvous": "worker-0"},
 		},
@@ -331,6 +328,7 @@ func TestSharedSettingsNeverFailATask(t *testing.T) {
 		require.False(r, p.Shape == plan.ShapePod && (p.Terms.Replace || p.Terms.Store || p.Size.Workers > 1))
 		require.False(r, p.Terms.Replace && p.Terms.FirstWorkerHosts)
 		require.False(r, p.Size.Workers > p.Size.Max && !p.Terms.Replace)
+		require.False(r, p.Size.Workers > p.Size.Max && p.Runtime == nil && p.Horovod == nil)
 		require.Equal(r, p.Terms.Replace && p.Terms.MaxReplacements > 0, strings.HasPrefix(p.Survives(), "The task outlives"), p.Survives())
 
 		for name, value := range settings() {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,22 @@ func (c choices) runtimeMisfit() *misfit {
 		return unfit("the task's command names its own rendezvous"+onlyAutoOrNone, optRuntime)
 	default:
 		return nil
+	}
+}
+
+// whyNoRuntime is for a task that runs without it.
+func (c choices) whyNoRuntime() string {
+	switch misfit := c.runtimeMisfit(); {
+	case c.runtime == noRuntime:
+		return OptionPrefix + optRuntime + " is " + noRuntime
+	case c.rendezvous != auto:
+		return OptionPrefix + optRendezvous + " is not " + auto
+	case misfit != nil:
+		return strings.TrimSuffix(misfit.why, onlyAutoOrNone)
+	case c.commandBarsRuntime != "":
+		return c.commandBarsRuntime
+	default:
+		return noRuntimeImage
 	}
 }
 

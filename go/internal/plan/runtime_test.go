@@ -38,17 +38,16 @@ func TestWhichTasksGetTheRuntime(t *testing.T) {
 		"a wrapper":           {args("uv run torchrun train.py"), "coordinator", ""},
 		"a longer PYTHONPATH": {script(`export PYTHONPATH="/app:$PYTHONPATH"; python -u -m torch.distributed.run train.py -I`), "coordinator", ""},
 
-		"turned off":        {task("elastic-2-defaults", fixtures.Options("runtime=none")), "none", ""},
-		"not elastic":       {task("pytorch-2-workers"), "none", ""},
-		"a map subtask":     {mapped, "none", ""},
-		"another layout":    {task("elastic-2-defaults", fixtures.Options("rendezvous=dedicated")), "none", ""},
-		"no replacements":   {task("elastic-2-defaults", fixtures.Options("retry-policy=application")), "none", ""},
-		"its own store":     {args("torchrun --rdzv-endpoint=etcd:2379 train.py"), "none", ""},
-		"an entry point":    {args("train.py --lr 1"), "none", "give the container a command"},
-		"python -I":         {args("python3 -uI -m torch.distributed.run train.py"), "none", "python3 -uI hides"},
-		"a new PYTHONPATH":  {script("PYTHONPATH=. torchrun train.py"), "none", "PYTHONPATH=. hides"},
-		"one set by env":    {args("env PYTHONPATH=/app torchrun train.py"), "none", "PYTHONPATH=/app hides"},
-		"spares without it": {task(base, fixtures.Options("runtime=none", "spares=1")), "none", "restart all workers for ever"},
+		"turned off":       {task("elastic-2-defaults", fixtures.Options("runtime=none")), "none", ""},
+		"not elastic":      {task("pytorch-2-workers"), "none", ""},
+		"a map subtask":    {mapped, "none", ""},
+		"another layout":   {task("elastic-2-defaults", fixtures.Options("rendezvous=dedicated")), "none", ""},
+		"no replacements":  {task("elastic-2-defaults", fixtures.Options("retry-policy=application")), "none", ""},
+		"its own store":    {args("torchrun --rdzv-endpoint=etcd:2379 train.py"), "none", ""},
+		"an entry point":   {args("train.py --lr 1"), "none", "give the container a command"},
+		"python -I":        {args("python3 -uI -m torch.distributed.run train.py"), "none", "python3 -uI hides"},
+		"a new PYTHONPATH": {script("PYTHONPATH=. torchrun train.py"), "none", "PYTHONPATH=. hides"},
+		"one set by env":   {args("env PYTHONPATH=/app torchrun train.py"), "none", "PYTHONPATH=/app hides"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, got := c.withRuntime().mustPlan(t), "none"

@@ -53,9 +53,6 @@ func (p *Plan) proviso() string {
 	if p.Terms.Store {
 		conditions = append(conditions, "the job's store pod stays up")
 	}
-	if p.Size.Workers > p.Size.Max {
-		conditions = append(conditions, "its spares do not livelock torch (they can, so give the task a timeout)")
-	}
 	return "as long as " + listed(conditions)
 }
 
@@ -115,13 +112,21 @@ func changesToSurvive(c choices) (changes []string) {
 	stopped, setting := !c.replacesWorkers(), c.settingAgainstRegrouping()
 	need(c.task.mpi && !c.horovodElastic(), "use Horovod with "+OptionPrefix+optMinWorkers)
 	need(c.torchElastic() && c.task.elastic.GetMaxRestarts() == 0, "raise max_restarts above 0")
-	need(stopped && c.torchElastic() && !c.hasWorkersToLose(),
-		fmt.Sprintf(`give nnodes a range such as "%d:%d" (or set %s%s)`, c.size.Max, c.size.Max+1, OptionPrefix, optSpares))
+	need(stopped && c.torchElastic() && !c.hasWorkersToLose(), changeToFixedSize(c))
 	need(setting != "", "remove "+setting)
 	need(c.retryPolicy == policyApplication, allowReplacements)
 	need(c.rendezvous == inFirstWorker, "set "+OptionPrefix+optRendezvous+" to auto")
 	need(c.storeLacksPython() && (c.needsStorePod() || c.layout() == LayoutFirstWorker), "set "+OptionPrefix+optRendezvousImage)
 	return changes
+}
+
+// changeToFixedSize leaves out retry-policy where another change is about that option.
+func changeToFixedSize(c choices) string {
+	change := fmt.Sprintf(`give nnodes a range such as "%d:%d"`, c.size.Max, c.size.Max+1)
+	if c.retryPolicy != auto {
+		return change
+	}
+	return change + " (or set " + OptionPrefix + optRetryPolicy + " to " + policyReplica + ")"
 }
 
 func listed(items []string) string {

@@ -15,15 +15,15 @@ func TestSurvives(t *testing.T) {
 	require.Equal(t, "The task outlives a lost worker up to 3 times, training on with at least 2 of its 4 workers, "+
 		"as long as it runs torch 2.8 or later and the job's store pod stays up.", running(plain).mustPlan(t).Survives())
 	require.Equal(t, "The task does not outlive a lost worker, which ends the attempt; "+
-		`to change that, give nnodes a range such as "2:3" (or set flyte-elastic/spares). `+
+		`to change that, give nnodes a range such as "2:3" (or set flyte-elastic/retry-policy to replica). `+
 		"Or set plugins.elastic.runtime.image in propeller's configuration, which needs no change to the task.", task(base, fixed).mustPlan(t).Survives())
 	require.Equal(t, "The task does not outlive a lost worker, which ends the attempt; to change that, set flyte-elastic/retry-policy to auto.",
 		task("elastic-2-defaults", fixtures.Options("retry-policy=application")).withRuntime().mustPlan(t).Survives())
 	require.NotContains(t, task(base, fixtures.Options("max-replacements=0")).mustPlan(t).Survives(), "runtime.image")
 
 	for want, g := range map[string]given{
-		"a spare keeping its size at 2":       running(plain, fixed, fixtures.Options("spares=1")),
-		"spares do not livelock":              running(plain, fixed, fixtures.Options("spares=2")),
+		"a spare keeping its size at 2":       running(plain, fixed, fixtures.Options("spares=1")).withRuntime(),
+		"joins, as long as it runs torch":     running(plain, fixed, fixtures.Options("spares=2")),
 		"pausing until the replacement joins": running(plain, fixed, fixtures.Options("retry-policy=replica")),
 		"worker once,":                        running(plain, fixtures.Options("max-replacements=1")),
 		"up to 2 times":                       running("torchrun --max-restarts 2 fit.py"),
@@ -36,20 +36,21 @@ func TestSurvives(t *testing.T) {
 		})
 	}
 	for want, g := range map[string]given{
-		"that, raise max_restarts above 0.":               task("elastic-1-to-4"),
-		"raise max_restarts above 0 and give nnodes":      task("elastic-2-defaults"),
-		"more than one node":                              task("elastic-1-str"),
-		"that, set flyte-elastic/single-node to job.":     task("elastic-1-str").withRuntime(),
-		"an elastic task":                                 task("pytorch-2-workers"),
-		"mpirun has a fixed world":                        task("mpi"),
-		"Horovod with flyte-elastic/min-workers":          task("horovod"),
-		"map subtask":                                     {template: base, mapped: true},
-		"that, set flyte-elastic/retry-policy to auto.":   task(base, fixtures.Options("retry-policy=application")),
-		"that, set flyte-elastic/rendezvous to auto.":     task(base, fixtures.Options("rendezvous=worker-0")),
-		"that, raise flyte-elastic/max-replacements":      task(base, fixtures.Options("max-replacements=0")),
-		"that, remove --standalone.":                      running("torchrun --standalone fit.py"),
-		"that, remove --max-restarts=0.":                  running("torchrun --max-restarts=0 fit.py", fixtures.Options("spares=1")),
-		"to change that, set flyte-elastic/rendezvous-im": withVolumes(t, "command: [/scratch/e/bin/torchrun]"),
+		"that, raise max_restarts above 0.":                 task("elastic-1-to-4"),
+		"raise max_restarts above 0 and give nnodes":        task("elastic-2-defaults"),
+		`"2:3" and set flyte-elastic/retry-policy to auto.`: running(plain, fixed, fixtures.Options("retry-policy=application")),
+		"more than one node":                                task("elastic-1-str"),
+		"that, set flyte-elastic/single-node to job.":       task("elastic-1-str").withRuntime(),
+		"an elastic task":                                   task("pytorch-2-workers"),
+		"mpirun has a fixed world":                          task("mpi"),
+		"Horovod with flyte-elastic/min-workers":            task("horovod"),
+		"map subtask":                                       {template: base, mapped: true},
+		"that, set flyte-elastic/retry-policy to auto.":     task(base, fixtures.Options("retry-policy=application")),
+		"that, set flyte-elastic/rendezvous to auto.":       task(base, fixtures.Options("rendezvous=worker-0")),
+		"that, raise flyte-elastic/max-replacements":        task(base, fixtures.Options("max-replacements=0")),
+		"that, remove --standalone.":                        running("torchrun --standalone fit.py"),
+		"that, remove --max-restarts=0.":                    running("torchrun --max-restarts=0 fit.py", fixtures.Options("spares=1")),
+		"to change that, set flyte-elastic/rendezvous-im":   withVolumes(t, "command: [/scratch/e/bin/torchrun]"),
 	} {
 		t.Run(want, func(t *testing.T) {
 			sentence := g.mustPlan(t).Survives()

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
 )
 
 // MaxPods bounds a job. It also keeps "<job>-worker-<i>" within 63 characters for Flyte's longest name, 50.
@@ -47,8 +46,8 @@ func (f *findings) readSize(task *Task) Size {
 
 func (f *findings) checkPodCount(c choices) {
 	pods := int64(c.size.Workers)
-	if pods <= MaxPods && c.size.Max <= MaxPods {
-		pods = int64(c.finalSize().Workers)
+	if c.sparesAsked() > 0 {
+		pods = int64(c.size.Max) + int64(c.sparesStarted()) // finalSize could overflow
 	}
 	if c.task.Leader != nil || c.needsStorePod() || c.needsCoordinatorPod() {
 		pods++
@@ -111,9 +110,6 @@ func (f *findings) advise(c choices, workers *corev1.PodSpec) {
 	if c.torchElastic() && !c.usesRuntime() {
 		f.adviseOnTorchsRendezvous(c)
 	}
-	if c.surplus() > 0 && !c.replacesWorkers() {
-		f.warn("the %d workers above max_replicas are spares that can never take over, because workers are not replaced", c.surplus())
-	}
 	if c.line.Flytekit() && len(c.rendezvousConf) > 0 {
 		f.warn("%s does not reach flytekit; set rdzv_configs in Elastic(...)", optRendezvousConf)
 	}
@@ -146,9 +142,9 @@ func (f *findings) adviseOnTorchsRendezvous(c choices) {
 	if size.Min < size.Max && c.task.elastic.GetMaxRestarts() == 0 {
 		f.warn("max_restarts is 0, so this %d:%d task cannot outlive a worker until max_restarts is raised", size.Min, size.Max)
 	}
-	if size.Workers > size.Max && c.replacesWorkers() {
-		f.warn("without the runtime, spares can make torch restart all workers for ever after a loss; " +
-			"give the task a timeout, or run it with the runtime (" + setup.ImageSetting + ")")
+	if c.sparesStarted() < c.sparesAsked() {
+		f.warn("spares are not started, because without the runtime they can make torch restart all workers for ever; "+
+			"to have them, give the task the runtime, which is off because %s", c.whyNoRuntime())
 	}
 }
 
