@@ -28,6 +28,8 @@ plugins:
       backend: auto
       # How long ranks may wait for a straggler before all are restarted. With 0 it is only reported.
       hang-timeout: 0
+      # auto, checkpoint or none. With none, the ranks do not save before an announced restart.
+      keep-state: auto
       # auto, pod or job.
       single-node: auto
       # auto, replica, application or hot-spare.

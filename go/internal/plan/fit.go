@@ -19,7 +19,8 @@ func unfit(why string, options ...string) *misfit {
 
 // fitRules are tried in order, so each may assume that those before it hold.
 var fitRules = []func(choices) *misfit{
-	fitSingleNode, fitMinWorkers, fitRuntime, fitBackend, fitHangTimeout, fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
+	fitSingleNode, fitMinWorkers, fitRuntime, fitBackend, fitHangTimeout, fitKeepState,
+	fitRetryPolicy, fitSpares, fitRendezvous, fitStoreSettings, fitJobSettings,
 }
 
 // fit gives up settings until the rest fit the task. That is a problem for the task's own settings, and a warning

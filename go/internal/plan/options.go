@@ -32,6 +32,7 @@ const (
 	optMinWorkers      = "min-workers"
 	optRuntime         = "runtime"
 	optHangTimeout     = "hang-timeout"
+	optKeepState       = "keep-state"
 	optBackend         = "backend"
 )
 
@@ -49,6 +50,8 @@ const (
 	warmRuntime       = "warm"
 	coldRuntime       = "cold"
 	noRuntime         = "none"
+	keepCheckpoint    = "checkpoint"
+	keepNothing       = "none"
 	byOperator        = "operator"
 	ownPods           = "pods"
 )
@@ -71,11 +74,15 @@ type options struct {
 	minWorkers      *int32
 	runtime         string
 	hangTimeout     *time.Duration
+	keepState       string
 	backend         string
 }
 
 func defaultOptions() options {
-	return options{singleNode: auto, retryPolicy: auto, rendezvous: auto, runtime: auto, backend: auto, rendezvousConf: map[string]string{}}
+	return options{
+		singleNode: auto, retryPolicy: auto, rendezvous: auto, runtime: auto, keepState: auto, backend: auto,
+		rendezvousConf: map[string]string{},
+	}
 }
 
 // parsers holds every option there is. Each parser gets a value without surrounding space.
@@ -96,6 +103,9 @@ var parsers = map[string]func(*options, string) error{
 	optPriorityClass:   func(o *options, v string) error { return parseName(&o.priorityClass, v) },
 	optMinWorkers:      func(o *options, v string) error { return parseCount(&o.minWorkers, v) },
 	optBackend:         func(o *options, v string) error { return parseChoice(&o.backend, v, auto, byOperator, ownPods) },
+	optKeepState: func(o *options, v string) error {
+		return parseChoice(&o.keepState, v, auto, keepCheckpoint, keepNothing)
+	},
 	optRuntime: func(o *options, v string) error {
 		return parseChoice(&o.runtime, v, auto, warmRuntime, coldRuntime, noRuntime)
 	},

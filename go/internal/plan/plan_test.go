@@ -97,7 +97,7 @@ func TestInvalidTasks(t *testing.T) {
 			task("elastic-pod-template", fixtures.PodSpec(func(pod *corev1.PodSpec) { pod.Containers[0].Name = "pytorch" })), []string{"containers[pytorch].name"},
 		},
 		"a misspelt option": {task(base, fixtures.Options("retry_polcy=replica")), []string{"did you mean retry-policy?"}},
-		"an unknown option": {task(base, fixtures.Options("colour=blue")), []string{"the options are backend, hang-timeout, max-replacements, "}},
+		"an unknown option": {task(base, fixtures.Options("colour=blue")), []string{"the options are backend, hang-timeout, keep-state, max-replacements, "}},
 		"bad option values": {
 			task(base, fixtures.Options("quorum-timeout=20", "rendezvous=store", "rendezvous-conf=read_timeout=soon", "start-gate=maybe", "queue=a b")),
 			[]string{"queue]", "quorum-timeout]", "rendezvous]", "read_timeout must be a positive whole number", "start-gate]"},
@@ -305,7 +305,7 @@ func TestSharedSettingsNeverFailATask(t *testing.T) {
 		"rendezvous": {"auto", "dedicated", "worker-0", "store:1"}, "rendezvous-image": {"store:1"}, "rendezvous-conf": {"a=b"},
 		"start-gate": {"true", "false"}, "quorum-timeout": {"0", "1m"}, "max-replacements": {"0"}, "queue": {"", "q"},
 		"priority-class": {"p"}, "min-workers": {"0", "1", "9"}, "runtime": {"auto", "warm", "cold", "none"},
-		"hang-timeout": {"0", "5m"}, "backend": {"auto", "operator", "pods"},
+		"hang-timeout": {"0", "5m"}, "keep-state": {"auto", "checkpoint", "none"}, "backend": {"auto", "operator", "pods"},
 	}
 	rapid.Check(t, func(r *rapid.T) {
 		settings := func() map[string]string {

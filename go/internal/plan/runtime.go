@@ -18,6 +18,8 @@ type Runtime struct {
 	Cold  bool
 	// HangTimeout is 0 for none.
 	HangTimeout time.Duration
+	// SkipSave is true where the ranks do not save before an announced restart.
+	SkipSave bool
 }
 
 func (c choices) usesRuntime() bool {
@@ -79,13 +81,28 @@ func fitRuntime(c choices) *misfit {
 }
 
 func fitHangTimeout(c choices) *misfit {
+	if ptr.Deref(c.hangTimeout, 0) == 0 {
+		return nil
+	}
+	return needRuntime(c, optHangTimeout, "sees a hang")
+}
+
+func fitKeepState(c choices) *misfit {
+	if c.keepState != keepCheckpoint {
+		return nil
+	}
+	return needRuntime(c, optKeepState, "has the ranks save before a restart")
+}
+
+// needRuntime fits an option that asks for something which only the runtime does.
+func needRuntime(c choices, option, does string) *misfit {
 	switch {
-	case ptr.Deref(c.hangTimeout, 0) == 0 || c.usesRuntime():
+	case c.usesRuntime():
 		return nil
 	case c.runtime != noRuntime && c.runtimeMisfit() == nil && c.place.RuntimeImage == "":
-		return unfit(noRuntimeImage, optHangTimeout)
+		return unfit(noRuntimeImage, option)
 	default:
-		return unfit("only the runtime sees a hang, and this task runs without it", optHangTimeout)
+		return unfit("only the runtime "+does+", and this task runs without it", option)
 	}
 }
 
@@ -107,7 +124,10 @@ func (f *findings) planRuntime(c choices) *Runtime {
 	wanted := c.runtime != noRuntime && c.runtimeMisfit() == nil
 	switch {
 	case c.usesRuntime():
-		return &Runtime{Image: c.place.RuntimeImage, Cold: c.runtime == coldRuntime, HangTimeout: ptr.Deref(c.hangTimeout, 0)}
+		return &Runtime{
+			Image: c.place.RuntimeImage, Cold: c.runtime == coldRuntime,
+			HangTimeout: ptr.Deref(c.hangTimeout, 0), SkipSave: c.keepState == keepNothing,
+		}
 	case wanted && c.place.RuntimeImage != "":
 		f.warn("the task runs without the runtime, because %s", c.commandBarsRuntime)
 	}

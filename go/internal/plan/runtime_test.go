@@ -85,3 +85,30 @@ func TestAHangTimeoutNeedsTheRuntime(t *testing.T) {
 	_, err = task(base, fixtures.Options("hang-timeout=5m", "runtime=none")).withRuntime().plan(t)
 	require.ErrorContains(t, err, "only the runtime sees a hang")
 }
+
+func TestKeepState(t *testing.T) {
+	for value, skips := range map[string]bool{"auto": false, "checkpoint": false, " None": true} {
+		require.Equal(t, skips, task(base, fixtures.Options("keep-state="+value)).withRuntime().mustPlan(t).Runtime.SkipSave, value)
+	}
+	_, err := task(base, fixtures.Options("keep-state=memory")).withRuntime().plan(t)
+	require.ErrorContains(t, err, "must be one of auto, checkpoint, none")
+}
+
+func TestOnlyKeepingACheckpointNeedsTheRuntime(t *testing.T) {
+	for _, template := range []string{base, "elastic-1-str", "pytorch-2-workers", "mpi"} {
+		for _, value := range []string{"auto", "none"} {
+			require.Equal(t, task(template).mustPlan(t), task(template, fixtures.Options("keep-state="+value)).mustPlan(t))
+		}
+	}
+	var invalid *plan.InvalidError
+	_, err := task(base, fixtures.Options("keep-state=checkpoint")).plan(t)
+	require.ErrorAs(t, err, &invalid)
+	require.True(t, invalid.LacksRuntimeImage())
+
+	_, err = task(base, fixtures.Options("keep-state=checkpoint", "runtime=none")).withRuntime().plan(t)
+	require.ErrorContains(t, err, "only the runtime has the ranks save before a restart")
+
+	warnings := given{template: "mpi", defaults: map[string]string{"keep-state": "checkpoint"}}.withRuntime().mustPlan(t).Warnings
+	require.Len(t, warnings, 1)
+	require.Contains(t, warnings[0], "defaults[keep-state]=checkpoint is skipped")
+}

@@ -172,3 +172,24 @@ func TestTheRuntimeKeepsATemplatesGracePeriod(t *testing.T) {
 	require.Equal(t, new(int64(0)), worker.Spec.TerminationGracePeriodSeconds)
 	require.Equal(t, new(int64(0)), coordinator.Spec.TerminationGracePeriodSeconds)
 }
+
+func TestOnlyKeepingNoStateGivesTheSupervisorAFlag(t *testing.T) {
+	for name, c := range map[string]struct{ template, backend string }{
+		"a PyTorchJob": {"elastic-2-defaults", "operator"},
+		"an anchor":    {"elastic-2-defaults", "pods"},
+		"a Pod":        {"elastic-1-str", "auto"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			rendered := func(value string) string {
+				template := fixtures.Template(t, c.template, fixtures.Options("backend="+c.backend, "keep-state="+value))
+				text, err := yaml.Marshal(fixtures.ObjectUnder(t, fixtures.WithRuntime, template))
+				require.NoError(t, err)
+				return string(text)
+			}
+			require.NotContains(t, rendered("auto"), "keep-state")
+			require.Equal(t, rendered("auto"), rendered("checkpoint"))
+			require.Equal(t, 1, strings.Count(rendered("none"), "keep-state"), "the coordinator has no such flag")
+			require.Regexp(t, `- supervise\n( +- --.+\n)* +- --keep-state=none\n( +- --.+\n)* +- --\n`, rendered("none"))
+		})
+	}
+}

@@ -45,6 +45,9 @@ func (r renderer) supervisorLine(task *corev1.Container) []string {
 	if r.Runtime.Cold {
 		line = append(line, "--cold")
 	}
+	if r.Runtime.SkipSave {
+		line = append(line, "--keep-state=none")
+	}
 	if task.TerminationMessagePath != "" {
 		line = append(line, "--termination-log="+task.TerminationMessagePath)
 	}
