@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-//go:embed sitecustomize.py flyte_elastic.py _flyte_elastic/*.py
+//go:embed sitecustomize.py flyte_elastic.py _flyte_elastic/*.py _flyte_elastic/*/*.py _flyte_elastic/*/*/*.py
 var files embed.FS
 
 const subfolder = "python"

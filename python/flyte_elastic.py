@@ -1,4 +1,4 @@
-"""What a task may call. It can be imported only under flyte-elastic's runtime."""
+"""What a task may call. Without flyte-elastic's runtime it does nothing."""
 
 from __future__ import annotations
 
@@ -15,5 +15,6 @@ def step(save: Callable[[], object]) -> None:
     It returns at once, unless the ranks are about to be restarted. Then they all call save() at the same step, and it
     does not return. If save() returns a future, that is waited for.
     """
-    rank.offer(able=True)
-    rank.pass_boundary(save)
+    if rank.current:
+        rank.current.offer(__name__)
+        rank.current.pass_boundary(save)

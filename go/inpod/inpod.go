@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -67,17 +68,21 @@ func install(folder string) error {
 
 func superviseCommand(code *int) *cobra.Command {
 	var (
-		options supervisor.Options
-		cold    bool
+		options   supervisor.Options
+		cold      bool
+		keepState string
 	)
 	command := &cobra.Command{
 		Use: setup.Supervise + " [flags] -- COMMAND...", Short: "Run a task's command, from the folder that install filled", Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
+			if !slices.Contains([]string{"auto", "checkpoint", "none"}, keepState) {
+				return errors.New("--keep-state must be one of auto, checkpoint, none")
+			}
 			self, err := os.Executable()
 			if err != nil {
 				return err
 			}
-			options.Command, options.Folder, options.Warm = args, filepath.Dir(self), !cold
+			options.Command, options.Folder, options.Warm, options.SavesFirst = args, filepath.Dir(self), !cold, keepState != "none"
 			takeVariables(&options)
 			*code = supervisor.Run(command.Context(), options)
 			return nil
@@ -88,6 +93,7 @@ func superviseCommand(code *int) *cobra.Command {
 	flags.IntVar(&options.MaxWorkers, "max-workers", 1, "the job's largest world, in pods")
 	flags.DurationVar(&options.HangTimeout, "hang-timeout", 0, hangTimeoutUsage+", in a pod that is the whole job")
 	flags.BoolVar(&cold, "cold", false, "start each rank in a new Python")
+	flags.StringVar(&keepState, "keep-state", "auto", "auto or checkpoint has the ranks save before an announced restart, and none does not")
 	flags.IntVar(&options.RendezvousPort, "rendezvous-port", rendezvousPort, "the port of torch's own rendezvous")
 	flags.StringVar(&options.TerminationLog, "termination-log", terminationLog, "the container's termination message path")
 	return command

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 import sys
 
+from .adapters import ADAPTERS
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
@@ -25,6 +27,15 @@ def install() -> None:
 
 def is_rank() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and "LOCAL_RANK" in os.environ
+
+
+def restarts() -> int:
+    return int(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"))
+
+
+def generation_name() -> str:
+    """The same for all ranks of a generation. The count alone starts again if all pods are lost at once."""
+    return f"{restarts()}.{os.environ.get('MASTER_PORT')}"
 
 
 def become_script_rank() -> None:
@@ -69,14 +80,17 @@ def hook_function_ranks(api: ModuleType) -> None:
     if record := getattr(api, "record", None):
 
         def begin_and_record(*args: object, **kwargs: object) -> object:
+            from . import rank
+
             begin_rank()
-            return record(*args, **kwargs)
+            function = record(*args, **kwargs)
+            return rank.current.until_it_returns(function) if rank.current else function
 
         vars(api)["record"] = begin_and_record
 
 
 def installer(part: str) -> Callable[[ModuleType], None]:
-    return lambda module: __import__(part, globals(), level=1).install(module)
+    return lambda module: __import__(part, globals(), fromlist=["install"], level=1).install(module)
 
 
 class AfterImport:
@@ -86,11 +100,9 @@ class AfterImport:
         self.hooks: dict[str, Callable[[ModuleType], None]] = {
             "torch.distributed": begin_rank,
             "torch.distributed.elastic.multiprocessing.api": hook_function_ranks,
-            "torch.distributed.launcher.api": installer("launcher"),
-            "flytekit.core.checkpointer": installer("checkpoint"),
-            "lightning.pytorch.trainer.trainer": installer("lightning"),
-            "pytorch_lightning.trainer.trainer": installer("lightning"),
-            "transformers.trainer": installer("huggingface"),
+            "torch.distributed.launcher.api": installer("agent.launcher"),
+            "torch.utils.file_baton": installer("rank.build_lock"),
+            **{module: installer(f"adapters.{part}") for each in ADAPTERS for module, part in each.hooks.items()},
         }
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:

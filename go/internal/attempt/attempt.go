@@ -55,9 +55,9 @@ type Change struct {
 	Suspended bool
 	// Rejection is a pod that was refused by another node than the last one.
 	Rejection *Fact
-	// Generations are those that the runtime has started. Detached and Cold are true in the round that learns so.
-	Generations    []report.Generation
-	Detached, Cold bool
+	// Generations are those that the runtime has started. The rest are true in the round that learns so.
+	Generations                        []report.Generation
+	Detached, Cold, Inexact, KeepsSize bool
 	// MovedOn is a wait for a straggler that has ended, or nil.
 	MovedOn *report.Wait
 	// Training is true if a quorum had run before this round.

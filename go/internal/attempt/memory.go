@@ -44,6 +44,8 @@ type Memory struct {
 	// true while the task trains without the runtime, and Cold once its ranks are known to start cold.
 	GenerationAtMilli int64
 	Detached, Cold    bool
+	// Inexact is true once a resume is known not to be exact, and KeepsSize once a range is known not to be used.
+	Inexact, KeepsSize bool
 	// MovedOnAtMilli is when the latest straggler that has been told of moved on.
 	MovedOnAtMilli int64
 	Totals         story.Totals
@@ -115,7 +117,8 @@ func (m *Memory) LossesSinceResume() int32 { return m.Losses - m.EarlierLosses }
 // afterSuspension forgets the pods, since a suspension takes them all and that is no fault.
 func (m Memory) afterSuspension() Memory {
 	return Memory{
-		Placed: m.Placed, Ran: m.Ran, Suspended: m.Suspended, ResumedAt: m.ResumedAt, Detached: m.Detached, Cold: m.Cold, Totals: m.Totals,
+		Placed: m.Placed, Ran: m.Ran, Suspended: m.Suspended, ResumedAt: m.ResumedAt, Detached: m.Detached, Cold: m.Cold,
+		Inexact: m.Inexact, KeepsSize: m.KeepsSize, Totals: m.Totals,
 		Losses: m.Losses, EarlierLosses: m.Losses, Restarts: m.Restarts, DegradedSince: m.DegradedSince, OutputsSeenAt: m.OutputsSeenAt,
 	}
 }

@@ -26,6 +26,8 @@ func (b *builder) readReport() {
 		b.before.Detached = said.Detached != "" || b.before.Detached && !attached
 		b.before.Cold = b.before.Cold || said.Cold != ""
 		b.Change.Detached, b.Change.Cold = b.before.Detached && !b.Memory.Detached, b.before.Cold && !b.Memory.Cold
+		b.before.Inexact, b.before.KeepsSize = b.before.Inexact || said.Inexact != "", b.before.KeepsSize || said.Kept.Workers > 0
+		b.Change.Inexact, b.Change.KeepsSize = b.before.Inexact && !b.Memory.Inexact, b.before.KeepsSize && !b.Memory.KeepsSize
 	}
 	if b.before.Detached {
 		job := *b.Job

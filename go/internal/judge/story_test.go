@@ -40,7 +40,20 @@ func TestAFaultOfTheMachineIsNoHang(t *testing.T) {
 	w.fails(102, retryable, outcome.NodeFault, system)
 }
 
-func TestAChangeOfSizeIsWarnedOf(t *testing.T) {
+func TestAKeptSizeAndAnInexactResumeAreToldOnce(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.report.Kept, w.report.Inexact = report.KeptSize{Workers: 3, Framework: "Lightning"}, "its loader is an iterable"
+	require.Equal(t, []string{
+		"The task keeps the size that it began with, because Lightning cannot follow a change. After a loss it waits until it has 3 workers again",
+		"The task may redo steps after a restart, or not resume exactly: its loader is an iterable",
+	}, w.at(51).Lines)
+	w.report.Training, w.report.Standby = false, 2
+	waiting := w.at(52)
+	require.Empty(t, waiting.Lines)
+	require.Contains(t, waiting.Message, "2 of 3 workers ready to train")
+}
+
+func TestAnEarlierReleasesChangeOfSizeIsWarnedOf(t *testing.T) {
 	w := coordinated(t, flytekitTask).ranksRun().generation(50, report.Cause{Reason: report.Joined, Saved: true})
 	w.report.Generations[1].Resized = "Lightning"
 	lines := w.at(51).Lines

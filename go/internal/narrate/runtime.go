@@ -17,6 +17,13 @@ func runtimeNews(a *attempt.Attempt) (lines []string) {
 	if a.Change.Cold {
 		lines = append(lines, "Ranks start cold, so each restart takes longer: "+a.Report.Cold)
 	}
+	if a.Change.KeepsSize {
+		lines = append(lines, fmt.Sprintf("The task keeps the size that it began with, because %s cannot follow a change. "+
+			"After a loss it waits until it has %d workers again", a.Report.Kept.Framework, a.Report.Kept.Workers))
+	}
+	if a.Change.Inexact {
+		lines = append(lines, "The task may redo steps after a restart, or not resume exactly: "+a.Report.Inexact)
+	}
 	for _, g := range a.Change.Generations {
 		if g.Cause.Reason != "" {
 			lines = append(lines, resumption(g))
@@ -60,13 +67,14 @@ func regrouped(cause report.Cause) string {
 
 // rankCount is headcount for a task whose coordinator has been heard.
 func rankCount(a *attempt.Attempt) string {
-	r, world := a.Report, a.Job.FullWorld()
+	r := a.Report
+	quorum, world := cmp.Or(r.Kept.Workers, int(a.Job.Quorum())), cmp.Or(r.Kept.Workers, int(a.Job.FullWorld()))
 	switch {
-	case !r.Training && r.Standby < int(a.Job.Quorum()):
-		return fmt.Sprintf("%d of %d workers ready to train", r.Standby, a.Job.Quorum())
+	case !r.Training && r.Standby < quorum:
+		return fmt.Sprintf("%d of %d workers ready to train", r.Standby, quorum)
 	case !r.Training:
-		return fmt.Sprintf("%d of %d workers ready to train", min(r.Standby, int(world)), world)
-	case r.Workers >= int(world) && r.Standby > 0:
+		return fmt.Sprintf("%d of %d workers ready to train", min(r.Standby, world), world)
+	case r.Workers >= world && r.Standby > 0:
 		return fmt.Sprintf("%d of %d workers training, and %d spare", r.Workers, world, r.Standby)
 	default:
 		return fmt.Sprintf("%d of %d workers training", r.Workers, world)

@@ -59,6 +59,22 @@ func (s *State) gathered(arrived []*member, now time.Time) bool {
 	return !moreAreComing || now.Sub(first.readyAt) >= maxGatherTime
 }
 
+// noteKeptSize goes by the latest generation, since an earlier one that is heard of late had not begun to train.
+func (s *State) noteKeptSize(m *member) {
+	if m.Framework != "" && m.Seat.Generation > s.keptIn && m.Launcher.MinWorkers < m.Launcher.MaxWorkers {
+		s.kept, s.keptIn = report.KeptSize{Workers: m.Seat.Workers, Framework: m.Framework}, m.Seat.Generation
+	}
+}
+
+// sizes returns a member's launcher, with the size that the run must keep in place of its range.
+func (s *State) sizes(m *member) wire.Launcher {
+	l := m.Launcher
+	if s.kept.Workers > 0 {
+		l.MinWorkers, l.MaxWorkers = s.kept.Workers, s.kept.Workers
+	}
+	return l
+}
+
 // fullWorld allows for a job with fewer pods than its launcher would take.
 func (s *State) fullWorld(l wire.Launcher) int {
 	return max(min(l.MaxWorkers, s.Workers), l.MinWorkers)
@@ -72,7 +88,7 @@ func (s *State) dueJoiner(now time.Time) *member {
 	if !g.all(undisturbed) {
 		return nil
 	}
-	room := s.fullWorld(g.members[0].Launcher) - len(g.members)
+	room := s.fullWorld(s.sizes(g.members[0])) - len(g.members)
 	if room <= 0 || s.othersMayBeTraining(g.members[0].Launcher, now) {
 		return nil
 	}
@@ -88,10 +104,13 @@ func (s *State) form(now time.Time) {
 	steady, heldBack := s.available(now)
 	slices.SortFunc(steady, longestServingFirst)
 	ready := slices.Concat(steady, heldBack)
-	if len(ready) == 0 || len(ready) < ready[0].Launcher.MinWorkers || s.othersMayBeTraining(ready[0].Launcher, now) {
+	if len(ready) == 0 {
 		return
 	}
-	launcher := ready[0].Launcher
+	launcher := s.sizes(ready[0])
+	if len(ready) < launcher.MinWorkers || s.othersMayBeTraining(launcher, now) {
+		return
+	}
 	size := max(min(len(steady), launcher.MaxWorkers), launcher.MinWorkers)
 	if s.latest == 0 && size < s.fullWorld(launcher) && !s.gathered(ready, now) {
 		return

@@ -10,9 +10,12 @@ import (
 )
 
 const (
-	// stopTime is how long a generation's ranks get to end, before the next starts without those that have not. It is
-	// longer than torch gives a rank that handles SIGTERM.
-	stopTime = 45 * time.Second
+	// killTime is how much longer than its supervisor the coordinator waits for a rank to end. The next generation then
+	// starts without that pod.
+	killTime = 15 * time.Second
+	// overtakeTime is how long a generation runs before it may have saved. A worker that has only lost its connection
+	// is back sooner, and finishes its own save.
+	overtakeTime = 5 * time.Second
 	// barrierTime is how long rank 0's result waits for the other ranks to return, as in torch's exit barrier.
 	barrierTime = 5 * time.Minute
 	// rightAfterRestart is how soon a failure points at the restart before it.
@@ -57,6 +60,10 @@ func (g *generation) seats(m *member) bool {
 	return g != nil && m.seat.Generation == g.number && m.seat.RankZero == g.rankZero
 }
 
+func (g *generation) hasOvertaken(m *member, now time.Time) bool {
+	return g != nil && g.number > m.Seat.Generation && m.Phase.HasRanks() && now.Sub(g.formedAt) >= overtakeTime
+}
+
 func (g *generation) any(matches func(*member) bool) bool {
 	return slices.ContainsFunc(g.members, func(m *member) bool { return m != nil && matches(m) })
 }
@@ -77,6 +84,13 @@ func (m *member) hasStarted() bool { return m.in(wire.Running, wire.Succeeded, w
 func (m *member) hasNoRanks() bool { return m.in(wire.Succeeded, wire.Ready) }
 
 func (m *member) failed() bool { return m.in(wire.Ready) && m.Failure.Blame != wire.NoFailure }
+
+func (m *member) timeToStop() time.Duration {
+	if m.FinishingSave {
+		return wire.SaveTime + killTime
+	}
+	return wire.StopTime + killTime
+}
 
 // wasStopped is true where an earlier coordinator stopped the ranks.
 func (m *member) wasStopped() bool { return m.in(wire.Ready) && !m.failed() }
@@ -155,12 +169,7 @@ func (s *State) noteStart(now time.Time) {
 	if s.pause != nil {
 		started.Cause, started.Pause = s.pause.cause, now.Sub(s.pause.since)
 	}
-	for _, m := range g.members {
-		if s.ranksBefore != 0 && s.ranksBefore != g.ranks {
-			started.Resized = cmp.Or(started.Resized, m.Framework)
-		}
-	}
-	g.started, s.pause, s.history, s.ranksBefore = true, nil, keepLast(s.history, started, maxGenerations), g.ranks
+	g.started, s.pause, s.history = true, nil, keepLast(s.history, started, maxGenerations)
 }
 
 func (g *generation) noteResult(now time.Time) {
@@ -200,7 +209,7 @@ func (s *State) conclude(now time.Time) {
 	g.noteFailures(now)
 	mayStillTrain := func(m *member) bool { return m.gone == "" && (m.OutOf < g.number || m.Phase.HasRanks()) }
 	awaitsUnheard := slices.Contains(g.members, nil) && !s.gaveUpOnUnheard(now)
-	if awaitsUnheard || g.any(mayStillTrain) && now.Sub(g.stoppedAt) < stopTime {
+	if awaitsUnheard || g.any(func(m *member) bool { return mayStillTrain(m) && now.Sub(g.stoppedAt) < m.timeToStop() }) {
 		return
 	}
 	for _, m := range g.members {

@@ -82,13 +82,10 @@ func TestALossDuringASaveIsALoss(t *testing.T) {
 
 func TestAJoinWaitsForASave(t *testing.T) {
 	joining := func() *run {
-		r := newRun(t, 1, 2, 0, 0).join("a").wait(10).says(able, "a")
-		r.workers["a"].Framework = "Lightning"
-		return r.join("b").says(held(3), "a").is("1: a")
+		return newRun(t, 1, 2, 0, 0).join("a").wait(10).says(able, "a").join("b").says(held(3), "a").is("1: a")
 	}
 	grown := joining().says(saved(3), "a").is("2: a b").because(report.Joined, "b", 0).lastGeneration()
 	require.True(t, grown.Cause.Saved)
-	require.Equal(t, "Lightning", grown.Resized)
 	require.False(t, joining().wait(599).is("1: a").wait(1).is("2: a b").lastGeneration().Cause.Saved)
 	joining().says(wire.Saving{Able: true, Failed: true}, "a").is("2: a b")
 }
@@ -101,8 +98,44 @@ func TestASaveThatComesTooLateLetsTheRunFinish(t *testing.T) {
 	require.Len(t, r.state.Report().Generations, 1)
 }
 
-func TestOnlyAChangeOfSizeIsWarnedOf(t *testing.T) {
+func TestAFrameworkKeepsTheSizeThatItBeganWith(t *testing.T) {
+	t.Run("it does not shrink, also under a new coordinator", func(t *testing.T) {
+		r := newRun(t, 2, 3, 0, 0).training()
+		r.workers["b"].Framework = "Lightning"
+		r.settle().kill("a").wait(100).is("none").replaceCoordinator().wait(100).is("none")
+		require.Equal(t, report.KeptSize{Workers: 3, Framework: "Lightning"}, r.state.Report().Kept)
+		r.join("a").is("2: a b c")
+	})
+	t.Run("it does not grow, and the latecomer is its spare", func(t *testing.T) {
+		r := newRun(t, 2, 3, 0, 0).join("a", "b").wait(30).is("1: a b")
+		r.workers["b"].Framework = "Lightning"
+		r.settle().join("c").wait(100).is("1: a b").kill("a").is("2: c b")
+	})
+	t.Run("a fixed size needs no word", func(t *testing.T) {
+		r := newRun(t, 2, 2, 1, 0).training()
+		r.workers["b"].Framework = "Lightning"
+		require.Zero(t, r.kill("a").state.Report().Kept)
+	})
+}
+
+func TestTheNextGenerationWaitsForASaveUnderWay(t *testing.T) {
+	saving := func() *run {
+		r := newRun(t, 2, 2, 2, 0).training()
+		r.workers["a"].stuck, r.workers["a"].FinishingSave = true, true
+		return r.kill("b").wait(600)
+	}
+	r := saving()
+	require.Len(t, r.state.Report().Generations, 1)
+	r.workers["a"].stuck = false
+	r.settle().is("2: a c")
+	require.Len(t, saving().wait(15).state.Report().Generations, 2, "it has had its ten minutes")
+}
+
+func TestRanksAreOvertakenOnceTheirSuccessorsMayHaveSaved(t *testing.T) {
 	r := newRun(t, 2, 2, 1, 0).training()
-	r.workers["b"].Framework = "Lightning"
-	require.Empty(t, r.kill("a").lastGeneration().Resized)
+	r.workers["a"].stuck, r.workers["a"].frozen = true, true
+	r.wait(10).is("2: c b").workers["a"].frozen = false
+	require.False(t, r.wait(4).workers["a"].order.Overtaken)
+	require.True(t, r.wait(1).workers["a"].order.Overtaken)
+	require.False(t, r.workers["b"].order.Overtaken)
 }

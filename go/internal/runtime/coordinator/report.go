@@ -11,7 +11,7 @@ import (
 
 // Report returns the state of the run, as the plugin reads it.
 func (s *State) Report() report.Report {
-	r := report.Report{Generations: s.history, Silent: slices.Clone(s.silent), Alone: len(s.members) == 0}
+	r := report.Report{Generations: s.history, Silent: slices.Clone(s.silent), Alone: len(s.members) == 0, Kept: s.kept}
 	if g := s.current; g != nil && g.started && !g.stopped() {
 		r.Training, r.Workers, r.Wait = true, len(g.members), s.lastWait.report()
 	}
@@ -24,7 +24,7 @@ func (s *State) Report() report.Report {
 		if !m.stuckSince.IsZero() {
 			r.Silent = keepLast(r.Silent, report.Silence{Pod: m.Pod, Since: m.stuckSince}, maxSilent)
 		}
-		r.Cold = cmp.Or(r.Cold, m.Why)
+		r.Cold, r.Inexact = cmp.Or(r.Cold, m.Why), cmp.Or(r.Inexact, m.Inexact)
 		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) {
 			r.Standby, firstReadyAt = r.Standby+1, cmp.Or(firstReadyAt, m.readyAt)
 		}

@@ -39,8 +39,9 @@ type State struct {
 	// hasFormedOne is false while it has only inherited generations.
 	hasFormedOne  bool
 	restartsSpent int
-	// ranksBefore is the size of the last world that started.
-	ranksBefore int
+	// kept is the size that the run must keep, as the members of generation keptIn have found.
+	kept   report.KeptSize
+	keptIn int
 	// pause is nil while ranks run, and before they first have.
 	pause  *pause
 	ending report.Ending
@@ -103,6 +104,7 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 		s.ending = status.Ending
 	}
 	s.learnFrom(m, now)
+	s.noteKeptSize(m)
 }
 
 func (s *State) admit(peer Peer, pod report.Pod) *member {
@@ -129,7 +131,7 @@ func (s *State) Decide(now time.Time) []Dispatch {
 		s.advance(now)
 	}
 	for _, m := range s.members {
-		if order := s.orderFor(m); order != m.ordered {
+		if order := s.orderFor(m, now); order != m.ordered {
 			m.ordered, dispatches = order, append(dispatches, Dispatch{Peer: m.peer, Order: order})
 		}
 	}
@@ -169,15 +171,15 @@ func (s *State) advance(now time.Time) {
 	}
 }
 
-func (s *State) orderFor(m *member) wire.Order {
+func (s *State) orderFor(m *member, now time.Time) wire.Order {
 	switch g := s.current; {
 	case wire.Ended(s.ending):
 		return wire.Order{Ending: s.ending}
 	case !g.seats(m):
-		return wire.Order{OutOf: s.latest}
+		return wire.Order{OutOf: s.latest, Overtaken: g.hasOvertaken(m, now)}
 	case g.stopped():
-		saved := g.stoppedFor.Saved
-		return wire.Order{OutOf: s.latest, Gently: g.stoppedFor.Reason == report.Joined && !saved, Saved: saved}
+		reason, saved := g.stoppedFor.Reason, g.stoppedFor.Saved
+		return wire.Order{OutOf: s.latest, Gently: reason == report.Joined && !saved, Hung: reason == report.Hung, Saved: saved}
 	default:
 		return wire.Order{Seat: m.seat, Save: g.saveOrder(), Inquiry: g.inquiryFor(m)}
 	}

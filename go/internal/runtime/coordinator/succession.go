@@ -26,7 +26,7 @@ func (s *State) learnFrom(m *member, now time.Time) {
 			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now,
 			started: true, inherited: true,
 		}
-		s.known, s.pause, s.ranksBefore = seat.Generation, nil, seat.Ranks
+		s.known, s.pause = seat.Generation, nil
 	}
 	if g := s.current; g.hasVacant(seat) {
 		g.members[seat.Index], m.seat = m, seat

@@ -31,8 +31,18 @@ type Report struct {
 	Detached string  `json:"detached,omitempty"`
 	Cold     string  `json:"cold,omitempty"`
 	Ending   *Ending `json:"ending,omitempty"`
+	// Inexact says why a resume may not compute what an undisturbed run would.
+	Inexact string `json:"inexact,omitempty"`
+	// Kept is the size that the run began with, where it must keep that although its launcher has a range.
+	Kept KeptSize `json:"kept,omitzero"`
 	// Wait is the latest long one of the running generation.
 	Wait *Wait `json:"wait,omitempty"`
+}
+
+// KeptSize is a number of workers, and the framework that cannot follow a change of it.
+type KeptSize struct {
+	Workers   int    `json:"workers"`
+	Framework string `json:"framework"`
 }
 
 // Wait is a time in which no rank entered a collective. Until is zero while it lasts.
@@ -78,7 +88,8 @@ type Generation struct {
 	// Slots are its workers, of which the pod named RankZero holds that rank.
 	Slots    Slots  `json:"slots,omitempty"`
 	RankZero string `json:"rankZero,omitempty"`
-	// Resized names the task's framework, if that depends on the world's size and the size has changed.
+	// Resized names the task's framework, if that depends on the world's size and the size has changed. Only the
+	// coordinators of earlier releases let that happen.
 	Resized string `json:"resized,omitempty"`
 }
 

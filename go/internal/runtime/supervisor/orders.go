@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"log"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
@@ -11,7 +12,7 @@ func (s *supervisor) askRanks(now time.Time) {
 	for line, r := range s.heard {
 		if r.askedAt.IsZero() {
 			r.askedAt = now
-			line.send(command{Save: s.save})
+			line.ask(request{Save: s.save, Stop: s.stopOrderFor(r)})
 		}
 	}
 }
@@ -23,9 +24,13 @@ func (s *supervisor) passOnOrder(now time.Time) {
 		return
 	}
 	if s.Order.Save != s.save {
+		isNew := s.Order.Save.At != s.save.At
 		s.save = s.Order.Save
 		for line := range s.heard {
-			line.send(command{Save: s.save})
+			line.ask(request{Save: s.save})
+		}
+		if isNew && s.Notified {
+			log.Print("told to stop: the ranks will save at the next step")
 		}
 	}
 	if inquiry := s.Order.Inquiry; inquiry != s.inquiry && inquiry.AtMilli != 0 {

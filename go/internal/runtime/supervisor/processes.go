@@ -1,26 +1,14 @@
 package supervisor
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/prometheus/procfs"
-)
-
-const (
-	// rankGrace is how long torch gives a rank after SIGTERM.
-	rankGrace = 30 * time.Second
-	// A rank counts as saving while it has a file of savedSize open that it has written to within savingLull.
-	savedSize  = 1 << 20
-	savingLull = 2 * time.Second
-	// betweenFiles lets a save go on to its next file.
-	betweenFiles = 200 * time.Millisecond
 )
 
 // descendants returns all processes below those given.
@@ -44,54 +32,45 @@ func killTrees(pids []int) {
 	ours := descendants(os.Getpid())
 	pids = slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return !slices.Contains(ours, pid) })
 	for _, pid := range slices.Concat(pids, descendants(pids...)) {
-		_ = syscall.Kill(pid, syscall.SIGKILL)
+		if !tidiesUp(pid) {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+		}
 	}
 }
 
-// endRanks gives up if the context ends, which it does when they have. Ranks that have lost a peer are killed, since
-// they may be stuck in a collective. But torch would have let one finish its save, so this does too.
-func endRanks(ctx context.Context, pids []int, gently bool) {
-	grace, cancel := context.WithTimeout(ctx, rankGrace)
-	defer cancel()
-	if gently {
-		terminate(pids)
-		<-grace.Done()
-	}
-	for grace.Err() == nil && slices.ContainsFunc(pids, isSaving) {
-		time.Sleep(betweenFiles)
-	}
-	if ctx.Err() == nil {
-		killTrees(pids)
-	}
+// tidiesUp is true for the helpers that remove a dead process's shared memory, and then end by themselves.
+func tidiesUp(pid int) bool {
+	command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // one that has ended has none
+	program, arguments, _ := strings.Cut(string(command), "\x00")
+	return strings.HasSuffix(program, "/torch_shm_manager") || strings.Contains(arguments, "from multiprocessing.resource_tracker import")
 }
 
 // terminate reaches a rank's process group if it leads one, as torch does.
-func terminate(pids []int) {
-	for _, pid := range pids {
-		if syscall.Kill(-pid, syscall.SIGTERM) != nil {
-			_ = syscall.Kill(pid, syscall.SIGTERM)
-		}
+func terminate(pid int) {
+	if syscall.Kill(-pid, syscall.SIGTERM) != nil {
+		_ = syscall.Kill(pid, syscall.SIGTERM)
 	}
 }
 
-// isSaving leaves out logs, which are appended to, and shared memory.
-func isSaving(pid int) bool {
-	process, err := procfs.NewProc(pid)
-	if err != nil {
-		return false
-	}
-	open, _ := process.FileDescriptorsInfo()
-	return slices.ContainsFunc(open, func(info procfs.ProcFDInfo) bool {
-		flags, _ := strconv.ParseInt(info.Flags, 8, 64)
-		if flags&syscall.O_ACCMODE == syscall.O_RDONLY || flags&syscall.O_APPEND != 0 || info.FD == "1" || info.FD == "2" {
-			return false
+// uptime is the clock by which /proc tells when a process started.
+func uptime() (ticks uint64) {
+	const ticksPerSecond = 100
+	var seconds float64
+	content, _ := os.ReadFile("/proc/uptime") // without /proc no process is found either
+	_, _ = fmt.Sscan(string(content), &seconds)
+	return uint64(seconds * ticksPerSecond)
+}
+
+// orphansSince returns the processes that have been left to the supervisor, and did not exist at that uptime.
+func orphansSince(ticks uint64, command int) (found []int) {
+	all, _ := procfs.AllProcs()
+	for _, process := range all {
+		stat, err := process.Stat()
+		if err == nil && stat.PPID == os.Getpid() && stat.Starttime >= ticks && stat.PID != command && !tidiesUp(stat.PID) {
+			found = append(found, stat.PID)
 		}
-		link := fmt.Sprintf("/proc/%d/fd/%s", pid, info.FD)
-		path, _ := os.Readlink(link)
-		file, err := os.Stat(link)
-		onDisk := err == nil && file.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") && !strings.HasSuffix(path, " (deleted)")
-		return onDisk && file.Size() >= savedSize && time.Since(file.ModTime()) < savingLull
-	})
+	}
+	return found
 }
 
 // trainsUnseen reports whether ranks run, or torch's own rendezvous listens, below a supervisor without a launcher.

@@ -12,29 +12,31 @@ import (
 // rankState is all that a rank has to say. It does so when it is asked, and when its part in a save changes.
 type rankState struct {
 	Rank int `json:"rank"`
-	PID  int `json:"pid"`
 	// Signal, sent to Thread, has it write its stacks without the GIL.
 	Thread int `json:"thread"`
 	Signal int `json:"signal"`
 
-	Counts    map[string]uint64 `json:"counts"`
-	Framework string            `json:"framework"`
-	Saving    wire.Saving       `json:"saving"`
-	// SIGTERM says whose handler that would run, if any.
-	SIGTERM string `json:"sigterm"`
-}
+	Counts map[string]uint64 `json:"counts"`
+	Saving wire.Saving       `json:"saving"`
+	// OwnHandler is true if SIGTERM would run the task's code, and Writing while any thread saves or uploads.
+	OwnHandler bool `json:"ownHandler"`
+	Writing    bool `json:"writing"`
 
-// The handlers. Lightning's enters a collective, and so hangs unless all ranks get the signal.
-const (
-	tasksHandler      = "task"
-	lightningsHandler = "lightning"
-)
+	Framework string `json:"framework"`
+	Inexact   string `json:"inexact"`
+	// Libraries are the packages whose lines are not the task's own.
+	Libraries []string `json:"libraries"`
+	// Its temporary files are in TemporaryFolders, and have TemporaryMark in their names.
+	TemporaryFolders []string `json:"temporaryFolders"`
+	TemporaryMark    string   `json:"temporaryMark"`
+}
 
 // busyTime is how long a rank may take to answer, before it counts as keeping the GIL.
 const busyTime = 1500 * time.Millisecond
 
 type heardRank struct {
 	rankState
+	PID int
 	// askedAt is zero unless it owes an answer.
 	askedAt, movedAt time.Time
 }
@@ -48,13 +50,13 @@ func (r *heardRank) isBusy(now time.Time) bool {
 // heardRanks are those of the current generation that are connected. It does no I/O.
 type heardRanks map[*shim]*heardRank
 
-func (all heardRanks) hear(from *shim, state rankState, now time.Time) {
-	movedAt := now
-	if before := all[from]; before != nil && maps.Equal(before.Counts, state.Counts) {
+func (all heardRanks) hear(m message, now time.Time) {
+	state, movedAt := m.rankState, now
+	if before := all[m.from]; before != nil && maps.Equal(before.Counts, state.Counts) {
 		movedAt = before.movedAt
 	}
-	state.Saving.HandlesSIGTERM = state.SIGTERM == tasksHandler
-	all[from] = &heardRank{rankState: state, movedAt: movedAt}
+	state.Saving.HandlesSIGTERM = state.OwnHandler
+	all[m.from] = &heardRank{rankState: state, PID: m.PID, movedAt: movedAt}
 }
 
 func (all heardRanks) inOrder() []*heardRank {
@@ -66,7 +68,8 @@ func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, no
 	saving := slices.Clone(unfinished)
 	status.Still = nil
 	for _, r := range all.inOrder() {
-		saving, status.Framework = append(saving, r.Saving), cmp.Or(wire.Text(r.Framework), status.Framework)
+		saving = append(saving, r.Saving)
+		status.Framework, status.Inexact = cmp.Or(wire.Text(r.Framework), status.Framework), cmp.Or(wire.Text(r.Inexact), status.Inexact)
 		if now.Sub(r.movedAt) >= wire.StillTime && len(status.Still) < wire.MaxStill {
 			status.Still = append(status.Still, wire.StillRank{Rank: r.Rank, Counts: r.Counts, Busy: r.isBusy(now)})
 		}
@@ -74,11 +77,6 @@ func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, no
 	status.Saving = wire.Together(saving)
 }
 
-// wouldHangOnSIGTERM is false if any of them has a use for it.
-func (all heardRanks) wouldHangOnSIGTERM() bool {
-	handlers := map[string]bool{}
-	for _, r := range all {
-		handlers[r.SIGTERM] = true
-	}
-	return handlers[lightningsHandler] && !handlers[tasksHandler]
+func (all heardRanks) any(matches func(*heardRank) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(all)), matches)
 }

@@ -30,53 +30,71 @@ type shim struct {
 	pid        int
 }
 
-// message is a line from a shim. Its Event says which other fields it has.
+// message is a line from a shim. Its Event says which other fields it has. testdata/shim has one of each.
 type message struct {
 	from  *shim
-	Event string `json:"event"`
+	Event event `json:"event"`
 
 	PID      int           `json:"pid"`
 	Launcher wire.Launcher `json:"launcher"`
 	// Host is torchrun's --local-addr.
-	Host      string    `json:"host"`
-	Why       string    `json:"why"`
-	Ranks     []rank    `json:"ranks"`
-	ExitCodes []int     `json:"exitCodes"`
-	State     rankState `json:"state"`
+	Host      string `json:"host"`
+	Why       string `json:"why"`
+	Ranks     []rank `json:"ranks"`
+	ExitCodes []int  `json:"exitCodes"`
+	rankState
 }
 
-// The events.
+type event string
+
 const (
-	wantsToAttach = "attach"
-	cannotAttach  = "unfit"
-	isReady       = "ready"
-	ranksStarted  = "started"
-	ranksEnded    = "ended"
-	rankSpeaks    = "rank"
+	wantsToAttach event = "attach"
+	cannotAttach  event = "unfit"
+	isReady       event = "ready"
+	ranksStarted  event = "started"
+	rankHasFailed event = "failing"
+	ranksEnded    event = "ended"
+	rankSpeaks    event = "rank"
+	rankGoesCold  event = "cold"
 	// hungUp stands for the end of the connection.
-	hungUp = "hung-up"
+	hungUp event = "hung-up"
 )
 
-// command is a line to a shim. Do and Seat are for an agent, and the rest for a rank, which answers with its state.
+// command is a line to an agent.
 type command struct {
-	Do     string    `json:"do"`
-	Seat   wire.Seat `json:"seat,omitzero"`
+	Do   verb      `json:"do"`
+	Seat wire.Seat `json:"seat,omitzero"`
+}
+
+type verb string
+
+const (
+	attachWarm verb = "attach-warm"
+	attachCold verb = "attach-cold"
+	stayAway   verb = "stay-away"
+	start      verb = "start"
+	expectEnd  verb = "expect-end"
+	collect    verb = "collect"
+	giveResult verb = "return"
+)
+
+// request is a line to a rank, which answers with its state.
+type request struct {
 	Save   wire.Save `json:"save,omitzero"`
 	Stacks bool      `json:"stacks,omitempty"`
+	Stop   stopOrder `json:"stop,omitzero"`
 }
 
-// The commands.
-const (
-	attachWarm = "attach-warm"
-	attachCold = "attach-cold"
-	stayAway   = "stay-away"
-	start      = "start"
-	expectEnd  = "expect-end"
-	giveResult = "return"
-)
+// stopOrder has a rank end itself, as soon as that harms nothing. PID is the process that torch started for it.
+type stopOrder struct {
+	PID    int  `json:"pid"`
+	Gently bool `json:"gently"`
+}
 
-// send leaves an error to the reader, which finds the connection ended.
-func (l *shim) send(c command) { _ = json.NewEncoder(l.connection).Encode(c) }
+// tell and ask leave an error to the reader, which finds the connection ended.
+func (l *shim) tell(c command) { _ = json.NewEncoder(l.connection).Encode(c) }
+
+func (l *shim) ask(r request) { _ = json.NewEncoder(l.connection).Encode(r) }
 
 // listen hands on the messages of all shims that connect.
 func listen(folder string, messages chan<- message) error {

@@ -28,7 +28,7 @@ func (s *supervisor) inquire(now time.Time) {
 	for line, r := range s.heard {
 		_ = os.Truncate(s.stacksFile(r), 0) // at worst an older stack comes first
 		if !r.isBusy(now) {
-			line.send(command{Stacks: true})
+			line.ask(request{Stacks: true})
 		} else if s.inquiry.Aloud {
 			signalThread(r.PID, r.Thread, r.Signal)
 		}
@@ -42,7 +42,7 @@ func (s *supervisor) answerInquiry() {
 		stacks := plaintext.Clean(string(content))
 		if r.Rank == s.inquiry.Rank {
 			frames := mainFrames(stacks)
-			s.Answer.Place, s.Answer.Stack = wire.Text(place(frames)), plaintext.End(strings.Join(frames, "\n"), wire.MaxTraceback-len("..."))
+			s.Answer.Place, s.Answer.Stack = wire.Text(place(frames, r.Libraries)), plaintext.End(strings.Join(frames, "\n"), wire.MaxTraceback-len("..."))
 		}
 		if s.inquiry.Aloud {
 			log.Printf("%s. The stacks of rank %d:\n%s", occasion(s.inquiry), r.Rank, indented(stacks))
@@ -75,15 +75,21 @@ func mainFrames(stacks string) []string {
 const pythonsOwn = `^<|/_flyte_elastic/|/flyte_elastic\.py$|/lib(64)?/python[\d.]+t?/([^/]+|(multiprocessing|concurrent|importlib|asyncio|http|urllib|logging|json)/.*)$|/bin/(pyflyte-execute|torchrun)$`
 
 // notTheTasks are ever narrower guesses at others' code, since the task may be an installed package too.
-var notTheTasks = []*regexp.Regexp{
-	regexp.MustCompile(pythonsOwn + `|/(site|dist)-packages/|/lib(64)?/python[\d.]+t?/`),
-	regexp.MustCompile(pythonsOwn + `|-packages/(torch|flytekit|flytekitplugins|click|lightning|pytorch_lightning|transformers|accelerate)/`),
-	regexp.MustCompile(`^$`),
+func notTheTasks(libraries []string) []*regexp.Regexp {
+	names := "torch"
+	for _, library := range libraries {
+		names += "|" + regexp.QuoteMeta(library)
+	}
+	return []*regexp.Regexp{
+		regexp.MustCompile(pythonsOwn + `|/(site|dist)-packages/|/lib(64)?/python[\d.]+t?/`),
+		regexp.MustCompile(pythonsOwn + `|-packages/(` + names + `)/`),
+		regexp.MustCompile(`^$`),
+	}
 }
 
 // place returns the innermost line of the task's own code, or "".
-func place(frames []string) string {
-	for _, others := range notTheTasks {
+func place(frames, libraries []string) string {
+	for _, others := range notTheTasks(libraries) {
 		for _, frame := range slices.Backward(frames) {
 			if parts := frameLine.FindStringSubmatch(frame); !others.MatchString(parts[1]) {
 				return parts[1] + ":" + parts[2] + " in " + parts[3]

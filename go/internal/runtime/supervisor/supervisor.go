@@ -43,6 +43,8 @@ type Options struct {
 	// MaxWorkers is the job's largest world.
 	MaxWorkers int
 	Warm       bool
+	// SavesFirst has ranks that can do so save before an announced restart.
+	SavesFirst bool
 	// HangTimeout is for a pod that is the whole job.
 	HangTimeout time.Duration
 	// RendezvousPort is where torch's own store would listen.
@@ -60,6 +62,8 @@ type supervisor struct {
 	host     string
 	ranks    []rank
 	heard    heardRanks
+	// exiting are the ranks that have hung up, which is the last that their Python does.
+	exiting map[int]bool
 	// unfinished are the saves of this generation's ranks that have ended in mid-save.
 	unfinished []wire.Saving
 	// save and inquiry are the last that the ranks were given. stacksDue fires when they have had time to answer.
@@ -68,15 +72,16 @@ type supervisor struct {
 	stacksDue <-chan time.Time
 	// shimWorks is true once any launcher has asked to attach.
 	shimWorks bool
-	// ranksAreGone ends the effort to stop them.
-	ranksAreGone context.CancelFunc
+	// stop is nil unless the generation's processes are being ended.
+	stop      *stop
+	leftovers leftovers
 }
 
 // Run runs the command to its end, and returns the exit code for the container.
 func Run(ctx context.Context, options Options) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := &supervisor{Options: options, heard: heardRanks{}, ranksAreGone: func() {}}
+	s := &supervisor{Options: options, heard: heardRanks{}}
 	s.Status = wire.Status{Pod: options.Pod, Phase: wire.Starting}
 	signals, children, messages := make(chan os.Signal, 8), make(chan os.Signal, 1), make(chan message)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
@@ -108,9 +113,11 @@ func Run(ctx context.Context, options Options) int {
 			s.askRanks(time.Now())
 		case <-s.stacksDue:
 			s.answerInquiry()
+		case <-s.stop.due():
 		}
+		s.pursueStop(time.Now())
 		for next := s.Next(); next != worker.Wait; next = s.Next() {
-			s.do(ctx, next)
+			s.do(next)
 		}
 		s.passOnOrder(time.Now())
 		s.heard.describe(&s.Status, s.unfinished, time.Now())
@@ -163,7 +170,7 @@ func (s *supervisor) finish(code int) int {
 	return code
 }
 
-// onSignal holds SIGTERM back, however often it comes, until the ranks have saved.
+// onSignal holds SIGTERM back, however often it comes, until the ranks have saved and ended.
 func (s *supervisor) onSignal(received syscall.Signal) {
 	if received == syscall.SIGTERM && !s.NoticePassedOn() {
 		s.Notified = true
@@ -179,20 +186,21 @@ func (s *supervisor) terminateTask() {
 		target = s.launcher.pid
 	}
 	_ = syscall.Kill(target, syscall.SIGTERM)
-	if s.heard.wouldHangOnSIGTERM() {
-		killTrees(s.rankPIDs())
-	}
 }
 
 func (s *supervisor) onMessage(m message) {
 	switch {
 	case m.Event == wantsToAttach:
 		s.shimWorks = true
-		m.from.send(command{Do: s.answer(m)})
+		m.from.tell(command{Do: s.answer(m)})
 	case m.Event == cannotAttach:
 		s.detach(m.Why)
 	case m.Event == rankSpeaks && s.Phase.HasRanks():
-		s.heard.hear(m.from, m.State, time.Now())
+		m.Saving.Able = m.Saving.Able && s.SavesFirst
+		s.heard.hear(m, time.Now())
+		s.leftovers.note(m.rankState)
+	case m.Event == rankGoesCold:
+		s.Why = wire.Text(m.Why)
 	case m.Event == hungUp && s.heard[m.from] != nil:
 		s.onRankLeft(m.from)
 	case m.from != s.launcher:
@@ -200,15 +208,17 @@ func (s *supervisor) onMessage(m message) {
 		s.Phase, s.Why, s.Address = wire.Ready, wire.Text(m.Why), s.freeAddress()
 	case m.Event == ranksStarted:
 		s.Phase, s.ranks = wire.Running, m.Ranks
+	case m.Event == rankHasFailed:
+		s.holdCollection(time.Now())
 	case m.Event == ranksEnded:
-		s.onRanksEnded(m.ExitCodes)
+		s.onRanksEnded(m.ExitCodes, time.Now())
 	case m.Event == hungUp:
 		s.onLauncherLeft()
 	}
 }
 
 // answer leaves to torch a launch that is not the job's training: one on this pod alone, or one after it.
-func (s *supervisor) answer(m message) string {
+func (s *supervisor) answer(m message) verb {
 	fitsJob := (m.Launcher.MaxWorkers > 1) == (s.MaxWorkers > 1) && m.Launcher.Check() == nil
 	if s.launcher != nil || s.RunIsOver() || !fitsJob {
 		return stayAway
@@ -244,16 +254,6 @@ func (s *supervisor) freeAddress() wire.Address {
 	return address
 }
 
-func (s *supervisor) onRanksEnded(exitCodes []int) {
-	s.ranksAreGone()
-	var ends []worker.RankEnd
-	for i, r := range s.ranks[:min(len(s.ranks), len(exitCodes))] {
-		ends = append(ends, worker.RankEnd{ExitCode: exitCodes[i], Traceback: r.takeTraceback(s.Folder)})
-	}
-	s.RanksEnded(ends...)
-	s.ranks, s.Address = nil, s.freeAddress()
-}
-
 func (s *supervisor) onRankLeft(line *shim) {
 	r := s.heard[line]
 	if r.owesSave() {
@@ -261,15 +261,15 @@ func (s *supervisor) onRankLeft(line *shim) {
 	}
 	_ = os.Remove(s.stacksFile(r))
 	delete(s.heard, line)
+	s.exiting[r.PID] = true
 }
 
 func (s *supervisor) onLauncherLeft() {
-	s.ranksAreGone()
 	killTrees(s.rankPIDs())
 	if s.NoticePassedOn() && s.launcher.pid != s.child {
 		_ = syscall.Kill(s.child, syscall.SIGTERM)
 	}
-	s.launcher, s.ranks = nil, nil
+	s.launcher, s.ranks, s.stop, s.FinishingSave = nil, nil, nil, false
 	s.LauncherLeft()
 }
 
@@ -280,22 +280,21 @@ func (s *supervisor) rankPIDs() (pids []int) {
 	return pids
 }
 
-func (s *supervisor) do(ctx context.Context, next worker.Action) {
+func (s *supervisor) do(next worker.Action) {
 	switch next {
 	case worker.StartRanks:
 		if s.Seat.Generation > 1 {
 			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
 		}
-		s.heard, s.unfinished = heardRanks{}, nil
-		s.launcher.send(command{Do: start, Seat: s.Seat})
+		s.clearLeftovers()
+		s.heard, s.exiting, s.unfinished = heardRanks{}, map[int]bool{}, nil
+		s.launcher.tell(command{Do: start, Seat: s.Seat})
 	case worker.StopRanks:
-		s.launcher.send(command{Do: expectEnd})
-		ctx, s.ranksAreGone = context.WithCancel(ctx)
-		go endRanks(ctx, s.rankPIDs(), s.Order.Gently && !s.heard.wouldHangOnSIGTERM())
+		s.stopRanks(time.Now())
 	case worker.PassOnNotice:
 		s.terminateTask()
 	case worker.LetReturn:
-		s.launcher.send(command{Do: giveResult})
+		s.launcher.tell(command{Do: giveResult})
 	case worker.Dismiss:
 		log.Print(dismissal(s.Ending))
 		killTrees([]int{s.child})

@@ -18,6 +18,10 @@ const (
 	Heartbeat = time.Second
 	// Silence is how long either side waits to hear from the other.
 	Silence = 10 * time.Second
+	// StopTime is how long a rank that is not saving gets to end, which is what torch gives one after SIGTERM. SaveTime
+	// is how long one gets that keeps saving.
+	StopTime = 30 * time.Second
+	SaveTime = 10 * time.Minute
 	// MaxTraceback keeps an ending within a termination message.
 	MaxTraceback = 3000
 	// MaxText bounds every other text.
@@ -73,8 +77,12 @@ type Status struct {
 	Saving Saving      `json:"saving,omitzero"`
 	Still  []StillRank `json:"still,omitempty"`
 	Answer Answer      `json:"answer,omitzero"`
-	// Framework names one that its ranks have trained with, and that depends on the world's size.
+	// FinishingSave is true while ranks that were told to stop get more time, because they have been saving.
+	FinishingSave bool `json:"finishingSave,omitempty"`
+	// Framework names one that its ranks have trained with, and that cannot follow a change of the world's size.
 	Framework string `json:"framework,omitempty"`
+	// Inexact says why a resume may not compute what an undisturbed run would.
+	Inexact string `json:"inexact,omitempty"`
 }
 
 // Equal reports whether a status says nothing new.
@@ -140,8 +148,12 @@ type Order struct {
 	Seat   Seat          `json:"seat,omitzero"`
 	// OutOf is the latest generation, for a worker without a seat.
 	OutOf int `json:"outOf,omitempty"`
-	// Gently gives ranks SIGTERM and time, since all their peers are still there.
+	// Gently gives SIGTERM to ranks that handle it, since all their peers are still there.
 	Gently bool `json:"gently,omitempty"`
+	// Hung is true for ranks that have had their time to come to a step.
+	Hung bool `json:"hung,omitempty"`
+	// Overtaken is true for ranks whose successors are training, so that what they would still save is out of date.
+	Overtaken bool `json:"overtaken,omitempty"`
 	// Saved is true if that generation has been stopped after a save.
 	Saved bool `json:"saved,omitempty"`
 	// Save and Inquiry are for the ranks in the seat.
@@ -158,7 +170,7 @@ func Ended(ending report.Ending) bool { return !ending.At.IsZero() }
 // Check refuses a status that no supervisor sends.
 func (s Status) Check() error {
 	texts := []string{
-		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Framework, s.Answer.Place,
+		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Framework, s.Inexact, s.Answer.Place,
 		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place,
 	}
 	for _, text := range texts {

@@ -34,8 +34,9 @@ const (
 // Next brings the worker in line with its order, and returns what that takes.
 func (w *Worker) Next() Action {
 	if w.Notified && !w.noticePassedOn && !w.awaitsSave() {
-		w.noticePassedOn = true
-		return PassOnNotice
+		if next := w.followNotice(); next != Wait {
+			return next
+		}
 	}
 	if w.RunIsOver() {
 		return Wait
@@ -52,7 +53,7 @@ func (w *Worker) Next() Action {
 		w.Phase = wire.Ready
 	}
 	switch {
-	case w.Notified: // the ranks are saving, or torch is ending them and gives them their time
+	case w.Notified: // the ranks are saving, or are being stopped
 		return Wait
 	case superseded && w.Phase == wire.Running && !w.stopping:
 		w.stopping = true
@@ -64,6 +65,23 @@ func (w *Worker) Next() Action {
 		return Wait
 	}
 }
+
+// followNotice stops the ranks first. Torch would pass SIGTERM on to them at once, even in the middle of a save.
+func (w *Worker) followNotice() Action {
+	switch {
+	case !w.Phase.HasRanks():
+		w.noticePassedOn = true
+		return PassOnNotice
+	case w.Phase == wire.Running && !w.stopping:
+		w.stopping = true
+		return StopRanks
+	default:
+		return Wait
+	}
+}
+
+// StopsGently reports whether ranks that handle SIGTERM are to get it.
+func (w *Worker) StopsGently() bool { return w.Notified || w.Order.Gently }
 
 // NoticePassedOn reports whether the task has got the pod's SIGTERM.
 func (w *Worker) NoticePassedOn() bool { return w.noticePassedOn }
@@ -99,9 +117,8 @@ func (w *Worker) end() Action {
 // RanksEnded takes no rank for finished that was told to stop, since a framework may return normally from that.
 func (w *Worker) RanksEnded(ends ...RankEnd) {
 	failure := mostTelling(ends, w.stopping)
-	signalled := w.noticePassedOn || w.stopping && w.Order.Gently
 	switch {
-	case signalled:
+	case w.stopping && w.StopsGently():
 		w.Phase = wire.Ready
 	case w.stopping || failure.Blame != wire.NoFailure:
 		w.Phase, w.Failure = wire.Ready, failure

@@ -48,7 +48,7 @@ func TestARankThatReturnsAfterASignalHasNotFinished(t *testing.T) {
 	joined, evicted := training(t), training(t)
 	require.Equal(t, StopRanks, joined.told(wire.Order{OutOf: 1, Gently: true}))
 	evicted.Notified = true
-	require.Equal(t, PassOnNotice, evicted.told(wire.Order{OutOf: 1}))
+	require.Equal(t, StopRanks, evicted.told(wire.Order{OutOf: 1}))
 	require.Equal(t, Wait, evicted.Next())
 	for _, w := range []*Worker{joined, evicted} {
 		w.RanksEnded(RankEnd{})
@@ -118,7 +118,10 @@ func TestANoticeWaitsOnlyWhileASaveMayCome(t *testing.T) {
 		w := training(t)
 		w.Notified = true
 		require.Equal(t, Wait, w.told(saving), name)
-		require.Equal(t, PassOnNotice, w.told(then), name)
+		require.Equal(t, StopRanks, w.told(then), name)
+		require.Equal(t, Wait, w.Next(), "%s: the task gets SIGTERM only once its ranks have ended", name)
+		w.RanksEnded(RankEnd{ExitCode: -9})
+		require.Equal(t, PassOnNotice, w.Next(), name)
 		require.Equal(t, Wait, w.Next(), name)
 	}
 }

@@ -19,11 +19,11 @@ from typing import Any
 
 from torch.distributed.elastic.multiprocessing.api import SubprocessHandler
 
+from ..patching import replaced
 from . import preload
-from .patching import replaced
 
 PR_SET_CHILD_SUBREAPER = 36
-SERVE = "import sys; del sys.path[0]; from _flyte_elastic.fork_server import main; main()"
+SERVE = "import sys; del sys.path[0]; from _flyte_elastic.warm.fork_server import main; main()"
 
 
 class Starter:
@@ -96,7 +96,7 @@ class ForkServer:
         self.socket, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.socket.settimeout(None)
         with theirs:
-            setting = json.dumps({"socket": theirs.fileno(), "path": target.path, "modules": target.modules})
+            setting = json.dumps({"socket": theirs.fileno(), **dataclasses.asdict(target)})
             self.process = subprocess.Popen([*self.python, "-c", SERVE, setting], pass_fds=[theirs.fileno()])
         answer = self.socket.recv(4096).decode()
         if answer != "ready":

@@ -1,4 +1,4 @@
-"""Lines of JSON to and from the supervisor. It uses no thread, since the agent may fork."""
+"""A connection to the supervisor. It uses no thread, since the agent may fork."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ import socket
 from typing import Any
 
 from . import RUNTIME_FOLDER
+from .messages import Event
 
 
-class Supervisor:
+class Line:
     def __init__(self) -> None:
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(None)
@@ -24,16 +25,16 @@ class Supervisor:
             raise
         os.register_at_fork(after_in_child=self.close)
 
-    def tell(self, event: str, **facts: object) -> None:
-        self.socket.sendall(json.dumps({"event": event, **facts}).encode() + b"\n")
+    def tell(self, event: Event) -> None:
+        self.socket.sendall(event.line())
 
-    def command(self, timeout: float | None = None) -> dict[str, Any]:
-        """Return the next command, which is to do nothing if none comes in time."""
+    def hear(self, timeout: float | None = None) -> dict[str, Any] | None:
+        """Return None if no line comes in time."""
         waiting = select.poll()
         waiting.register(self.socket, select.POLLIN)
         while b"\n" not in self.unread:
             if not waiting.poll(None if timeout is None else timeout * 1000):
-                return {"do": "nothing"}
+                return None
             received = self.socket.recv(4096)
             if not received:
                 raise ConnectionError("flyte-elastic's supervisor has gone")

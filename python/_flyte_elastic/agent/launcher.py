@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
-from . import is_rank
-from .supervisor import Supervisor
+from .. import is_rank
+from ..line import Line
+from ..messages import Attach, Command, Do, Launcher, Unfit
+from ..patching import first_missing, replaced
 
 AGENT = "torch.distributed.elastic.agent.server.api"
 PROCESSES = "torch.distributed.elastic.multiprocessing.api"
@@ -44,36 +46,18 @@ def install(api: ModuleType) -> None:
     vars(api)["launch_agent"] = launch
 
 
-def first_missing() -> str | None:
-    for module, names in NEEDED.items():
-        for name in names:
-            found: object = sys.modules.get(module)
-            for part in name.split("."):
-                found = getattr(found, part, None)
-            if found is None:
-                return name
-    return None
-
-
-def attach(config: Any) -> tuple[Supervisor, bool] | None:
-    """Return the supervisor and whether it wants warm starts, if it takes this launch."""
-    supervisor = Supervisor()
-    if missing := first_missing():
-        supervisor.tell(
-            "unfit", why=f"the runtime does not know torch {sys.modules['torch'].__version__}: it lacks {missing}"
-        )
+def attach(config: Any) -> tuple[Line, bool] | None:
+    """Return the line to the supervisor and whether that wants warm starts, if it takes this launch."""
+    line = Line()
+    if missing := first_missing(NEEDED):
+        line.tell(Unfit(f"the runtime does not know torch {sys.modules['torch'].__version__}: it lacks {missing}"))
     else:
-        launcher = {
-            "minWorkers": config.min_nodes,
-            "maxWorkers": config.max_nodes,
-            "processes": config.nproc_per_node,
-            "maxRestarts": config.max_restarts,
-        }
-        supervisor.tell("attach", pid=os.getpid(), launcher=launcher, host=config.local_addr)
-        answer = supervisor.command()["do"]
-        if answer != "stay-away":
-            return supervisor, answer == "attach-warm"
-    supervisor.close()
+        launcher = Launcher(config.min_nodes, config.max_nodes, config.nproc_per_node, config.max_restarts)
+        line.tell(Attach(os.getpid(), launcher, config.local_addr))
+        answer = Command.read(line.hear() or {}).do
+        if answer != Do.STAY_AWAY:
+            return line, answer == Do.ATTACH_WARM
+    line.close()
     return None
 
 
@@ -88,12 +72,11 @@ def attached(api: ModuleType, config: Any) -> Iterator[None]:
         return
 
     from .agent import Agent, Rendezvous
-    from .patching import replaced
 
-    supervisor, warm = attachment
-    agent, registry = functools.partial(Agent, supervisor, warm), SimpleNamespace(get_rendezvous_handler=Rendezvous)
+    line, warm = attachment
+    agent, registry = functools.partial(Agent, line, warm), SimpleNamespace(get_rendezvous_handler=Rendezvous)
     with (
-        contextlib.closing(supervisor),
+        contextlib.closing(line),
         replaced(api, "LocalElasticAgent", agent),
         replaced(api, "rdzv_registry", registry),
     ):

@@ -15,7 +15,10 @@ import types
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
-from . import become_script_rank, leave_environment
+from .. import become_script_rank, leave_environment
+from ..adapters import ADAPTERS
+from . import ending
+from .preloaded import Preloaded
 
 MAX_REQUEST_BYTES = 1 << 20
 MAX_FDS = 253
@@ -25,14 +28,19 @@ def main() -> None:
     setting = json.loads(sys.argv[1])
     sys.path[:] = setting["path"]
     with socket.socket(fileno=setting["socket"]) as agent:
-        before = dict(os.environ)
-        refusal = preload(setting["modules"])
+        before, preloaded = dict(os.environ), Preloaded()
+        with preloaded.recording():
+            refusal = preload(setting["modules"])
+        importlib.import_module("_flyte_elastic.rank")
         set_by_imports = {name: value for name, value in os.environ.items() if before.get(name) != value}
         gc.freeze()  # or each rank's collector would walk, and so copy, all that they share
         agent.send((refusal or "ready").encode()[:1000])
         request, fds = serve(agent)
     take_over(request, fds, set_by_imports)
-    run(request["args"])
+    args, python = request["args"], setting["python"]
+    if args[0] != "-c":  # a function's rank inherits all that the task has prepared, as this process did
+        preloaded.hide([*python, *args], request["env"])
+    ending.leave(run(args))
 
 
 def preload(modules: list[str]) -> str | None:
@@ -106,15 +114,13 @@ def take_over(request: dict[str, Any], fds: list[int], set_by_imports: dict[str,
     sys.modules["torch"].default_generator.seed()
     if "numpy.random" in sys.modules:
         sys.modules["numpy.random"].seed()
-    if "flytekit.interfaces.random" in sys.modules:
-        sys.modules["flytekit.interfaces.random"].random.seed()  # it names files with this
-    # Lightning reads RANK as it is imported.
-    if "lightning_utilities.core.rank_zero" in sys.modules:
-        sys.modules["lightning_utilities.core.rank_zero"].rank_zero_only.rank = request["rank"]
+    for adapter in ADAPTERS:
+        if adapter.after_fork and adapter.preloads.keys() & sys.modules.keys():
+            importlib.import_module(f"_flyte_elastic.adapters.{adapter.after_fork}").after_fork(request["rank"])
 
 
-def run(args: list[str]) -> None:
-    """Do what `python ARGS` does, for -c, -m and a script."""
+def run(args: list[str]) -> object:
+    """Do what `python ARGS` does, for -c, -m and a script. Return what sys.exit would be given."""
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module).update(__builtins__=builtins, __annotations__={})
     if hasattr(sys, "orig_argv"):
@@ -134,10 +140,12 @@ def run(args: list[str]) -> None:
             loader = SourceFileLoader("__main__", path)
             vars(module).update(__file__=path, __loader__=loader, __cached__=None)
             exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(module))
+    except SystemExit as request:
+        return request.code
     except Exception as error:
         uncaught = error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
     else:
-        return
+        return 0
     sys.last_type, sys.last_value, sys.last_traceback = type(uncaught), uncaught, uncaught.__traceback__
     sys.excepthook(type(uncaught), uncaught, uncaught.__traceback__)
-    sys.exit(1)
+    return 1

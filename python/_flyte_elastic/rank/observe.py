@@ -8,6 +8,8 @@ import sys
 import threading
 import traceback
 
+from ..adapters import ADAPTERS
+
 MAX_GROUPS = 16
 # Stands for a group until the first exists: a rank that waits to form it is ahead of one that has yet to come.
 FORMING = "forming"
@@ -29,11 +31,20 @@ def is_forming_group() -> bool:
     return frame is not None and any(f.f_code.co_name == "init_process_group" for f, _ in traceback.walk_stack(frame))
 
 
-def sigterm_handler() -> str:
-    """Whose handler SIGTERM would run: "task", "lightning", or "" if it would just end the process."""
+def handles_sigterm() -> bool:
+    """Whether SIGTERM would run a handler of the task's own. A framework may have chained it with its own."""
     handler = signal.getsignal(signal.SIGTERM)
-    handlers = filter(callable, getattr(handler, "signal_handlers", [handler]))  # Lightning chains them
-    packages = {str(getattr(each, "__module__", "")).partition(".")[0] for each in handlers} - {"torch"}
-    if packages - {"lightning", "pytorch_lightning"}:
-        return "task"
-    return "lightning" if packages else ""
+    handlers = filter(callable, getattr(handler, "signal_handlers", [handler]))
+    packages = {str(getattr(each, "__module__", "")).partition(".")[0] for each in handlers}
+    return bool(packages - {"torch", *(package for each in ADAPTERS for package in each.idle_handlers)})
+
+
+def device_is_behind() -> bool:
+    """Whether a GPU that the rank uses has work queued. One that waits for a lost peer never catches up."""
+    torch = sys.modules.get("torch")
+    with contextlib.suppress(Exception):
+        if torch and torch.cuda.is_initialized():
+            # Asking about any other would create a context on it.
+            used = filter(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count()))
+            return not all(torch.cuda.default_stream(device).query() for device in used)
+    return False

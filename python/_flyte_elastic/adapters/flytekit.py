@@ -3,6 +3,10 @@
 A save that the store cannot make in one step goes to FOLDER.saving/ID/ first. The file FOLDER.saving/ID.whole then
 says that it is all there, and stays until it has been copied to FOLDER. So FOLDER, with each such save laid over it,
 is always whole.
+
+A rank that was frozen may wake up in a save, after its successors have made theirs. So a generation that saves first
+leaves a file FOLDER.saving/ID.claim, and removes what earlier ones have staged. Their saves then have nothing to copy,
+or find the claim.
 """
 
 from __future__ import annotations
@@ -10,15 +14,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
+import sys
 import time
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import is_rank
-from .patching import replaced
+from .. import generation_name, is_rank, rank, restarts
+from ..patching import replaced, wrap
 
-WHOLE = ".whole"
+WHOLE, CLAIM = ".whole", ".claim"
 
 
 def file_access() -> Any:
@@ -28,7 +34,13 @@ def file_access() -> Any:
 
 
 def generation() -> str:
-    return f"-{os.environ.get('TORCHELASTIC_RESTART_COUNT')}.{os.environ.get('MASTER_PORT')}-"
+    return f"-{generation_name()}-"
+
+
+def is_successors(claim: str, began_at: int) -> bool:
+    """Both its count and its time must be later. A count can start again, and clocks can differ."""
+    parts = re.fullmatch(rf"(\d+)-(\d+)\.\w+-{CLAIM}", claim)
+    return parts is not None and int(parts[1]) > began_at and int(parts[2]) > restarts()
 
 
 class Folder:
@@ -54,14 +66,37 @@ class Folder:
     def copy_in(self, save: str) -> None:
         for name in self.find(save):
             if self.is_local():
-                os.makedirs(os.path.dirname(self.files._strip_protocol(f"{self.url}/{name}")), exist_ok=True)
-            self.files.cp_file(f"{save}/{name}", f"{self.url}/{name}")
+                self.replace_file(f"{save}/{name}", f"{self.url}/{name}", through=f"{save}.copy")
+            else:
+                self.files.cp_file(f"{save}/{name}", f"{self.url}/{name}")
         self.files.rm(save + WHOLE)
+
+    def replace_file(self, source: str, target: str, through: str) -> None:
+        """A copy in place would go on writing to a file that a successor has filled since."""
+        os.makedirs(os.path.dirname(self.files._strip_protocol(target)), exist_ok=True)
+        self.files.cp_file(source, through)
+        self.files.mv(through, target)
+
+    def is_superseded(self, began_at: int) -> bool:
+        return any(is_successors(name, began_at) for name in self.find(self.url + ".saving"))
+
+    def claim(self, began_at: int) -> None:
+        """Whole saves stay until rank 0 has copied them in."""
+        staging = self.url + ".saving"
+        self.files.pipe_file(f"{staging}/{began_at}{generation()}{CLAIM}", b"")
+        names = self.find(staging)
+        whole = tuple(name.removesuffix(WHOLE) for name in names if name.endswith(WHOLE))
+        for name in {name.partition("/")[0] for name in names}:
+            if generation() not in name and not name.startswith(whole) and not is_successors(name, began_at):
+                with contextlib.suppress(OSError):  # other ranks do the same
+                    self.files.rm(f"{staging}/{name}", recursive=True)
 
     def allows_staging(self) -> bool:
         """A role may have the right to write, and none to list or to delete."""
         probe = f"{self.url}.saving/probe{generation()}{os.urandom(4).hex()}"
         try:
+            if self.is_local():
+                self.files.makedirs(self.url + ".saving", exist_ok=True)
             self.files.pipe_file(probe, b"")
             self.find(self.url + ".saving")
             self.files.rm(probe)
@@ -78,6 +113,11 @@ def may_stage(url: str) -> bool:
     return Folder(url).allows_staging()
 
 
+@functools.cache
+def claim_once(url: str, began_at: int) -> None:
+    Folder(url).claim(began_at)
+
+
 def prepare(checkpoint: Any) -> None:
     """Choose what to restore, before this process has saved anything."""
     if vars(checkpoint).get("_prepared_in") == os.getpid():
@@ -89,7 +129,7 @@ def prepare(checkpoint: Any) -> None:
             checkpoint._checkpoint_src, checkpoint._prev_download_path = own.url, None
     except Exception:
         # A role may lack the right to list. Only after a restart would that hide a save.
-        if os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0":
+        if restarts():
             raise
         return
     if os.environ.get("RANK") == "0":
@@ -116,35 +156,43 @@ def restore(plain: Callable[..., Any], checkpoint: Any, path: Any = None) -> Any
 
 
 def save(plain: Callable[..., Any], checkpoint: Any, cp: Any) -> Any:
-    folder = Folder(checkpoint._checkpoint_dest)
-    is_directory = isinstance(cp, (str, os.PathLike)) and os.path.isdir(cp)
-    if not folder.is_local() and not (is_directory and may_stage(folder.url)):
+    return rank.as_save(save_whole, plain, checkpoint, cp)
+
+
+def save_whole(plain: Callable[..., Any], checkpoint: Any, cp: Any) -> Any:
+    folder, began_at = Folder(checkpoint._checkpoint_dest), rank.began_at
+    if not may_stage(folder.url):
         return plain(checkpoint, cp)
-    staged = f"{folder.url}.saving/{time.time_ns()}{generation()}{os.urandom(4).hex()}"
-    with replaced(checkpoint, "_checkpoint_dest", staged):
-        result = plain(checkpoint, cp)
-    if folder.find(staged):
+    staged, result = f"{folder.url}.saving/{time.time_ns()}{generation()}{os.urandom(4).hex()}", None
+    if not folder.is_superseded(began_at):
+        claim_once(folder.url, began_at)
+        with replaced(checkpoint, "_checkpoint_dest", staged):
+            result = plain(checkpoint, cp)
+    if folder.is_superseded(began_at):
+        print("flyte-elastic: this save is dropped, since a later generation has saved", file=sys.stderr)
+    elif folder.find(staged):
         folder.files.pipe_file(staged + WHOLE, b"")
         folder.copy_in(staged)
-        with contextlib.suppress(OSError):
-            folder.files.rm(staged, recursive=True)
+    with contextlib.suppress(OSError):
+        folder.files.rm(staged, recursive=True)
     return result
 
 
-def in_ranks(plain: Callable[..., Any], ours: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(plain)
-    def method(checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
-        known = {"_checkpoint_src", "_checkpoint_dest", "_prev_download_path"} <= vars(checkpoint).keys()
-        if not (known and is_rank() and checkpoint._checkpoint_dest):
-            return plain(checkpoint, *args, **kwargs)
-        prepare(checkpoint)
-        return ours(plain, checkpoint, *args, **kwargs)
-
-    return method
+def in_ranks(ours: Callable[..., Any], plain: Callable[..., Any], checkpoint: Any, *args: Any, **kwargs: Any) -> Any:
+    known = {"_checkpoint_src", "_checkpoint_dest", "_prev_download_path"} <= vars(checkpoint).keys()
+    if not (known and is_rank() and checkpoint._checkpoint_dest):
+        return plain(checkpoint, *args, **kwargs)
+    prepare(checkpoint)
+    return ours(plain, checkpoint, *args, **kwargs)
 
 
 def install(module: ModuleType) -> None:
     checkpoint = getattr(module, "SyncCheckpoint", None)
     for ours in (prev_exists, restore, save):
-        if plain := getattr(checkpoint, ours.__name__, None):
-            setattr(checkpoint, ours.__name__, in_ranks(plain, ours))
+        if hasattr(checkpoint, ours.__name__):
+            wrap(checkpoint, ours.__name__, functools.partial(in_ranks, ours))
+
+
+def after_fork(_: int) -> None:
+    if "flytekit.interfaces.random" in sys.modules:
+        sys.modules["flytekit.interfaces.random"].random.seed()  # it names files with this

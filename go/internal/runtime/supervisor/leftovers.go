@@ -1,0 +1,53 @@
+package supervisor
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// minMark keeps a mark from matching the names of other files.
+const minMark = 8
+
+// leftovers are what a generation may leave in its pod.
+type leftovers struct {
+	// startedAt is the uptime at its start, and 0 before the first.
+	startedAt uint64
+	temporary map[markedFiles]bool
+}
+
+// markedFiles are those in a folder that have the mark in their names.
+type markedFiles struct{ folder, mark string }
+
+func (l *leftovers) note(r rankState) {
+	for _, folder := range r.TemporaryFolders {
+		if len(r.TemporaryMark) >= minMark {
+			l.temporary[markedFiles{folder, r.TemporaryMark}] = true
+		}
+	}
+}
+
+func (s *supervisor) orphans() []int {
+	if s.leftovers.startedAt == 0 {
+		return nil
+	}
+	return orphansSince(s.leftovers.startedAt, s.child)
+}
+
+// clearLeftovers waits for the next generation, since the last one's files may hold its results.
+func (s *supervisor) clearLeftovers() {
+	killTrees(s.orphans())
+	for files := range s.leftovers.temporary {
+		go files.remove()
+	}
+	s.leftovers = leftovers{startedAt: uptime(), temporary: map[markedFiles]bool{}}
+}
+
+func (m markedFiles) remove() {
+	entries, _ := os.ReadDir(m.folder) // a pod need not have the folder
+	for _, entry := range entries {
+		if strings.Contains(entry.Name(), m.mark) {
+			_ = os.RemoveAll(filepath.Join(m.folder, entry.Name())) // what stays costs only space
+		}
+	}
+}

@@ -1,0 +1,52 @@
+"""The Hugging Face Trainer and its subclasses: a save at any optimizer step, and an exact resume."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ... import rank
+from ...patching import first_missing, wrap
+from . import checkpoints
+
+NAME = "the Hugging Face Trainer"
+
+# The names that the adapter leans on. Most are private.
+NEEDED = [
+    "Trainer._maybe_log_save_evaluate",
+    "Trainer._save_checkpoint",
+    "Trainer._get_output_dir",
+    "Trainer._load_rng_state",
+    "Trainer._load_optimizer_and_scheduler",
+    "Trainer._evaluate",
+    "CallbackHandler.on_train_begin",
+    "skip_first_batches",
+]
+
+
+def install(module: ModuleType) -> None:
+    missing = first_missing({module.__name__: NEEDED})
+
+    def create(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        if rank.current:
+            rank.current.keep_size(NAME)
+            if missing:
+                rank.current.explain(f"the runtime does not know this version of {NAME}: it lacks {missing}")
+        plain(*args, **kwargs)
+
+    def train(
+        plain: Callable[..., Any], trainer: Any, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if rank.current is None or missing:
+            return plain(trainer, resume_from_checkpoint, *args, **kwargs)
+        from .training import Training
+
+        resumed = checkpoints.to_resume(resume_from_checkpoint, trainer.args.output_dir)
+        trial = args[0] if args else kwargs.get("trial")
+        with Training(module, trainer, rank.current, trial).following(resumed):
+            return plain(trainer, resumed, *args, **kwargs)
+
+    wrap(module.Trainer, "__init__", create)
+    wrap(module.Trainer, "train", train)
+    wrap(module.Trainer, "save_model", rank.as_save)

@@ -1,0 +1,129 @@
+"""Gives a resumed Trainer what its checkpoint lacks, and does what was yet to follow the save."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ...patching import all_wrapped
+from ...state import randomness
+from ...state.record import Record, why_lost
+from .checkpoints import Checkpoint
+
+if TYPE_CHECKING:
+    from .training import Training
+
+# The moments of a checkpoint. After an epoch's last step, its hooks and its evaluation are still to come.
+BETWEEN_STEPS, LAST_STEP, BETWEEN_EPOCHS = "between steps", "last step", "between epochs"
+RUNNING_LOSS = ("_tr_loss", "_total_loss_scalar", "_globalstep_last_logged")
+
+
+class Resume:
+    def __init__(self, training: Training, checkpoint: Checkpoint) -> None:
+        self.training, self.trainer, self.args, self.checkpoint = training, training.trainer, training.args, checkpoint
+        self.record: Record | None = None
+        with contextlib.suppress(OSError):
+            self.record = Record.decode(checkpoint.record(self.args.process_index, self.args.world_size).read_bytes())
+        self.is_in_mid_epoch = False
+
+    def leading(self) -> contextlib.AbstractContextManager[None]:
+        return all_wrapped(
+            (self.trainer.callback_handler, "on_train_begin", self.begin),
+            (self.trainer.callback_handler, "on_epoch_begin", self.begin_epoch),
+            (self.trainer, "_run_epoch", self.run_epoch),
+            (self.trainer, "_load_rng_state", self.load_random_state),
+            (self.trainer, "_evaluate", self.evaluate),
+        )
+
+    def begin(self, plain: Callable[..., Any], *args: Any) -> Any:
+        trainer, training = self.trainer, self.training
+        self.check_size()
+        trainer.control = plain(*args)
+        if self.record is None:
+            if self.checkpoint.records():
+                training.rank.explain("its checkpoint lacks a rank's part, or is from another number of ranks")
+            return trainer.control
+        record = self.record
+        is_same_run = record.is_from_before_a_restart() and record.extras["max_steps"] == trainer.state.max_steps
+        vars(trainer).update(record.extras["loss"])
+        training.attributes.restore(record.attributes)
+        training.loaders.restore(record.loaders, trainer.state.global_step)
+        randomness.restore(record.random, self.args.device)
+        if record.lost:
+            training.rank.explain(why_lost(record.lost))
+        if is_same_run:
+            trainer.control.should_training_stop = record.extras["should_stop"]
+        if record.moment == LAST_STEP and (is_same_run or not record.extras["should_stop"]):
+            self.finish_epoch()
+        self.is_in_mid_epoch = self.steps_into_epoch() > 0
+        return trainer.control
+
+    def steps_per_epoch(self) -> float:
+        try:
+            batches = len(self.trainer.callback_handler.train_dataloader)
+            return math.ceil(batches / int(self.args.gradient_accumulation_steps))
+        except TypeError:
+            return math.inf
+
+    def steps_into_epoch(self) -> float:
+        return float(self.trainer.state.global_step % self.steps_per_epoch())
+
+    def check_size(self) -> None:
+        """The Trainer finds its epoch by its count of steps, and more ranks take fewer steps for one."""
+        state, ranks = self.trainer.state, len(list(self.checkpoint.path.glob("rng_state*.pth")))
+        steps, epoch = self.steps_per_epoch(), state.epoch or 0
+        if self.args.max_steps <= 0 and 0 < ranks < self.args.world_size and (state.global_step - 1) / steps >= epoch:
+            raise RuntimeError(
+                f"{self.checkpoint.path} is from {ranks} ranks, at epoch {epoch:.2f}. With {self.args.world_size} the "
+                f"Trainer would go on from epoch {state.global_step / steps:.2f}, and leave out the data in between. "
+                "Give the task a fixed number of nodes, as many as it had, or set max_steps"
+            )
+
+    def finish_epoch(self) -> None:
+        trainer = self.trainer
+        trainer.control = trainer.callback_handler.on_epoch_end(self.args, trainer.state, trainer.control)
+        loss = getattr(trainer, "_tr_loss", torch.zeros((), device=self.args.device))
+        epoch = math.ceil(trainer.state.epoch) - 1
+        trainer._maybe_log_save_evaluate(
+            loss, None, trainer.model_wrapped, self.training.trial, epoch, None, time.time()
+        )
+
+    def begin_epoch(self, plain: Callable[..., Any], *args: Any) -> Any:
+        """In mid-epoch the hooks run again, for what they set up. What they reset is then put back."""
+        trainer, record = self.trainer, self.record
+        if record and trainer.control.should_training_stop:
+            return trainer.control
+        control = plain(*args)
+        if record and self.is_in_mid_epoch:
+            self.is_in_mid_epoch = False
+            self.training.attributes.restore(record.attributes)
+            randomness.restore(record.random, self.args.device)
+            for order in self.training.loaders.orders if not self.args.ignore_data_skip else ():
+                order.go_on(0, record.random)
+            # The loader that skips does not pass its epoch on to the sampler.
+            if hasattr(loader := trainer.callback_handler.train_dataloader, "set_epoch"):
+                loader.set_epoch(int(trainer.state.global_step // self.steps_per_epoch()))
+        return control
+
+    def run_epoch(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        """A run that had stopped would take one more step."""
+        if not (self.record and self.trainer.control.should_training_stop):
+            plain(*args, **kwargs)
+
+    def load_random_state(self, plain: Callable[..., None], *args: Any) -> None:
+        """The Trainer does it after it has loaded the step's batches, which may have drawn from it."""
+        if self.record is None:
+            if self.checkpoint.is_whole() or not self.checkpoint.records():  # or the rank's file may be cut short
+                plain(*args)
+        elif self.record.moment == BETWEEN_STEPS and not self.training.loaders.orders:
+            plain(*args)
+
+    def evaluate(self, plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """eval_on_start is for the start of the run."""
+        is_repeat = kwargs.get("skip_scheduler") and self.record and self.record.is_from_before_a_restart()
+        return None if is_repeat else plain(*args, **kwargs)

@@ -1,0 +1,162 @@
+"""Follows one call of train(): marks its boundaries, and adds to its checkpoints what an exact resume needs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from ... import rank
+from ...patching import all_wrapped, replaced, wrapped
+from ...state import loaders, randomness
+from ...state.attributes import Attributes, by_class, is_the_tasks
+from ...state.record import Record, from_all_ranks, run_name, why_lost
+from . import NAME, checkpoints
+from .checkpoints import Checkpoint
+from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resume
+
+
+class Training:
+    def __init__(self, module: ModuleType, trainer: Any, current: rank.Rank, trial: Any) -> None:
+        self.module, self.trainer, self.args, self.rank, self.trial = module, trainer, trainer.args, current, trial
+        self.loaders, self.attributes = loaders.Loaders(), Attributes({})
+        self.is_able = self.args.save_strategy in ("steps", "epoch") and not getattr(
+            self.args, "save_only_model", False
+        )
+        self.has_place, self.last_step = False, 0
+        # The moment of the Trainer's turn to log, evaluate and save, while that lasts.
+        self.moment: str | None = None
+        # The step and the moment of the latest checkpoint.
+        self.saved: tuple[int, str | None] = (0, None)
+
+    @contextlib.contextmanager
+    def following(self, resumed: Any) -> Iterator[None]:
+        trainer, module = self.trainer, self.module
+        hooks = all_wrapped(
+            (trainer.callback_handler, "on_train_begin", self.begin),
+            (trainer, "_maybe_log_save_evaluate", self.take_turn),
+            (trainer, "_save_checkpoint", self.save_checkpoint),
+            (trainer, "_load_optimizer_and_scheduler", load_on_any_cpu),
+            (module, "skip_first_batches", self.skip_batches),
+            (module, "rotate_checkpoints", self.rotate),
+            (trainer, "_rotate_checkpoints", self.rotate),
+        )
+        resumes = resumed and not isinstance(resumed, bool)
+        resume = Resume(self, Checkpoint(resumed)).leading() if resumes else contextlib.nullcontext()
+        try:
+            with hooks, self.loaders.watching(), resume:
+                yield
+        finally:
+            self.rank.offer(NAME, able=False)
+
+    def folder(self) -> str:
+        return str(self.trainer._get_output_dir(trial=self.trial))
+
+    def begin(self, plain: Callable[..., Any], *args: Any) -> Any:
+        control, handler, step = plain(*args), self.trainer.callback_handler, self.trainer.state.global_step
+        loader = base_of(handler.train_dataloader)
+        self.loaders.orders = [loaders.Order(loader, reads_ahead=True)] if loaders.has_order(loader) else []
+        self.has_place = loaders.can_skip(loader, ("accelerate", "transformers")) and not self.args.ignore_data_skip
+        base = self.module.TrainerCallback
+        callbacks = [each for each in handler.callbacks if is_the_tasks(each, base) or hasattr(each, "from_state")]
+        self.attributes, self.last_step, self.saved = Attributes(by_class(callbacks)), step, (step, None)
+        if self.args.should_save:
+            checkpoints.clear_unfinished(self.folder(), step)
+        self.rank.offer(NAME, self.is_able)
+        return control
+
+    def skip_batches(self, plain: Callable[..., Any], loader: Any, *args: Any, **kwargs: Any) -> Any:
+        """The Trainer skips by index itself, with a loader that it makes for the rest of the epoch."""
+        rest = plain(loader, *args, **kwargs)
+        if order := self.loaders.order_of(base_of(loader)):
+            order.stand_in = base_of(rest)
+        return rest
+
+    def take_turn(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        """The Trainer has its turn after each step, and once more after an epoch's hooks."""
+        state, control = self.trainer.state, self.trainer.control
+        ends_epoch = float(state.epoch or 0).is_integer() or control.should_training_stop
+        moment: str | None
+        if state.global_step != self.last_step:
+            moment = LAST_STEP if ends_epoch or control.should_epoch_stop else BETWEEN_STEPS
+        else:
+            moment = BETWEEN_EPOCHS if ends_epoch else None
+        self.last_step = state.global_step
+        with replaced(self, "moment", moment):
+            plain(*args, **kwargs)
+            if self.is_able and self.is_boundary():
+                self.rank.pass_boundary(self.save_interim)
+
+    def is_boundary(self) -> bool:
+        """A step has only one folder, which is never written twice."""
+        step, moment = self.saved
+        if self.trainer.control.should_training_stop and not hasattr(self.trainer, "_run_epoch"):
+            return False  # this version would train on after a resume
+        if step == self.trainer.state.global_step:
+            return moment is not None and moment == self.moment
+        if self.moment == BETWEEN_STEPS:
+            return self.has_place or self.args.save_strategy == "steps"
+        return self.moment == BETWEEN_EPOCHS
+
+    def save_interim(self) -> None:
+        trainer, args = self.trainer, self.args
+        if self.saved[0] == trainer.state.global_step:
+            return
+        lost = [name for names in from_all_ranks(self.attributes.capture()[1]) for name in names]
+        if lost and self.moment == BETWEEN_STEPS and args.save_strategy != "steps":
+            self.rank.explain(f"it is not saved in mid-epoch, because {why_lost(lost)}")
+            raise rank.CannotSave(why_lost(lost))
+        with replaced(args, "push_to_hub", False):
+            trainer._save_checkpoint(trainer.model_wrapped, self.trial)
+        if args.should_save and self.checkpoint().path.is_dir():
+            (self.checkpoint().path / checkpoints.INTERIM).write_text(run_name())
+        trainer.callback_handler.on_save(args, trainer.state, trainer.control)
+
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(os.path.join(self.folder(), f"checkpoint-{self.trainer.state.global_step}"))
+
+    def save_checkpoint(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        """It adds no collective, since a task may have one rank save alone."""
+        checkpoint, number = self.checkpoint(), self.args.process_index
+        with self.rank.activity.saving(), checkpoint.marked(number):
+            plain(*args, **kwargs)
+            self.saved = self.trainer.state.global_step, self.moment
+            if self.moment and self.is_able and checkpoint.path.is_dir():
+                checkpoint.record(number, self.args.world_size).write_bytes(self.capture(self.moment).encode())
+
+    def rotate(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        """Once there is a newer, a checkpoint that was only for a restart goes, and takes no other's place."""
+        best = self.trainer.state.best_model_checkpoint
+        for each in checkpoints.newest_first(self.folder()):
+            is_older = (each.step or 0) < self.trainer.state.global_step
+            if is_older and each.is_interim(run_name()) and not (best and Checkpoint(best).step == each.step):
+                each.remove()
+        plain(*args, **kwargs)
+
+    def capture(self, moment: str) -> Record:
+        trainer, (attributes, lost) = self.trainer, self.attributes.capture()
+        extras = {
+            "max_steps": trainer.state.max_steps,
+            "should_stop": bool(trainer.control.should_training_stop),
+            "loss": {name: getattr(trainer, name) for name in RUNNING_LOSS if hasattr(trainer, "_tr_loss")},
+        }
+        return Record(moment, randomness.capture(self.args.device), self.loaders.capture(), attributes, lost, extras)
+
+
+def base_of(loader: Any) -> Any:
+    """The DataLoader inside accelerate's."""
+    return getattr(loader, "base_dataloader", loader)
+
+
+def load_on_any_cpu(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """On several CPUs the Trainer loads its optimizer onto "cpu:0", which torch does not know."""
+
+    def load(plain: Callable[..., Any], *args: Any, map_location: Any = None, **kwargs: Any) -> Any:
+        return plain(*args, map_location="cpu" if str(map_location).startswith("cpu:") else map_location, **kwargs)
+
+    with wrapped(torch, "load", load):
+        plain(*args, **kwargs)

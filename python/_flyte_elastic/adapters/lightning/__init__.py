@@ -1,0 +1,52 @@
+"""Lightning, under either of its names: a save at any optimizer step, and an exact resume from any checkpoint."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ... import rank
+from ...patching import first_missing, wrap
+
+NAME = "Lightning"
+
+# The names below the package that the adapter leans on. Most are private.
+NEEDED = {
+    "trainer.trainer": ["Trainer._run_stage", "_CheckpointConnector.restore_loops", "_LoggerConnector.on_batch_end"],
+    "loops.fit_loop": [f"_FitLoop.{name}" for name in ("_load_combined_loader_states", "on_advance_end", "on_run_end")],
+    "loops.training_epoch_loop": ["_TrainingEpochLoop._should_check_val_fx", "_TrainingEpochLoop.on_advance_end"],
+    "loops.fetchers": ["_DataFetcher", "_PrefetchDataFetcher"],
+    "utilities.combined_loader": ["_ModeIterator"],
+    "trainer.connectors.logger_connector.result": ["_Metadata", "_ResultMetric", "_Sync"],
+    "callbacks.model_checkpoint": [
+        f"ModelCheckpoint.{name}"
+        for name in ("_save_checkpoint", "_save_last_checkpoint", "_get_metric_interpolated_filepath_name")
+    ],
+}
+
+
+def install(module: ModuleType) -> None:
+    package = module.__name__.removesuffix(".trainer.trainer")
+    missing = first_missing({f"{package}.{name}": names for name, names in NEEDED.items()})
+
+    def create(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        if rank.current:
+            rank.current.keep_size(NAME)
+            if missing:
+                rank.current.explain(f"the runtime does not know this version of {NAME}: it lacks {missing}")
+        plain(*args, **kwargs)
+
+    wrap(module.Trainer, "__init__", create)
+    wrap(module.Trainer, "save_checkpoint", rank.as_save)
+    if not missing:
+        from . import fit
+
+        fit.install(package, module)
+
+
+def after_fork(number: int) -> None:
+    """Lightning reads RANK as it is imported."""
+    if "lightning_utilities.core.rank_zero" in sys.modules:
+        sys.modules["lightning_utilities.core.rank_zero"].rank_zero_only.rank = number

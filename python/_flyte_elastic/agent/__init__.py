@@ -1,0 +1,1 @@
+"""The shim in the process that starts the ranks."""

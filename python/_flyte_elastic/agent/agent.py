@@ -1,0 +1,146 @@
+"""Torch's agent, which starts its ranks when the supervisor says so, and never waits for a peer."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import threading
+from typing import Any
+
+from torch.distributed import HashStore
+from torch.distributed.elastic.agent.server.api import Worker, WorkerState
+from torch.distributed.elastic.agent.server.local_elastic_agent import LocalElasticAgent
+from torch.distributed.elastic.multiprocessing.api import SignalException
+
+from .. import leave_environment
+from ..line import Line
+from ..messages import Command, Do, Ended, Failing, Process, Ready, Seat, Started
+from .starter import Starter
+
+POLL_SECONDS = 0.05
+
+
+class Rendezvous:
+    """What torch asks of a rendezvous handler once it no longer meets its peers there."""
+
+    use_agent_store = False
+
+    def __init__(self, parameters: Any) -> None:
+        self.parameters = parameters
+
+    def get_backend(self) -> str:
+        return str(self.parameters.backend)
+
+    def get_run_id(self) -> str:
+        return str(self.parameters.run_id)
+
+    def shutdown(self) -> bool:
+        return True
+
+
+class Agent(LocalElasticAgent):  # type: ignore[misc]
+    def __init__(self, line: Line, warm: bool, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        os.register_at_fork(after_in_child=leave_environment)
+        self.line = line
+        self.starter = Starter(arguments["spec"], arguments.get("start_method", "spawn"), warm)
+
+    def _invoke_run(self, role: str = "") -> Any:
+        try:
+            self.line.tell(Ready(self.starter.warm_up()))
+            return self.obey()
+        except SignalException as notice:
+            # The supervisor passes SIGTERM on to the command too, which may pass it back here.
+            if notice.sigval == signal.SIGTERM and threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            raise
+        finally:
+            self.starter.close()
+
+    def command(self, timeout: float | None = None) -> Command | None:
+        heard = self.line.hear(timeout)
+        return Command.read(heard) if heard else None
+
+    def obey(self) -> Any:
+        group, result = self.get_worker_group(), None
+        while command := self.command():
+            if command.seat:
+                result = self.train(command.seat)
+            elif command.do == Do.RETURN:
+                return result or self._monitor_workers(group)
+
+    def train(self, seat: Seat) -> Any:
+        """Run one generation. Return its result, or None if it was stopped."""
+        group, self.seat = self.get_worker_group(), seat
+        clear_files(self._pcontext)
+        # Torch derives TORCHELASTIC_RESTART_COUNT from this, and tasks resume where that is above 0.
+        self._remaining_restarts = group.spec.max_restarts - (seat.generation - 1)
+        with self.starter.starting(seat.first_rank):
+            self._initialize_workers(group)
+        pids, error_files = self._pcontext.pids(), getattr(self._pcontext, "error_files", {})
+        ranks = [Process(pids[i], error_files.get(i)) for i in sorted(pids)]
+        self.line.tell(Started(ranks))
+
+        result = self.await_result(group, ranks)
+        if result is None:
+            exit_codes = [peek_exit(rank.pid, wait=True) for rank in ranks]
+        else:
+            exit_codes = [exit_code(result, worker.global_rank) for worker in group.workers]
+        self._shutdown()
+        self.line.tell(Ended(exit_codes))
+        return result
+
+    def await_result(self, group: Any, ranks: list[Process]) -> Any:
+        """Torch ends all ranks as soon as it sees one fail, so it does not look while another may be saving."""
+        failing = may_collect = False
+        while True:
+            if command := self.command(POLL_SECONDS):
+                if command.do == Do.EXPECT_END:
+                    return None
+                may_collect = failing and command.do == Do.COLLECT
+            if not failing and any(peek_exit(rank.pid) for rank in ranks):
+                failing = True
+                self.line.tell(Failing())
+            if may_collect or not failing:
+                result = self._monitor_workers(group)
+                if result.state != WorkerState.HEALTHY:
+                    group.state = result.state
+                    return result
+
+    def _rendezvous(self, group: Any) -> None:
+        seat = self.seat
+        group.store, group.group_rank, group.group_world_size = HashStore(), seat.index, seat.workers
+        group.master_addr, group.master_port = seat.host, seat.port
+        ranks = range(seat.first_rank, seat.first_rank + group.spec.local_world_size)
+        group.workers = [Worker(local, rank, rank, seat.ranks, seat.ranks) for local, rank in enumerate(ranks)]
+
+
+def clear_files(ended: Any) -> None:
+    """Remove what torch has put into the temporary folder for a generation. A folder with logs in it stays."""
+    for path in getattr(getattr(ended, "_pc", None), "error_files", ()):
+        with contextlib.suppress(OSError):
+            os.remove(path)
+    for path in getattr(ended, "error_files", {}).values():
+        if "/torchelastic_" in path:
+            rank_folder = os.path.dirname(path)
+            for remove, name in (os.remove, path), (os.rmdir, rank_folder), (os.rmdir, os.path.dirname(rank_folder)):
+                with contextlib.suppress(OSError):
+                    remove(name)
+
+
+def exit_code(result: Any, rank: int) -> int:
+    if rank in result.failures:
+        return int(result.failures[rank].exitcode)
+    return 0 if result.failures or result.state == WorkerState.SUCCEEDED else 1
+
+
+def peek_exit(pid: int, wait: bool = False) -> int:
+    """Leave the process for torch to collect. Return 0 if it still runs, or if torch has found it to have succeeded."""
+    try:
+        ended = os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | (0 if wait else os.WNOHANG))
+    except ChildProcessError:
+        return 0
+    if ended is None:
+        return 0
+    return ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status

@@ -1,0 +1,186 @@
+"""The shim in a rank. A thread answers the supervisor, so the task sends nothing as it steps."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import dataclasses
+import faulthandler
+import functools
+import os
+import signal
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from .. import RUNTIME_FOLDER, is_rank
+from ..adapters import ADAPTERS
+from ..line import Line
+from ..messages import RankState, Request, Saving
+from . import observe, store
+from .activity import Activity
+from .stopping import Stopper
+from .temporary import TemporaryFiles
+
+LIBRARIES = [library for adapter in ADAPTERS for library in adapter.libraries]
+
+# None unless this process is a rank under the runtime.
+current: Rank | None = None
+# In nanoseconds. A child of the rank has it too.
+began_at = time.time_ns()
+
+
+class CannotSave(Exception):
+    """Says why a save at this boundary would not resume exactly."""
+
+
+class Rank:
+    def __init__(self) -> None:
+        self.line, self.number = Line(), int(os.environ["RANK"])
+        self.stacks = os.open(
+            os.path.join(RUNTIME_FOLDER, f"stacks-{os.getpid()}"), os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644
+        )
+        # The supervisor sends this to the thread where another keeps the GIL from it.
+        self.signal = signal.SIGRTMAX - 3
+        faulthandler.register(self.signal, self.stacks)
+        self.activity, self.temporary = Activity(), TemporaryFiles()
+        self.stopper = Stopper(self.activity)
+
+        self.changed = threading.Condition()
+        # Who has boundaries coming: frameworks, and the task's own loop.
+        self.offers: set[str] = set()
+        self.framework, self.inexact, self.ended = "", "", False
+        self.passed, self.save_at, self.saving = 0, 0, Saving()
+        self.thread = threading.Thread(target=self.serve, name="flyte-elastic", daemon=True)
+        self.thread.start()
+
+    def serve(self) -> None:
+        with contextlib.suppress(Exception):
+            self.tell()
+            while True:
+                if heard := self.line.hear(self.stopper.poll_seconds()):
+                    self.obey(Request.read(heard))
+                self.stopper.poll()
+        with self.changed:
+            self.ended = True
+            self.changed.notify_all()
+        self.line.hang_up()
+
+    def obey(self, request: Request) -> None:
+        if request.stacks:
+            faulthandler.dump_traceback(self.stacks)
+        if request.stop:
+            self.stopper.begin(request.stop)
+        with self.changed:
+            if request.save.hold and not self.saving.held:
+                self.saving = Saving(held=True, passed=self.passed)
+            self.save_at = self.save_at or request.save.at
+            self.changed.notify_all()
+            self.tell()
+
+    def tell(self) -> None:
+        with self.changed, contextlib.suppress(OSError):
+            state = RankState(
+                rank=self.number,
+                pid=os.getpid(),
+                thread=self.thread.native_id or 0,
+                signal=self.signal,
+                counts=observe.collectives(),
+                saving=dataclasses.replace(self.saving, able=bool(self.offers)),
+                own_handler=observe.handles_sigterm(),
+                writing=self.activity.is_writing(),
+                framework=self.framework,
+                inexact=self.inexact,
+                libraries=LIBRARIES,
+                temporary_folders=self.temporary.folders(),
+                temporary_mark=self.temporary.mark,
+            )
+            self.line.tell(state)
+
+    def keep_size(self, framework: str) -> None:
+        """Say that the task trains with a framework which cannot follow a change of size."""
+        self.framework = framework
+        self.tell()
+
+    def explain(self, why_inexact: str) -> None:
+        self.inexact = why_inexact
+        self.tell()
+
+    def offer(self, who: str, able: bool = True) -> None:
+        """Say whether step boundaries are coming at which this rank can save."""
+        if able != (who in self.offers):
+            self.offers ^= {who}
+            self.tell()
+
+    def pass_boundary(self, save: Callable[[], object]) -> None:
+        """Between the supervisor's question and its answer, no boundary is passed."""
+        with self.changed:
+            self.changed.wait_for(lambda: not self.saving.held or self.save_at or self.ended or self.stopper.order)
+            self.passed += 1
+        if self.passed == self.save_at:
+            self.save_and_stay(save)
+
+    def save_and_stay(self, save: Callable[[], object]) -> None:
+        """It does not return, since that would look like the end of training."""
+        try:
+            with self.activity.saving():
+                await_future(save())
+            self.saving = dataclasses.replace(self.saving, saved=True)
+        except Exception as error:
+            # Without its traceback's header, or the log would seem to show what ended the task.
+            why = error if isinstance(error, CannotSave) else traceback.format_exc().partition("\n")[2]
+            print("flyte-elastic: could not save first:", why, file=sys.stderr)
+            self.saving = dataclasses.replace(self.saving, failed=True)
+        self.activity.stay(then=self.tell)
+
+    def until_it_returns(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """After that, a function's rank only waits for the agent to take its result."""
+
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            result = function(*args, **kwargs)
+            self.activity.is_done = True
+            return result
+
+        return run
+
+    def end(self) -> None:
+        """A thread that is inside torch when the interpreter shuts down would abort the process."""
+        if self is current:
+            self.line.hang_up()
+            self.thread.join()
+
+
+def await_future(result: object) -> None:
+    """Wait for a future of Python's or torch's, or for the answer of torch's async_save."""
+    future = getattr(result, "upload_completion", result)
+    if hasattr(future, "add_done_callback") and (
+        wait := getattr(future, "result", None) or getattr(future, "wait", None)
+    ):
+        wait()
+
+
+def begin() -> None:
+    global current, began_at
+    if current is None and is_rank():
+        began_at = time.time_ns()
+        with contextlib.suppress(OSError, KeyError, RuntimeError, ValueError):
+            current = Rank()
+            atexit.register(current.end)
+            os.register_at_fork(after_in_child=forget)
+            current.temporary.install()
+            store.install()
+
+
+def forget() -> None:
+    global current
+    current = None
+
+
+def as_save(plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """A wrapper for a framework's function that saves or uploads."""
+    with current.activity.saving() if current else contextlib.nullcontext():
+        return plain(*args, **kwargs)

@@ -1,0 +1,49 @@
+"""The state of a rank's global random generators."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+State = dict[str, Any]
+
+
+def on_host() -> State:
+    """All that a loader can draw from."""
+    state = {"python": random.getstate(), "torch": torch.get_rng_state()}
+    if numpy := sys.modules.get("numpy"):
+        state["numpy"] = numpy.random.get_state()
+    return state
+
+
+def capture(device: Any) -> State:
+    state = on_host()
+    if device.type != "cpu" and hasattr(module := getattr(torch, device.type, None), "get_rng_state"):
+        state["device"] = device.type, module.get_rng_state(device)  # type: ignore[union-attr]
+    return state
+
+
+def restore(state: State, device: Any = None) -> None:
+    random.setstate(state["python"])
+    torch.set_rng_state(state["torch"])
+    if "numpy" in state:
+        import numpy
+
+        numpy.random.set_state(state["numpy"])
+    if device is not None and state.get("device", [None])[0] == device.type:
+        getattr(torch, device.type).set_rng_state(state["device"][1], device)
+
+
+@contextlib.contextmanager
+def undone() -> Iterator[None]:
+    """What is drawn on the host meanwhile leaves no trace."""
+    before = on_host()
+    try:
+        yield
+    finally:
+        restore(before)

@@ -1,0 +1,1 @@
+"""The fork server, and what makes its ranks behave as new Pythons would."""
