@@ -116,6 +116,13 @@ func TestTheTorchrunExample(t *testing.T) {
 	require.NotEmpty(t, e.saved())
 }
 
+// hasStartedOver looks for the name that Lightning gives a checkpoint when it does not know the one that is there.
+func (e example) hasStartedOver() bool {
+	head, err := local.Blobs.Head(e.t.Context(), storage.DataReference(cluster.RawBucket+"/models/"+e.Name+"/last-v1.ckpt"))
+	require.NoError(e.t, err)
+	return head.Exists()
+}
+
 // hasFrameworkCheckpoint looks for Lightning's in S3, and for the Trainer's on the volume.
 func (e example) hasFrameworkCheckpoint() bool {
 	head, err := local.Blobs.Head(e.t.Context(), storage.DataReference(cluster.RawBucket+"/models/"+e.Name+"/last.ckpt"))

@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/e2e/internal/training"
@@ -134,11 +136,15 @@ func savesInTheExamples(t *testing.T) {
 			e := example{prepare(t, nil)}
 			task := flytekitExample(training.PyflyteExecute(module, "fit"))
 			task.Max, task.MaxRestarts = 2, 0
+			task.Pod = func(pod *corev1.PodSpec) { // stock's peak, and less than a second copy of the imports
+				pod.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("1000Mi")
+			}
 			inputs := map[string]any{"steps": 2000, "checkpoint": place + e.Name}
 			require.NoError(t, e.Submit(t.Context(), task, workflows.Execution{Inputs: inputs}))
 			e.await("a checkpoint", e.hasFrameworkCheckpoint)
 			e.evict(e.pod("worker-0"))
 			e.succeeds(0)
+			require.False(t, e.hasStartedOver(), "it has resumed from its checkpoint")
 			require.True(t, slices.ContainsFunc(e.Events(), func(event cluster.Event) bool {
 				return strings.Contains(training.Describe(event), "The ranks saved first")
 			}))

@@ -1,5 +1,5 @@
 # A task template that runs train.py under torchrun, with two workers and a hot spare.
-# See what it becomes: flyte-elastic render examples/torchrun_task.yaml
+# See what it becomes: flyte-elastic render --config config/example.yaml examples/torchrun_task.yaml
 id: { resourceType: TASK, project: examples, domain: development, name: fit, version: "1" }
 type: pytorch
 taskTypeVersion: 1

@@ -6,7 +6,8 @@ So it begins by loading the latest checkpoint, from a place that every pod can r
 
 import argparse
 import io
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import fsspec
@@ -14,6 +15,7 @@ import torch
 import torch.distributed as dist
 from torch.distributed.elastic.multiprocessing.errors import record
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 CHECKPOINT_EVERY = 5
 
@@ -33,9 +35,21 @@ class SharedCheckpoint:
         return bytes(self.files.cat_file(self.path)) if self.files.exists(self.path) else None
 
     def write(self, b: bytes) -> None:
-        # A worker can be lost in the middle of a write.
+        # The writer's own machine can die in the middle of a write.
         self.files.pipe_file(self.path + ".partial", b)
         self.files.mv(self.path + ".partial", self.path)
+
+
+def batches(after: int) -> Iterator[list[torch.Tensor]]:
+    """This rank's share of the data, epoch after epoch."""
+    inputs = torch.randn(4096, 8, generator=torch.Generator().manual_seed(1))  # in place of your data
+    data = TensorDataset(inputs, inputs.sum(dim=1, keepdim=True))
+    sampler = DistributedSampler(data)
+    loader = DataLoader(data, 64, sampler=sampler)
+    first, seen = divmod(after, len(loader))
+    for epoch in itertools.count(first):
+        sampler.set_epoch(epoch)
+        yield from itertools.islice(loader, seen if epoch == first else 0, None)
 
 
 def print_step(step: int, loss: float) -> None:
@@ -56,9 +70,8 @@ def train(steps: int, checkpoint: Checkpoint, on_step: Callable[[int, float], No
         done, loss = state["step"], state["loss"]
 
     parallel = DistributedDataParallel(model)
-    for step in range(done + 1, steps + 1):
-        inputs = torch.randn(64, 8, generator=torch.Generator().manual_seed(step * 1000 + dist.get_rank()))
-        error = torch.nn.functional.mse_loss(parallel(inputs), inputs.sum(dim=1, keepdim=True))
+    for step, (inputs, labels) in zip(range(done + 1, steps + 1), batches(after=done)):
+        error = torch.nn.functional.mse_loss(parallel(inputs), labels)
         optimizer.zero_grad()
         torch.autograd.backward(error)
         optimizer.step()

@@ -3,11 +3,11 @@
 import io
 from functools import partial
 
-import flyte_elastic
 import flytekit
 import torch
 import torch.distributed as dist
 
+import flyte_elastic
 import saving
 from scenario_tasks import elastic
 

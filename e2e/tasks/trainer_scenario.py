@@ -1,10 +1,7 @@
-"""The Hugging Face example, with its steps recorded, and the Trainer's own choice of where to resume."""
-
-import os
+"""The Hugging Face example, with its steps recorded."""
 
 import flytekit
 from transformers import Trainer, TrainerCallback
-from transformers.trainer_utils import get_last_checkpoint
 
 import saving
 import trainer_task
@@ -25,6 +22,5 @@ def after_the_weights(trainer, folder):
 
 @flytekit.task(task_config=elastic)
 def fit() -> float:
-    os.makedirs(saving.FOLDER, exist_ok=True)
-    Trainer._save_rng_state, trainer_task.latest_whole = after_the_weights, get_last_checkpoint
+    Trainer._save_rng_state = after_the_weights
     return saving.note_weights(trainer_task.train(saving.STEPS, saving.FOLDER, [Steps()]).model)

@@ -61,7 +61,7 @@ class Rank:
         with contextlib.suppress(Exception):
             self.tell()
             while True:
-                if heard := self.line.hear(self.stopper.poll_seconds()):
+                if (heard := self.line.hear(self.stopper.poll_seconds())) is not None:
                     self.obey(Request.read(heard))
                 self.stopper.poll()
         with self.changed:

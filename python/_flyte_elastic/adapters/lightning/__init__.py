@@ -22,7 +22,12 @@ NEEDED = {
     "trainer.connectors.logger_connector.result": ["_Metadata", "_ResultMetric", "_Sync"],
     "callbacks.model_checkpoint": [
         f"ModelCheckpoint.{name}"
-        for name in ("_save_checkpoint", "_save_last_checkpoint", "_get_metric_interpolated_filepath_name")
+        for name in (
+            "_save_checkpoint",
+            "_save_last_checkpoint",
+            "_find_last_checkpoints",
+            "_get_metric_interpolated_filepath_name",
+        )
     ],
 }
 
@@ -41,8 +46,9 @@ def install(module: ModuleType) -> None:
     wrap(module.Trainer, "__init__", create)
     wrap(module.Trainer, "save_checkpoint", rank.as_save)
     if not missing:
-        from . import fit
+        from . import checkpoints, fit
 
+        checkpoints.install(sys.modules[f"{package}.callbacks.model_checkpoint"].ModelCheckpoint)
         fit.install(package, module)
 
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
-from ...patching import all_wrapped, has, replaced, wrapped
+from ... import is_rank
+from ...patching import all_wrapped, has, replaced, wrap, wrapped
 from ...state.aside import Aside
 
 # What a ModelCheckpoint goes by, and leaves out of its state_dict.
@@ -31,6 +33,17 @@ def local(path: object) -> str | None:
     """An object store shows an upload only once it is whole."""
     name = str(path).removeprefix("file://")
     return None if "://" in name else name
+
+
+def install(model_checkpoint: type) -> None:
+    def find_last(plain: Callable[..., set[str]], checkpoint: Any, trainer: Any) -> set[str]:
+        """Lightning lists them without their protocol, and so ckpt_path="last" would find none in a bucket."""
+        found = plain(checkpoint, trainer)
+        if not is_rank() or local(checkpoint.dirpath):
+            return found
+        return {f"{checkpoint.dirpath.rstrip('/')}/{os.path.basename(path)}" for path in found}
+
+    wrap(model_checkpoint, "_find_last_checkpoints", find_last)
 
 
 class Checkpoints:
