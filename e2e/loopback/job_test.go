@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -27,11 +28,16 @@ import (
 
 var (
 	environments = flag.String("environments", "", "folders of Python environments with torch, separated by spaces")
+	device       = flag.String("device", "cpu", "what the tasks train on: cpu or cuda")
+	thorough     = flag.Bool("thorough", false, "sweep every step in a run of its own, and strike each kind of save 50 times")
 	program      string
 )
 
 func TestMain(m *testing.M) {
-	flag.Parse()
+	flag.StringVar(&program, "program", "", "the runtime's program; without it, this checkout's is built")
+	if flag.Parse(); program != "" {
+		os.Exit(m.Run())
+	}
 	folder, err := os.MkdirTemp("", "runtime")
 	if err != nil {
 		log.Fatal(err)
@@ -51,7 +57,7 @@ type task struct {
 	min, max, spares       int
 	processes, maxRestarts int
 	cold                   bool
-	hangTimeout            string
+	hangTimeout, keepState string
 	env                    []string
 }
 
@@ -68,6 +74,7 @@ type job struct {
 
 type process struct {
 	*exec.Cmd
+	// folder has its log. A pod's also has its own disk, and its temporary files.
 	folder string
 	ended  chan struct{}
 }
@@ -123,7 +130,7 @@ func (j *job) hangFlag() string { return "--hang-timeout=" + cmp.Or(j.hangTimeou
 func (j *job) newFolder() string {
 	j.started++
 	folder := j.file(fmt.Sprint("process-", j.started))
-	require.NoError(j.t, os.Mkdir(folder, 0o755))
+	require.NoError(j.t, errors.Join(os.MkdirAll(filepath.Join(folder, "disk"), 0o755), os.Mkdir(filepath.Join(folder, "tmp"), 0o755)))
 	return folder
 }
 
@@ -139,8 +146,11 @@ func (j *job) startPod(name string) {
 	if j.max > 1 {
 		args = append(args, "--coordinator="+j.address)
 	}
+	if j.keepState != "" {
+		args = append(args, "--keep-state="+j.keepState)
+	}
 	own := []string{"FLYTE_ELASTIC_TOKEN=secret", "FLYTE_ELASTIC_POD_NAME=" + name, "FLYTE_ELASTIC_POD_UID=" + filepath.Base(folder), "FLYTE_ELASTIC_POD_IP=127.0.0.1"}
-	j.pods[name] = j.run(folder, append(j.variables(name), own...), slices.Concat(args, []string{"--"}, j.words())...)
+	j.pods[name] = j.run(folder, append(j.variables(name, folder), own...), slices.Concat(args, []string{"--"}, j.words())...)
 }
 
 func (j *job) words() []string {
@@ -150,12 +160,24 @@ func (j *job) words() []string {
 	return strings.Fields(j.command)
 }
 
-func (j *job) variables(pod string) []string {
-	return append([]string{
+func (j *job) variables(pod, folder string) []string {
+	return slices.Concat(deviceVariables(), []string{
+		"DISK=" + filepath.Join(folder, "disk"), "TMPDIR=" + filepath.Join(folder, "tmp"),
 		"PATH=" + j.environment + "/bin:/usr/bin:/bin", "HOME=/nonexistent", "PYTHONDONTWRITEBYTECODE=1", "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo",
 		"RUN=" + j.folder, "POD=" + pod, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", "PET_RDZV_BACKEND=c10d", "PET_RDZV_ENDPOINT=" + j.rendezvous,
 		fmt.Sprintf("PET_NNODES=%d:%d", j.min, j.max), fmt.Sprint("PET_NPROC_PER_NODE=", cmp.Or(j.processes, 1)), fmt.Sprint("PET_MAX_RESTARTS=", j.maxRestarts),
-	}, j.env...)
+	}, j.env)
+}
+
+// deviceVariables pass on what a machine needs to find its GPU and its Python's packages.
+func deviceVariables() []string {
+	variables := []string{"DEVICE=" + *device}
+	for _, name := range []string{"LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "PYTHONUSERBASE", "BACKEND", "NCCL_DEBUG"} {
+		if value, set := os.LookupEnv(name); set {
+			variables = append(variables, name+"="+value)
+		}
+	}
+	return variables
 }
 
 func (j *job) run(folder string, env []string, args ...string) *process {
@@ -189,8 +211,14 @@ func (p *process) hasEnded() bool {
 
 // signalAll reaches a process and all below it, as the kernel does for a container.
 func (p *process) signalAll(signal syscall.Signal) {
+	for _, pid := range p.family() {
+		_ = syscall.Kill(pid, signal)
+	}
+}
+
+func (p *process) family() []int {
 	if p.hasEnded() {
-		return
+		return nil
 	}
 	all, _ := procfs.AllProcs()
 	children := map[int][]int{}
@@ -199,9 +227,11 @@ func (p *process) signalAll(signal syscall.Signal) {
 			children[stat.PPID] = append(children[stat.PPID], other.PID)
 		}
 	}
-	for pids := []int{p.Process.Pid}; len(pids) > 0; pids = append(pids[1:], children[pids[0]]...) {
-		_ = syscall.Kill(pids[0], signal)
+	pids := []int{p.Process.Pid}
+	for i := 0; i < len(pids); i++ {
+		pids = append(pids, children[pids[i]]...)
 	}
+	return pids
 }
 
 func (p *process) read(file string) string {
@@ -215,9 +245,22 @@ func (j *job) file(name string) string { return filepath.Join(j.folder, name) }
 func (j *job) ask(files ...string) *job {
 	j.t.Helper()
 	for _, file := range files {
-		require.NoError(j.t, os.WriteFile(j.file(file), nil, 0o644))
+		j.write(file, "")
 	}
 	return j
+}
+
+func (j *job) read(file string) string {
+	j.t.Helper()
+	content, err := os.ReadFile(j.file(file))
+	require.NoError(j.t, err)
+	return string(content)
+}
+
+func (j *job) write(file, content string) {
+	j.t.Helper()
+	require.NoError(j.t, os.MkdirAll(filepath.Dir(j.file(file)), 0o755))
+	require.NoError(j.t, os.WriteFile(j.file(file), []byte(content), 0o644))
 }
 
 func (j *job) await(what string, done func() bool) {
@@ -241,6 +284,8 @@ type note struct {
 	Warm       bool
 	Seed       uint64
 	Files      []string
+	Point      string
+	PID        int
 }
 
 func (j *job) notes(file string) (notes []note) {
@@ -297,7 +342,9 @@ func (j *job) evict(pod string) {
 	delete(j.pods, pod)
 }
 
+// kill stops all of the pod's processes first, so that none of them sees another die.
 func (j *job) kill(pod string) {
+	j.pods[pod].signalAll(syscall.SIGSTOP)
 	j.pods[pod].signalAll(syscall.SIGKILL)
 	delete(j.pods, pod)
 }

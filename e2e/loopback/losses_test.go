@@ -62,6 +62,13 @@ func TestEachFormOfCommandOutlivesAnEviction(t *testing.T) {
 	}
 }
 
+func TestTheReleasedLoopStillResumes(t *testing.T) {
+	j := onNewestTorch(t).ask("hold@step-7").start(task{command: "torchrun released_examples.py train", min: 2, max: 2, spares: 1})
+	j.strike(fault{point: "step-7", killed: true})
+	j.finishes(2)
+	require.Equal(t, 6, j.awaitStep(2).Step)
+}
+
 func TestTheWorldShrinksAndGrows(t *testing.T) {
 	j := onNewestTorch(t).start(task{command: torchrun, min: 2, max: 3})
 	victim := j.awaitStep(1).Pod
@@ -141,11 +148,7 @@ func TestACheckpointThatIsCutShortIsNeverRestored(t *testing.T) {
 	for fault, stepsKept := range map[string]int{"stall-upload": -1, "stall-copy": 0} {
 		t.Run(fault, func(t *testing.T) {
 			j := onNewestTorch(t)
-			require.NoError(t, os.MkdirAll(j.file("attempt-0/parts"), 0o755))
-			for _, file := range []string{"model", "parts/optimizer"} {
-				require.NoError(t, os.WriteFile(j.file("attempt-0/"+file), []byte("100"), 0o644))
-			}
-			j.start(task{command: "torchrun checkpoints.py", min: 1, max: 2})
+			j.startFromCheckpoint()
 			require.Equal(t, []string{"100", "100"}, j.awaitNote("restored").Files)
 			j.await("some saves", func() bool { return len(j.notes("steps")) > 3 })
 			stalled := j.ask(fault + "@0").awaitNote("stalled")
@@ -153,6 +156,37 @@ func TestACheckpointThatIsCutShortIsNeverRestored(t *testing.T) {
 			j.awaitStep(2)
 			require.Equal(t, slices.Repeat([]string{plus(t, stalled.Files[0], stepsKept)}, 2), j.awaitNote("restored").Files)
 			j.finishes(2)
+		})
+	}
+}
+
+func (j *job) startFromCheckpoint() {
+	j.write("attempt-0/model", "100")
+	j.write("attempt-0/parts/optimizer", "100")
+	j.start(task{command: "torchrun checkpoints.py", min: 1, max: 2})
+}
+
+func TestAThawedRanksCheckpointReplacesNoNewerOne(t *testing.T) {
+	for _, fault := range []string{"stall-upload", "stall-copy"} {
+		t.Run(fault, func(t *testing.T) {
+			j := onNewestTorch(t)
+			j.startFromCheckpoint()
+			j.awaitStep(1)
+			stalled := j.ask(fault + "@0").awaitNote("stalled")
+			frozen := j.pods[stalled.Pod]
+			frozen.signalAll(syscall.SIGSTOP)
+			delete(j.pods, stalled.Pod)
+			j.awaitStep(2)
+			steps := len(j.notes("steps"))
+			j.await("five saves", func() bool { return len(j.notes("steps")) > steps+5 })
+			j.finishes(2)
+			saved := func() []string { return []string{j.read("attempt-1/model"), j.read("attempt-1/parts/optimizer")} }
+			newest := saved()
+
+			// The rank alone wakes up, as it may before its supervisor has learnt anything.
+			require.NoError(t, syscall.Kill(stalled.PID, syscall.SIGCONT))
+			j.ask("thawed").awaitNote("woken")
+			require.Equal(t, newest, saved())
 		})
 	}
 }

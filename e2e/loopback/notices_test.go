@@ -3,6 +3,7 @@
 package loopback
 
 import (
+	"strconv"
 	"syscall"
 	"testing"
 
@@ -41,18 +42,20 @@ func TestAFrameworkSavesOnANotice(t *testing.T) {
 	for form, name := range map[string]string{"lightning": "Lightning", "pytorch_lightning": "Lightning", "trainer": "the Hugging Face Trainer"} {
 		t.Run(form, func(t *testing.T) {
 			j := onNewestTorch(t).start(task{command: "torchrun saves.py " + form, min: 1, max: 2})
-			j.evict(j.stepsOn(1).Pod)
-			j.stepsOn(2)
+			victim := j.stepsOn(1).Pod
+			j.evict(victim)
+			j.startPod(victim)
+			require.Equal(t, 2, j.stepsOn(2).World)
 			j.finishes(2)
 			j.redidNoStep()
 			require.Contains(t, j.lastReport(), `"saved":true`)
-			require.Contains(t, j.lastReport(), `"resized":"`+name)
+			require.Contains(t, j.lastReport(), `"kept":{"workers":2,"framework":"`+name)
 		})
 	}
 }
 
 func TestATrainerWithoutCheckpointsCanSaveByItself(t *testing.T) {
-	j := onNewestTorch(t).ask("own-save@0", "own-save@1").start(task{command: "torchrun saves.py trainer", min: 1, max: 2})
+	j := onNewestTorch(t).ask("own-save@0", "own-save@1").start(task{command: "torchrun saves.py trainer", min: 2, max: 2, spares: 1})
 	j.evict(j.stepsOn(1).Pod)
 	j.stepsOn(2)
 	j.finishes(2)
@@ -60,15 +63,16 @@ func TestATrainerWithoutCheckpointsCanSaveByItself(t *testing.T) {
 }
 
 func TestAPodLeavesWithoutASave(t *testing.T) {
-	for name, c := range map[string]struct{ form, variant, said string }{
-		"Lightning without checkpoints":   {"lightning", "no-checkpoints", ""},
-		"the Trainer without checkpoints": {"trainer", "no-checkpoints", ""},
-		"a task that handles SIGTERM":     {"loop", "handler", ""},
-		"a save that fails":               {"loop", "disk-full", "OSError: no space left"},
-		"a save that crashes":             {"loop", "crash", ""},
+	for name, c := range map[string]struct{ form, variant, said, keepState string }{
+		"Lightning without checkpoints":   {"lightning", "no-checkpoints", "", ""},
+		"the Trainer without checkpoints": {"trainer", "no-checkpoints", "", ""},
+		"a task that handles SIGTERM":     {"loop", "handler", "", ""},
+		"a save that fails":               {"loop", "disk-full", "OSError: no space left", ""},
+		"keep-state none":                 {"loop", "", "", "none"},
+		"a save that crashes":             {"loop", "crash", "", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			j := onNewestTorch(t).ask(c.variant+"@0", c.variant+"@1").start(task{command: "torchrun saves.py " + c.form, min: 1, max: 2})
+			j := onNewestTorch(t).ask(c.variant+"@0", c.variant+"@1").start(task{command: "torchrun saves.py " + c.form, min: 2, max: 2, spares: 1, keepState: c.keepState})
 			victim := j.pods[j.stepsOn(1).Pod]
 			j.evict(j.awaitStep(1).Pod)
 			require.Equal(t, 1, j.awaitStep(2).Step)
@@ -93,4 +97,49 @@ func TestACoordinatorThatIsToldToEndSeesASaveThrough(t *testing.T) {
 	last := j.awaitNote("steps").Step
 	j.start(j.task).await("more steps", func() bool { return j.awaitNote("steps").Step > last })
 	j.redidNoStep()
+}
+
+func TestASaveOnANoticeIsLikeAPeriodicOne(t *testing.T) {
+	for disks, leaders := range map[string]int{"shared": 1, "own-disks": 2} {
+		t.Run(disks, func(t *testing.T) {
+			j := onNewestTorch(t).ask("hold@step-3").start(task{command: "torchrun interim_saves.py " + disks, min: 2, max: 2})
+			j.strike(fault{point: "step-3", rank: 1})
+			for _, saved := range j.awaitRanks("saved-3", leaders) {
+				require.Subset(t, saved.Files, []string{"checkpoint-3/extra", "checkpoint-3/optimizer.pt", "checkpoint-3/trainer_state.json"})
+				for _, file := range saved.Files {
+					require.Regexp(t, "^checkpoint-3/", file, "save_total_limit is 1")
+				}
+			}
+		})
+	}
+}
+
+func TestATrainerKeepsItsSizeAndSeesAllItsData(t *testing.T) {
+	j := onNewestTorch(t).ask("hold@step-3").start(task{command: "torchrun interim_saves.py shared", min: 2, max: 3})
+	victim := j.strike(fault{point: "step-3", rank: 1})
+	j.awaitReport(`"training":false,"workers":0,"standby":2`)
+	j.startPod(victim)
+	j.finishes(2)
+	var samples, all []string
+	for _, batch := range j.notes("samples") {
+		samples = append(samples, batch.Files...)
+	}
+	for i := range 60 {
+		all = append(all, strconv.Itoa(i))
+	}
+	require.ElementsMatch(t, all, samples)
+}
+
+func TestATrainerThatWouldEndEarlyFails(t *testing.T) {
+	attempt := task{command: "torchrun interim_saves.py shared", min: 2, max: 2}
+	j := onNewestTorch(t).ask("hold@step-7").start(attempt)
+	j.awaitRanks("reached@step-7", 2)
+	j.kill("worker-0")
+	j.kill("worker-1")
+	j.coordinator.signalAll(syscall.SIGKILL)
+	j.exitCode(j.coordinator)
+	j.release("step-7")
+	attempt.max = 3
+	j.start(attempt).fails()
+	require.Contains(t, j.pods["worker-0"].read("message"), "would go on from epoch 0.60, and leave out the data in between")
 }

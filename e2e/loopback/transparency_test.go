@@ -3,7 +3,7 @@
 package loopback
 
 import (
-	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -31,7 +31,7 @@ func TestARankSeesWhatItWouldWithoutTheRuntime(t *testing.T) {
 
 				words := j.words()
 				words[0] = filepath.Join(j.environment, "bin", words[0])
-				without := j.run(j.newFolder(), j.variables("worker-0"), words...)
+				without := j.run(j.newFolder(), j.variables("worker-0", with.folder), words...)
 				require.Equal(t, j.exitCode(without), code)
 				lines := func(p *process) []string {
 					return strings.SplitAfter(strings.Join(seen.FindAllString(p.read("log"), -1), "\n"), ", ")
@@ -53,24 +53,61 @@ func TestATaskThatIgnoresTheShimTrainsWithoutIt(t *testing.T) {
 func TestAnUnknownTorchTrainsWithoutTheShim(t *testing.T) {
 	j := onNewestTorch(t)
 	const script = "import torch.distributed.run as run, torch.distributed.elastic.multiprocessing.api as api\ndel api.SubprocessHandler\nrun.main()"
-	require.NoError(t, os.WriteFile(j.file("unknown.py"), []byte(script), 0o644))
+	j.write("unknown.py", script)
 	j.start(task{command: "python " + j.file("unknown.py") + " --local-addr=127.0.0.1 steps.py", min: 2, max: 2})
 	j.awaitReport("it lacks SubprocessHandler._popen")
 	j.finishes(1)
 }
 
-func TestAScriptThatPreparesItsImportsStartsCold(t *testing.T) {
-	for why, preparation := range map[string]string{
-		"early.py sets a variable in line 2":                 "os.environ['HF_HOME'] = '/data'",
-		"early.py puts a folder first on sys.path in line 2": "sys.path.insert(0, '/vendored')",
+func TestAScriptGetsTheImportsThatItHasPrepared(t *testing.T) {
+	const report = "\nimport sys, steps\nsteps.note('seen', point=str(seen))\nsteps.train()"
+	for name, c := range map[string]struct{ script, seen, whyCold string }{
+		"a cache, set by a helper": {
+			"import helper\nhelper.set('HF_HOME', '/data')\nimport transformers\nfrom huggingface_hub.constants import HF_HOME as seen",
+			"/data", "the task sets HF_HOME before it imports transformers",
+		},
+		"the threads": {
+			"import os\nos.environ['OMP_NUM_THREADS'] = '2'\nimport torch\nseen = torch.get_num_threads()", "2", "the task sets OMP_NUM_THREADS before it imports torch",
+		},
+		"a copy of its own": {
+			"import os, sys\nsys.path.insert(0, os.environ['RUN'] + '/vendored')\nfrom transformers import seen", "vendored", "the task puts another transformers on its path",
+		},
+		"a variable that no import reads": {"import os, sys\nos.environ['WANDB_PROJECT'] = 'p'\nsys.path.insert(0, '/src')\nimport transformers\nseen = 1", "1", ""},
+		"a cache, set too late": {
+			"import transformers, helper\nhelper.set('HF_HOME', '/data')\nfrom huggingface_hub.constants import HF_HOME as seen", "/nonexistent/.cache/huggingface", "",
+		},
+		"a package of its own": {"from package.train import seen", "preloaded", ""},
 	} {
-		j := onNewestTorch(t)
-		require.NoError(t, os.WriteFile(j.file("early.py"), []byte("import os, sys\n"+preparation+"\nimport torch, steps\nsteps.train()"), 0o644))
-		j.start(task{command: "torchrun " + j.file("early.py"), min: 2, max: 2, env: []string{"PYTHONPATH=."}})
-		j.awaitReport(why)
-		j.finishes(1)
-		require.False(t, j.awaitNote("starts").Warm)
+		t.Run(name, func(t *testing.T) {
+			j := onNewestTorch(t)
+			j.write("script.py", c.script+report)
+			j.write("helper.py", "import os\ndef set(name, value):\n    os.environ[name] = value")
+			j.write("vendored/transformers.py", "seen = 'vendored'")
+			j.write("package/train.py", "from .model import seen")
+			j.write("package/model.py", "import sys\nloaded = []\nsys.addaudithook(lambda event, args: event == 'import' and loaded.append(args[0]))\n"+
+				"import lightning\nseen = 'loaded now' if 'lightning.pytorch' in loaded else 'preloaded'")
+			j.start(task{command: "torchrun " + j.file("script.py"), min: 2, max: 2, env: []string{"PYTHONPATH=."}}).finishes(1)
+			require.Equal(t, c.seen, j.awaitNote("seen").Point)
+			require.Equal(t, c.whyCold == "", j.awaitNote("starts").Warm)
+			require.Contains(t, j.coordinator.read("log"), c.whyCold)
+		})
 	}
+}
+
+func TestAWarmRankEndsAsPythonDoes(t *testing.T) {
+	const script = `import gzip, os, sys, threading, time, torch
+os.chdir(os.environ["RUN"])
+plain, packed = open("plain", "w"), gzip.open("packed", "wt")
+print("left open", file=plain), print("left open", file=packed)
+threading.Thread(target=lambda: (time.sleep(0.5), open("late", "w").write("waited for"))).start()
+sys.exit(7)`
+	j := onNewestTorch(t)
+	j.write("ends.py", script)
+	j.start(task{command: "torchrun " + j.file("ends.py"), min: 1, max: 1}).fails()
+	require.Contains(t, j.pods["worker-0"].read("log"), "exitcode: 7")
+	left, err := exec.CommandContext(t.Context(), "sh", "-c", `cd "$0" && cat plain && gunzip <packed && cat late`, j.folder).CombinedOutput()
+	require.NoError(t, err)
+	require.Equal(t, "left open\nleft open\nwaited for", string(left))
 }
 
 func TestWarmRanksShareNothingThatTheyWouldNotHave(t *testing.T) {
@@ -81,7 +118,7 @@ def later():
 steps.note("names", files=[FlyteContextManager.current_context().file_access.get_random_string()], warm="transformers" in sys.modules)
 steps.train()`
 	j := onNewestTorch(t)
-	require.NoError(t, os.WriteFile(j.file("names.py"), []byte(script), 0o644))
+	j.write("names.py", script)
 	j.start(task{command: "torchrun " + j.file("names.py"), min: 1, max: 1, processes: 2, env: []string{"PYTHONPATH=."}}).finishes(1)
 	names := j.notes("names")
 	require.True(t, j.awaitNote("starts").Warm)

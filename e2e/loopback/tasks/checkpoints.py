@@ -18,11 +18,12 @@ copy_file = local.LocalFileSystem.cp_file
 
 
 def stall_between_files(files, source, target, **options):
-    fault = "stall-upload" if ".saving" in target else "stall-copy"
-    if asked(fault) and target.endswith("optimizer"):
+    fault = "stall-copy" if ".saving" in source else "stall-upload"
+    if asked(fault) and source.endswith("optimizer"):
         (RUN / f"{fault}@0").unlink()
-        note("stalled", files=[str(step)])
-        time.sleep(600)
+        note("stalled", files=[str(step)], pid=os.getpid())
+        while not (RUN / "thawed").exists():
+            time.sleep(0.01)
     copy_file(files, source, target, **options)
 
 
@@ -34,7 +35,11 @@ def save():
             Path(folder, "parts").mkdir()
             for name in ("model", "parts/optimizer"):
                 Path(folder, name).write_text(str(step))
-            checkpoint.save(folder)
+            try:
+                checkpoint.save(folder)
+            finally:
+                if (RUN / "thawed").exists():
+                    note("woken")
 
 
 local.LocalFileSystem.cp_file = stall_between_files

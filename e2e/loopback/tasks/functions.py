@@ -8,7 +8,8 @@ from torch.distributed.run import parse_min_max_nnodes
 
 import steps
 
-if __name__ == "__main__":
+
+def launch(function, start_method):
     config = LaunchConfig(
         *parse_min_max_nnodes(os.environ["PET_NNODES"]),
         nproc_per_node=int(os.environ["PET_NPROC_PER_NODE"]),
@@ -17,6 +18,10 @@ if __name__ == "__main__":
         run_id="run",
         rdzv_backend="c10d",
         rdzv_endpoint=os.environ["PET_RDZV_ENDPOINT"],
-        start_method=sys.argv[1],
+        start_method=start_method,
     )
-    print("results:", sorted(elastic_launch(config, steps.train)().items()))
+    print("results:", sorted(elastic_launch(config, function)().items()))
+
+
+if __name__ == "__main__":
+    launch(steps.train, sys.argv[1])

@@ -8,10 +8,11 @@ import time
 from functools import partial
 from importlib import import_module
 
-import flyte_elastic
 import torch
 import torch.distributed as dist
 
+import flyte_elastic
+from devices import BACKEND, DEVICE
 from steps import RUN, asked, note, save_and_exit
 
 
@@ -20,7 +21,7 @@ def on_step(step):
     if dist.get_rank() == 0:
         note("steps", step=step)
     time.sleep(0.05)
-    released = torch.tensor([float((RUN / "released").exists())])
+    released = torch.tensor([float((RUN / "released").exists())], device=DEVICE)
     dist.all_reduce(released)
     return bool(released.item())
 
@@ -44,7 +45,7 @@ def loop():
             os.kill(os.getpid(), signal.SIGKILL)
         return save_later(step) if dist.get_rank() == 0 else None
 
-    dist.init_process_group("gloo")
+    dist.init_process_group(BACKEND)
     step = saved_step()
     while not on_step(step := step + 1):
         flyte_elastic.step(partial(save, step))
@@ -72,7 +73,8 @@ def lightning(package):
     saver = [pl.callbacks.ModelCheckpoint(RUN / "saves", every_n_train_steps=10**6, save_last=True)] if keeps else []
     nodes, devices = int(os.environ["GROUP_WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
     trainer = pl.Trainer(
-        strategy="ddp",
+        accelerator=DEVICE,
+        strategy=pl.strategies.DDPStrategy(process_group_backend=BACKEND),
         num_nodes=nodes,
         devices=devices,
         max_epochs=-1,
@@ -107,7 +109,8 @@ def trainer():
         save_steps=10**6,
         save_strategy=strategy,
         optim="sgd",
-        use_cpu=True,
+        use_cpu=DEVICE == "cpu",
+        ddp_backend=BACKEND,
         disable_tqdm=True,
     )
     resumes = any(RUN.glob("saves/checkpoint-*"))

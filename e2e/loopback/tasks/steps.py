@@ -1,6 +1,7 @@
 """Trains until it is released, and records each step. Files in the run's folder ask for faults."""
 
 import ctypes
+import errno
 import json
 import os
 import signal
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+
+from devices import BACKEND, DEVICE
 
 RUN = Path(os.environ["RUN"])
 
@@ -48,6 +51,17 @@ def strike():
                 time.sleep(0.1)
 
 
+def refuse_renames():
+    """As a bucket's mount does."""
+
+    def rename(source, target, plain=os.rename):
+        if str(RUN / "checkpoints") in str(target):
+            raise OSError(errno.ENOSYS, "Function not implemented")
+        plain(source, target)
+
+    os.rename = os.replace = rename
+
+
 def save_and_exit(*_):
     time.sleep(1)
     note("saved")
@@ -55,7 +69,7 @@ def save_and_exit(*_):
 
 
 def train(on_step=lambda: None):
-    note("starts", warm="_flyte_elastic.fork_server" in sys.modules, seed=torch.initial_seed())
+    note("starts", warm="_flyte_elastic.warm.fork_server" in sys.modules, seed=torch.initial_seed(), pid=os.getpid())
     if asked("leftover"):
         (RUN / "scratch").mkdir()
     if asked("handler"):
@@ -64,9 +78,9 @@ def train(on_step=lambda: None):
         time.sleep(600)
     if asked("dawdler"):
         time.sleep(0.5)
-    dist.init_process_group("gloo", timeout=timedelta(seconds=10 if asked("impatient") else 1800))
+    dist.init_process_group(BACKEND, timeout=timedelta(seconds=10 if asked("impatient") else 1800))
     try:
-        released = torch.zeros(1)
+        released = torch.zeros(1, device=DEVICE)
         while not released.item():
             released += (RUN / "released").exists()
             dist.all_reduce(released)
