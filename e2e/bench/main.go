@@ -57,7 +57,7 @@ func run(ctx context.Context, c *cluster.Cluster) error {
 	if err := b.warmUp(ctx); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
-	return errors.Join(b.storm(ctx), b.longRuns(ctx), b.overhead(ctx), b.pauses(ctx), b.starts(ctx))
+	return errors.Join(b.storm(ctx), b.longRuns(ctx), b.overhead(ctx), b.peaks(ctx), b.pauses(ctx), b.starts(ctx))
 }
 
 // warmUp keeps the first contender from paying for cold caches.

@@ -4,7 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Usage is what the kubelet last measured of a pod's cgroup.
@@ -39,4 +45,24 @@ func (c *Cluster) Usage(ctx context.Context, pod string) (Usage, error) {
 		}
 	}
 	return Usage{}, fmt.Errorf("the kubelet has not measured pod %s", pod)
+}
+
+var residentBytes = regexp.MustCompile(`(?m)^(?:total_rss|anon) (\d+)$`)
+
+// PeakMemory samples a pod's cgroup until the context ends, and returns the most that it held without the page cache.
+// The kubelet's own figures are too far apart to show a peak.
+func (c *Cluster) PeakMemory(ctx context.Context, pod *corev1.Pod, interval time.Duration) (peak int64) {
+	var files []string
+	for _, hierarchy := range []string{"/sys/fs/cgroup/memory", "/sys/fs/cgroup"} {
+		found, _ := filepath.Glob(filepath.Join(hierarchy, cgroup, "kubepods", "*", "pod"+string(pod.UID), "memory.stat"))
+		files = append(files, found...)
+	}
+	for ticks := time.Tick(interval); len(files) > 0 && ctx.Err() == nil; <-ticks {
+		stat, _ := os.ReadFile(files[0]) // it goes with the pod
+		if found := residentBytes.FindSubmatch(stat); found != nil {
+			bytes, _ := strconv.ParseInt(string(found[1]), 10, 64)
+			peak = max(peak, bytes)
+		}
+	}
+	return peak
 }
