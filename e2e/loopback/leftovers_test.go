@@ -8,18 +8,30 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-// holdings are what a pod takes up. The pods share /dev/shm, where only rank 0's task puts anything.
+// holdings are what a pod takes up.
 type holdings struct{ Processes, SharedFiles, TemporaryFiles, TemporaryBytes int }
 
-func (p *process) holdings() holdings {
+var openMPFile = regexp.MustCompile(`^__KMP_REGISTERED_LIB_(\d+)`)
+
+// holdings is given all processes that the pod has had. The pods share /dev/shm, where the others have only OpenMP's files.
+func (p *process) holdings(everHad []int) holdings {
+	h := holdings{Processes: len(p.family())}
 	shared, _ := os.ReadDir("/dev/shm")
-	h := holdings{Processes: len(p.family()), SharedFiles: len(shared)}
+	for _, file := range shared {
+		owner := openMPFile.FindStringSubmatch(file.Name())
+		if owner == nil || slices.ContainsFunc(everHad, func(pid int) bool { return strconv.Itoa(pid) == owner[1] }) {
+			h.SharedFiles++
+		}
+	}
 	_ = filepath.Walk(filepath.Join(p.folder, "tmp"), func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
 			h.TemporaryFiles, h.TemporaryBytes = h.TemporaryFiles+1, h.TemporaryBytes+int(info.Size())
@@ -35,10 +47,10 @@ func (h holdings) within(limit holdings) bool {
 }
 
 // settledHoldings waits for the helper that removes the last generation's shared memory, which lingers for 2 s.
-func (j *job) settledHoldings(p *process) holdings {
-	last, since := p.holdings(), time.Now()
+func (j *job) settledHoldings(p *process, everHad []int) holdings {
+	last, since := p.holdings(everHad), time.Now()
 	j.await("a pod that has settled", func() bool {
-		if now := p.holdings(); now != last {
+		if now := p.holdings(everHad); now != last {
 			last, since = now, time.Now()
 		}
 		return time.Since(since) > 3*time.Second
@@ -52,18 +64,20 @@ func TestRestartsLeaveNothingBehind(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			j := onNewestTorch(t).ask("workers", "checkpoint@0").start(task{command: command, min: 2, max: 2, spares: 1})
 			survivor := j.pods[j.awaitStep(1).Pod]
-			var first holdings
+			first, everHad := holdings{}, []int(nil)
 			for restart := 1; restart <= restarts; restart++ {
+				everHad = append(everHad, survivor.family()...)
 				peer := j.awaitRanks("starts", 2)[1].Pod
 				j.takeAway(peer, restart%2 == 0 && name == "a script") // a killed pod's own semaphores would stay
 				j.startPod(peer)
 				if j.awaitStep(restart + 1); restart == 1 {
-					first = j.settledHoldings(survivor)
+					first = j.settledHoldings(survivor, append(everHad, survivor.family()...))
 				}
 			}
-			last := j.settledHoldings(survivor)
+			last := j.settledHoldings(survivor, append(everHad, survivor.family()...))
 			t.Logf("after 1 restart: %+v; after %d: %+v", first, restarts, last)
-			require.True(t, last.within(first))
+			left, _ := filepath.Glob(filepath.Join(survivor.folder, "tmp", "*", "*"))
+			require.True(t, last.within(first), left)
 			j.finishes(restarts + 1)
 		})
 	}

@@ -69,6 +69,9 @@ func TestAScriptGetsTheImportsThatItHasPrepared(t *testing.T) {
 		"the threads": {
 			"import os\nos.environ['OMP_NUM_THREADS'] = '2'\nimport torch\nseen = torch.get_num_threads()", "2", "the task sets OMP_NUM_THREADS before it imports torch",
 		},
+		"the compiler, after torch": {
+			"import os, torch\nos.environ['TORCH_COMPILE_DISABLE'] = '1'\nfrom torch._dynamo.config import disable as seen", "True", "which torch's compiler has read",
+		},
 		"a copy of its own": {
 			"import os, sys\nsys.path.insert(0, os.environ['RUN'] + '/vendored')\nfrom transformers import seen", "vendored", "the task puts another transformers on its path",
 		},
@@ -88,10 +91,20 @@ func TestAScriptGetsTheImportsThatItHasPrepared(t *testing.T) {
 				"import lightning\nseen = 'loaded now' if 'lightning.pytorch' in loaded else 'preloaded'")
 			j.start(task{command: "torchrun " + j.file("script.py"), min: 2, max: 2, env: []string{"PYTHONPATH=."}}).finishes(1)
 			require.Equal(t, c.seen, j.awaitNote("seen").Point)
-			require.Equal(t, c.whyCold == "", j.awaitNote("starts").Warm)
+			require.Equal(t, !strings.Contains(c.whyCold, "torch"), j.awaitNote("starts").Warm, "only torch cannot be imported anew")
 			require.Contains(t, j.coordinator.read("log"), c.whyCold)
+			require.Equal(t, c.whyCold != "", strings.Contains(j.coordinator.read("log"), `"cold"`))
 		})
 	}
+}
+
+func TestTheShimCompilesOnEachPython(t *testing.T) {
+	onEachTorch(t, func(t *testing.T, j *job) {
+		folder := j.newFolder()
+		require.NoError(t, exec.CommandContext(t.Context(), program, "install", folder).Run())
+		output, err := exec.CommandContext(t.Context(), filepath.Join(j.environment, "bin", "python"), "-m", "compileall", "-q", folder).CombinedOutput()
+		require.NoError(t, err, string(output))
+	})
 }
 
 func TestAWarmRankEndsAsPythonDoes(t *testing.T) {

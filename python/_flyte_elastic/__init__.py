@@ -38,6 +38,11 @@ def generation_name() -> str:
     return f"{restarts()}.{os.environ.get('MASTER_PORT')}"
 
 
+def run_name() -> str:
+    """The same in all generations and attempts of a task's execution."""
+    return "/".join(os.environ.get(f"FLYTE_INTERNAL_{name}", "") for name in ("EXECUTION_ID", "TASK_NAME"))
+
+
 def become_script_rank() -> None:
     import atexit
 

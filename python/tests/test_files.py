@@ -40,6 +40,15 @@ def test_a_thawed_ranks_save_replaces_no_newer_one(tmp_path, generation):
     assert (tmp_path / "last").read_text() == "new"
 
 
+def test_another_writers_save_in_the_same_folder_is_left_alone(tmp_path):
+    def interrupted(where):
+        Path(where).write_text("one")
+        Aside().save(tmp_path / "other", writing("other"))
+
+    Aside().save(tmp_path / "one", interrupted)
+    assert sorted(os.listdir(tmp_path)) == ["one", "other"]
+
+
 def test_a_folder_that_cannot_rename_is_written_in_place(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")
@@ -63,7 +72,8 @@ WHOLE = ["trainer_state.json", "flyte_elastic_0_of_2.state", "flyte_elastic_1_of
         (["a script's own"], [], True, "checkpoint-10"),
         (["model.safetensors"], [0], True, "checkpoint-9"),
         (["model.safetensors"], [0], False, None),
-        (["flyte_elastic_1_of_2.state"], [], False, None),
+        (["flyte_elastic_1_of_2.state"], [1], False, None),
+        (["adapter.bin", *WHOLE[1:]], [], True, "checkpoint-10"),
         (WHOLE[:2], [1], True, "checkpoint-9"),
         (WHOLE[:2], [1], False, "checkpoint-10"),
     ],

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, IterableDataset, Sampler, WeightedRandomSampler
 
-from _flyte_elastic.state import loaders, plain, randomness
+from _flyte_elastic.state import encoding, loaders, randomness
 
 
 class Noisy:
@@ -40,11 +40,11 @@ def test_an_epoch_goes_on_where_it_was_and_loads_nothing_twice(order, done):
         list(loader)
         batches = iter(loader)
         list(itertools.islice(batches, done))
-        saved = plain.encode([watch.capture(), randomness.on_host()])
+        saved = encoding.encode([watch.capture(), randomness.on_host()])
         expected = [batch.tolist() for batch in itertools.chain(batches, loader)]
 
     torch.seed()
-    (state, random), (watch, loader) = plain.decode(saved), followed(order)
+    (state, random), (watch, loader) = encoding.decode(saved), followed(order)
     with watch.watching():
         watch.restore(state, step=done)
         watch.orders[0].go_on(done, random)

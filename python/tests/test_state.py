@@ -8,8 +8,8 @@ import numpy
 import pytest
 import torch
 
-from _flyte_elastic.state import plain, randomness
-from _flyte_elastic.state.attributes import MAX_BYTES, Attributes, Settings
+from _flyte_elastic.state import encoding, randomness
+from _flyte_elastic.state.attributes import MAX_BYTES, Attributes
 from _flyte_elastic.state.record import Record
 
 
@@ -29,28 +29,28 @@ from _flyte_elastic.state.record import Record
     ids=repr,
 )
 def test_plain_data_comes_back_as_it_was(value):
-    again = plain.decode(plain.encode(value))
+    again = encoding.decode(encoding.encode(value))
     assert (type(again), repr(again)) == (type(value), repr(value))
 
 
 @pytest.mark.parametrize("value", [object(), [print], torch.nn.Parameter(torch.ones(1)), numpy.array([None])], ids=type)
 def test_anything_else_is_refused(value):
-    with pytest.raises(plain.NotPlain):
-        plain.encode(value)
+    with pytest.raises(encoding.NotPlain):
+        encoding.encode(value)
 
 
 def test_reading_runs_no_code():
     with pytest.raises(pickle.UnpicklingError, match="is not plain data"):
-        plain.decode(pickle.dumps(os.getpid))
+        encoding.decode(pickle.dumps(os.getpid))
 
 
 def test_random_draws_go_on_where_they_were():
     def draw():
         return random.random(), numpy.random.random(), torch.rand(1).item()
 
-    saved = plain.encode(randomness.capture(torch.device("cpu")))
+    saved = encoding.encode(randomness.capture(torch.device("cpu")))
     expected = draw()
-    randomness.restore(plain.decode(saved))
+    randomness.restore(encoding.decode(saved))
     assert draw() == expected
 
 
@@ -74,27 +74,13 @@ def test_an_owner_keeps_all_its_changes_or_none(value):
     assert attributes.capture() == ({}, ["model.writer"])
 
 
-def test_what_hooks_have_set_is_set_again():
-    def parts():
-        layer = torch.nn.Linear(1, 1)
-        return {"dropout": torch.nn.Dropout(0.5), "weight": layer.weight}
-
-    old, new = parts(), parts()
-    settings = Settings(lambda: old)
-    with settings.noting():
-        old["dropout"].eval().p = 0.1
-        old["weight"].requires_grad_(False)
-    Settings(lambda: new).restore(settings.changes)
-    assert (new["dropout"].p, new["dropout"].training, new["weight"].requires_grad) == (0.1, False, False)
-
-
 def test_a_stored_record_keeps_opening(testdata):
     """The file is what a release wrote. It never changes."""
     stored = (testdata / "stored" / "rank-record-v1.bin").read_bytes()
     record = Record.decode(stored)
     randomness.restore(record.random)
     assert torch.equal(torch.rand(3), torch.rand(3, generator=torch.Generator().manual_seed(7)))
-    assert plain.decode(record.attributes["Model", "losses"]) == [torch.tensor(1.5)]
+    assert encoding.decode(record.attributes["Model", "losses"]) == [torch.tensor(1.5)]
     assert (record.moment, record.lost, record.run) == ("between steps", ["Model.writer"], "execution/task")
     assert (record.loaders["persistent"], record.extras) == (["Samples 8 2"], {"should_stop": False})
     assert Record.decode(stored[:-100]) is None

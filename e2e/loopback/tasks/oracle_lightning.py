@@ -8,10 +8,13 @@ newest      has the default checkpoint, and resumes from the newest file
 early       stops early
 sampler     has a sampler of its own
 opaque      keeps something on its model that is not plain data
+callbacks   averages its weights, and has a schedule for its accumulation
+probe       ends with a fit of rank 0's own
 bucket      saves to a folder that cannot rename
 """
 
 import collections
+import enum
 import os
 import sys
 
@@ -26,6 +29,10 @@ if "pytorch_lightning" in sys.argv:
     import pytorch_lightning as pl
 else:
     import lightning.pytorch as pl
+
+
+class Names(str, enum.Enum):
+    ERROR = "error"
 
 
 class Slow:
@@ -56,7 +63,7 @@ class Model(pl.LightningModule):
         loss = torch.nn.functional.mse_loss(outputs, batch["labels"])
         self.error(outputs, batch["labels"])
         self.log("loss", loss, on_step=True, on_epoch=True, sync_dist=True)
-        self.log("error", self.error, on_step=False, on_epoch=True)
+        self.log(Names.ERROR, self.error, on_step=False, on_epoch=True)
         self.losses.append(loss.detach())
         return loss
 
@@ -80,11 +87,28 @@ class Model(pl.LightningModule):
     def configure_optimizers(self):
         optimizer, schedulers = torch.optim.AdamW(self.parameters(), lr=0.05), torch.optim.lr_scheduler
         if "steps" in VARIANT:
-            schedule = {"scheduler": schedulers.OneCycleLR(optimizer, 0.05, total_steps=9), "interval": "step"}
+            schedule = {
+                "scheduler": schedulers.OneCycleLR(
+                    optimizer, 0.05, total_steps=self.trainer.estimated_stepping_batches
+                ),
+                "interval": "step",
+            }
         else:
             plateau = schedulers.ReduceLROnPlateau(optimizer, factor=0.5, patience=0, threshold=0.9)
             schedule = {"scheduler": plateau, "monitor": "loss_epoch"}
         return {"optimizer": optimizer, "lr_scheduler": schedule}
+
+
+class Probe(pl.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(1, 1)
+
+    def training_step(self, batch):
+        return self.layer(batch).sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
 
 
 class Backwards(torch.utils.data.Sampler):
@@ -117,7 +141,10 @@ def main():
         callbacks, length = [latest, checkpoint(folder, monitor="val_loss")], {"max_steps": 8, "val_check_interval": 2}
     if "newest" in VARIANT:
         callbacks, resume = [checkpoint(folder)], max(folder.glob("*.ckpt"), key=os.path.getmtime, default=None)
-    best = callbacks[-1]
+    best, accumulation = callbacks[-1], ACCUMULATION
+    if "callbacks" in VARIANT:
+        scheduler = pl.callbacks.GradientAccumulationScheduler({0: ACCUMULATION, 2: 3})
+        callbacks, accumulation = [*callbacks, scheduler, pl.callbacks.WeightAveraging()], 1
     if "early" in VARIANT:
         callbacks, length = [*callbacks, pl.callbacks.EarlyStopping("val_loss", patience=1)], {"max_epochs": 9}
     trainer = pl.Trainer(
@@ -125,7 +152,7 @@ def main():
         strategy=pl.strategies.DDPStrategy(process_group_backend=BACKEND),
         num_nodes=2,
         devices=1,
-        accumulate_grad_batches=ACCUMULATION,
+        accumulate_grad_batches=accumulation,
         callbacks=callbacks,
         deterministic=True,
         logger=False,
@@ -135,6 +162,9 @@ def main():
     )
     model = Model()
     trainer.fit(model, *loaders(), ckpt_path=resume)
+    if "probe" in VARIANT and trainer.is_global_zero:
+        alone = pl.Trainer(accelerator=DEVICE, devices=1, max_epochs=1, default_root_dir=os.environ["DISK"])
+        alone.fit(Probe(), DataLoader(torch.ones(2, 1)))
     best_weights = digest(torch.load(best.best_model_path)["state_dict"])
     conclude(model, folder, best=os.path.basename(best.best_model_path), bestWeights=best_weights)
 

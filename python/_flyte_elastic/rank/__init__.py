@@ -91,7 +91,7 @@ class Rank:
                 counts=observe.collectives(),
                 saving=dataclasses.replace(self.saving, able=bool(self.offers)),
                 own_handler=observe.handles_sigterm(),
-                writing=self.activity.is_writing(),
+                writing=self.stopper.is_writing(),
                 framework=self.framework,
                 inexact=self.inexact,
                 libraries=LIBRARIES,
@@ -99,11 +99,6 @@ class Rank:
                 temporary_mark=self.temporary.mark,
             )
             self.line.tell(state)
-
-    def keep_size(self, framework: str) -> None:
-        """Say that the task trains with a framework which cannot follow a change of size."""
-        self.framework = framework
-        self.tell()
 
     def explain(self, why_inexact: str) -> None:
         self.inexact = why_inexact
@@ -184,3 +179,19 @@ def as_save(plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """A wrapper for a framework's function that saves or uploads."""
     with current.activity.saving() if current else contextlib.nullcontext():
         return plain(*args, **kwargs)
+
+
+def announcing(framework: str, missing: str | None) -> Callable[..., None]:
+    """A wrapper for the constructor of a trainer that cannot follow a change of size."""
+
+    def create(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        if current:
+            current.framework = framework
+            current.explain(
+                f"the runtime does not know this version of {framework}: it lacks {missing}"
+                if missing
+                else current.inexact
+            )
+        plain(*args, **kwargs)
+
+    return create

@@ -55,6 +55,8 @@ class Doing(enum.Enum):
 
 def classify(stack: Sequence[str], in_save: bool = False) -> Doing:
     """The stack has its innermost frame first."""
+    if not in_save and any(frame.endswith("/queue.py:get") for frame in stack[:2]):
+        return Doing.RESTING  # such as an uploader that has nothing to do
     waits = any(map(WAITS.search, stack))
     if in_save or any(map(SAVES.search, stack)):
         return Doing.WAITING_TO_SAVE if waits else Doing.SAVING
@@ -90,9 +92,6 @@ class Activity:
 
     def of(self, thread: int, frame: FrameType) -> Doing:
         return classify([name_of(each) for each, _ in traceback.walk_stack(frame)], self.saves[thread] > 0)
-
-    def is_writing(self) -> bool:
-        return any(self.of(thread, frame) == Doing.SAVING for thread, frame in sys._current_frames().items())
 
     def stay(self, then: Callable[[], object] = lambda: None) -> NoReturn:
         """Keep the calling thread here until the rank is ended."""

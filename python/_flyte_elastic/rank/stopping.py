@@ -29,7 +29,7 @@ DEVICE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Look:
+class ThreadState:
     """One thread, at one moment."""
 
     doing: Doing
@@ -78,42 +78,49 @@ class Stopper:
         order, activity = self.order, self.activity
         if order is None or self.signalled:
             return
+        if not observe.device_is_behind():
+            self.device_idle_at = time.monotonic()
         has_finished = activity.stays or activity.is_done
         if order.gently and not has_finished and (self.wants_sigterm or observe.handles_sigterm()):
-            if not any(look.is_saving(gently=True) for look in self.look().values()):
+            if not any(thread.is_saving(gently=True) for thread in self.read_threads().values()):
                 self.terminate(order)
             return
         self.guard_steps()
-        if not observe.device_is_behind():
-            self.device_idle_at = time.monotonic()
-        # Nothing from the look to the kill gives up the GIL.
-        children_are_idle, looks = not has_working_child(), self.look()
-        main = looks.pop(threading.main_thread().ident or 0)
+        # Nothing from reading the threads to the kill gives up the GIL.
+        children_are_idle, threads = not has_working_child(), self.read_threads()
+        main = threads.pop(threading.main_thread().ident or 0)
         may_go = has_finished or main.is_in_step(order.gently, time.monotonic() - self.device_idle_at)
-        if may_go and children_are_idle and not any(look.may_be_saving(order.gently) for look in looks.values()):
+        if may_go and children_are_idle and not any(thread.may_be_saving(order.gently) for thread in threads.values()):
             for pid in order.pid, os.getpid():
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
+
+    def is_writing(self) -> bool:
+        """A main thread may be in a save, and wait there for a GPU that waits for a lost peer."""
+        threads = self.read_threads()
+        if self.poll_seconds() and time.monotonic() - self.device_idle_at >= IN_SAVE_SECONDS:
+            del threads[threading.main_thread().ident or 0]
+        return any(thread.doing == Doing.SAVING for thread in threads.values())
 
     def terminate(self, order: Stop) -> None:
         """As torch does, reach the whole group of a process that leads one."""
         self.signalled = True
         (os.killpg if os.getpgid(order.pid) == order.pid else os.kill)(order.pid, signal.SIGTERM)
 
-    def look(self) -> dict[int, Look]:
-        counts, now, looks = observe.collectives(), time.monotonic(), {}
+    def read_threads(self) -> dict[int, ThreadState]:
+        counts, now, threads = observe.collectives(), time.monotonic(), {}
         waited_for = {thread.ident for thread in threading.enumerate() if not thread.daemon}
         for thread, frame in sys._current_frames().items():
             place = id(frame), frame.f_lasti, counts
             if self.places.get(thread, (None,))[0] != place:
                 self.places[thread] = place, now
-            looks[thread] = Look(
+            threads[thread] = ThreadState(
                 self.activity.of(thread, frame), now - self.places[thread][1], thread not in waited_for
             )
-        return looks
+        return threads
 
     def guard_steps(self) -> None:
-        """Keep the main thread at its next step, which may be too short for a look to find it there."""
+        """Keep the main thread at its next step, which may be too short for a poll to find it there."""
         if self.guards_steps:
             return
         self.guards_steps = True

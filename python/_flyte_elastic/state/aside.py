@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import hashlib
 import os
 import shutil
 from collections.abc import Callable
 
-from .. import generation_name
+from .. import generation_name, run_name
 
 # No resume looks for this name.
 ASIDE = ".saving"
 
 
 class Aside:
-    def __init__(self) -> None:
+    def __init__(self, writer: str = "") -> None:
+        # Tells apart ranks that each save on their own.
+        self.writer = writer
         # Folders such as a bucket's mount, which shows a file only once it is whole anyway.
         self.cannot_rename: set[str] = set()
 
@@ -31,10 +34,13 @@ class Aside:
         if folder in self.cannot_rename:
             write(target)
             return
-        aside = os.path.join(folder, f"{ASIDE}-{generation_name()}")
+        # Other runs may save to the same folder.
+        whose = hashlib.sha256(os.fsencode(f"{run_name()} {self.writer} {name}")).hexdigest()[:12]
+        stem = os.path.join(folder, f"{ASIDE}-{whose}-")
+        aside = stem + generation_name()
         if leads:
             # That also takes its file from an earlier generation's rank which was frozen, and would yet rename it.
-            for earlier in glob.glob(os.path.join(glob.escape(folder), ASIDE + "*")):
+            for earlier in glob.glob(glob.escape(stem) + "*"):
                 remove(earlier)
             os.makedirs(aside)
         barrier()

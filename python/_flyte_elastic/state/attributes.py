@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sized
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sized
 
-from . import plain
+from . import encoding
 
 MAX_BYTES = 4 << 20
+
+# An attribute's owner, and its name.
+Key = tuple[str, str]
 
 
 def encoded(value: object) -> bytes | None:
     try:
-        return plain.encode(value, MAX_BYTES)
-    except plain.NotPlain:
+        return encoding.encode(value, MAX_BYTES)
+    except encoding.NotPlain:
         return None
 
 
@@ -34,14 +36,14 @@ class Attributes:
         self.owners, self.ignored = owners, ignored
         self.at_first = {key: fingerprint(value, encoded(value)) for key, value in self.items()}
 
-    def items(self) -> Iterator[tuple[tuple[str, str], object]]:
+    def items(self) -> Iterator[tuple[Key, object]]:
         for owner, instance in self.owners.items():
             for name, value in list(getattr(instance, "__dict__", {}).items()):
                 if name not in self.ignored and not callable(value):
                     yield (owner, name), value
 
-    def capture(self) -> tuple[dict[tuple[str, str], bytes], list[str]]:
-        """Return the changes, and the names of those that cannot be kept. An owner with one of those keeps none."""
+    def capture(self) -> tuple[dict[Key, bytes], list[str]]:
+        """Return the changes, and the names of those that cannot be kept."""
         changes, lost = {}, []
         for key, value in self.items():
             content = encoded(value)
@@ -51,49 +53,18 @@ class Attributes:
                 lost.append(key)
             else:
                 changes[key] = content
-        spoilt = {owner for owner, _ in lost}
-        return {key: content for key, content in changes.items() if key[0] not in spoilt}, list(map(".".join, lost))
+        return all_or_none(changes, lost)
 
-    def restore(self, changes: Mapping[tuple[str, str], bytes]) -> None:
+    def restore(self, changes: Mapping[Key, bytes]) -> None:
         for (owner, name), content in changes.items():
             if owner in self.owners:
-                vars(self.owners[owner])[name] = plain.decode(content)
+                vars(self.owners[owner])[name] = encoding.decode(content)
 
 
-class Settings:
-    """What hooks set as an epoch starts, such as a layer's dropout. A resume in mid-epoch does not run them again."""
-
-    def __init__(self, owners: Callable[[], Mapping[str, Any]]) -> None:
-        self.owners = owners
-        self.changes: dict[tuple[str, str], bytes] = {}
-        self.lost: set[str] = set()
-
-    def look(self) -> dict[tuple[str, str], object]:
-        seen: dict[tuple[str, str], object] = {}
-        for owner, instance in self.owners().items():
-            if hasattr(instance, "is_leaf"):
-                seen[owner, "requires_grad"] = instance.requires_grad
-            else:
-                seen.update(((owner, name), value) for name, value in getattr(instance, "__dict__", {}).items())
-        return seen
-
-    @contextlib.contextmanager
-    def noting(self) -> Iterator[None]:
-        before = self.look()
-        yield
-        for key, value in self.look().items():
-            if key in before and value is before[key]:
-                continue
-            if (content := encoded(value)) is None:
-                self.lost.add(".".join(key))
-            else:
-                self.changes[key] = content
-
-    def restore(self, changes: Mapping[tuple[str, str], bytes]) -> None:
-        self.changes, owners = dict(changes), self.owners()
-        for (owner, name), content in changes.items():
-            if owner in owners:
-                setattr(owners[owner], name, plain.decode(content))
+def all_or_none(changes: Mapping[Key, bytes], lost: Collection[Key]) -> tuple[dict[Key, bytes], list[str]]:
+    """An owner that has lost one change keeps none, or a flag could say that what is lost is there."""
+    spoilt = {owner for owner, _ in lost}
+    return {key: content for key, content in changes.items() if key[0] not in spoilt}, sorted(map(".".join, lost))
 
 
 def by_class(instances: Collection[object]) -> dict[str, object]:

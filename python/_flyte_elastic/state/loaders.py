@@ -156,7 +156,7 @@ class Loaders:
             iterator._base_seed = (iterator._base_seed ^ self.salt) % (1 << 62)
 
     def capture(self) -> dict[str, Any]:
-        persistent = [*map(kind, self.persistent), *self.awaited.elements()]
+        persistent = list((collections.Counter(map(kind, self.persistent)) | self.awaited).elements())
         return {"orders": [order.capture() for order in self.orders], "persistent": persistent}
 
     def restore(self, state: dict[str, Any], step: int) -> None:

@@ -5,20 +5,17 @@ from __future__ import annotations
 import dataclasses
 import os
 import pickle
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch.distributed as dist
 
-from .. import restarts
-from . import plain
+from .. import restarts, run_name
+from ..rank import CannotSave, Rank
+from . import encoding
 
 VERSION = 1
-
-
-def run_name() -> str:
-    """The same in all generations and attempts of a task's execution."""
-    return "/".join(os.environ.get(f"FLYTE_INTERNAL_{name}", "") for name in ("EXECUTION_ID", "TASK_NAME"))
 
 
 @dataclass(frozen=True)
@@ -35,13 +32,13 @@ class Record:
     run: str = dataclasses.field(default_factory=run_name)
 
     def encode(self) -> bytes:
-        return plain.encode({"version": VERSION, **vars(self)})
+        return encoding.encode({"version": VERSION, **vars(self)})
 
     @classmethod
     def decode(cls, content: bytes) -> Record | None:
         """Return None for one that is cut short, or of an unknown version."""
         try:
-            fields = plain.decode(content)
+            fields = encoding.decode(content)
         except (pickle.UnpicklingError, EOFError):
             return None
         return (
@@ -56,9 +53,18 @@ class Record:
         return has_restarted and self.run == run_name()
 
 
-def from_all_ranks(value: Any) -> list[Any]:
-    """A collective."""
-    if not dist.is_initialized():
+def recorded(capture: Callable[[], Record], current: Rank) -> bytes:
+    """Return b"" for a state that cannot be recorded, which must not fail the task's own save."""
+    try:
+        return capture().encode()
+    except Exception as error:
+        current.explain(f"its state cannot be added to a checkpoint: {error!r}")
+        return b""
+
+
+def from_all_ranks(value: Any, world: int) -> list[Any]:
+    """A collective, unless the training is one rank's own."""
+    if world == 1 or not dist.is_initialized():
         return [value]
     values = [None] * dist.get_world_size()
     dist.all_gather_object(values, value)
@@ -67,3 +73,10 @@ def from_all_ranks(value: Any) -> list[Any]:
 
 def why_lost(names: list[str]) -> str:
     return f"{names[0]} changes as the task trains, and is too large to keep or is not plain data"
+
+
+def refuse_if_lost(lost: list[str], world: int, current: Rank) -> None:
+    """A collective. A task that loses something in mid-epoch is better off with its own checkpoint, from before it."""
+    if anywhere := [name for names in from_all_ranks(lost, world) for name in names]:
+        current.explain(f"it is not saved in mid-epoch, because {why_lost(anywhere)}")
+        raise CannotSave(why_lost(anywhere))

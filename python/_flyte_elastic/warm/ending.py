@@ -5,20 +5,28 @@ That would write to nearly all the memory which the rank shares with the fork se
 
 from __future__ import annotations
 
+import _io
 import atexit
 import contextlib
 import ctypes
 import gc
-import io
+import itertools
 import os
 import sys
 import threading
+import weakref
 from types import FunctionType, ModuleType
 from typing import NoReturn
 
 from .. import SHIM_FOLDER
 
 OTHERS_FOLDERS = (os.path.dirname(os.__file__), SHIM_FOLDER)
+
+
+def disown_finalizers() -> None:
+    """Called in the server. No rank is to finalize what its imports have left, such as the operators of torch."""
+    for finalizer in list(weakref.finalize._registry):  # type: ignore[attr-defined]
+        finalizer.atexit = False
 
 
 def leave(code: object) -> NoReturn:
@@ -40,7 +48,8 @@ def leave(code: object) -> NoReturn:
 def drop_objects() -> None:
     """Have the task's objects finalized, which closes the files and the archives that it has left open."""
     sys.last_value = sys.last_traceback = None
-    for module in [sys.modules["__main__"], *filter(is_the_tasks, reversed(list(sys.modules.values())))]:
+    later = [sys.modules[name] for name in itertools.takewhile("__main__".__ne__, reversed(sys.modules))]
+    for module in [sys.modules["__main__"], *filter(is_the_tasks, later)]:
         for name, value in list(vars(module).items()):
             if not name.startswith("__") and not issubclass(type(value), (ModuleType, FunctionType, type)):
                 vars(module)[name] = None
@@ -54,6 +63,6 @@ def is_the_tasks(module: object) -> bool:
 
 def flush_files() -> None:
     """The collector leaves out what was there before the fork."""
-    for each in [sys.stdout, sys.stderr, *(each for each in gc.get_objects() if issubclass(type(each), io.IOBase))]:
+    for each in [sys.stdout, sys.stderr, *(each for each in gc.get_objects() if issubclass(type(each), _io._IOBase))]:
         with contextlib.suppress(Exception):
             each.flush()

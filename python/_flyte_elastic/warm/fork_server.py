@@ -33,13 +33,14 @@ def main() -> None:
             refusal = preload(setting["modules"])
         importlib.import_module("_flyte_elastic.rank")
         set_by_imports = {name: value for name, value in os.environ.items() if before.get(name) != value}
+        ending.disown_finalizers()
         gc.freeze()  # or each rank's collector would walk, and so copy, all that they share
         agent.send((refusal or "ready").encode()[:1000])
         request, fds = serve(agent)
     take_over(request, fds, set_by_imports)
     args, python = request["args"], setting["python"]
     if args[0] != "-c":  # a function's rank inherits all that the task has prepared, as this process did
-        preloaded.hide([*python, *args], request["env"])
+        preloaded.watch([*python, *args], request["env"])
     ending.leave(run(args))
 
 
@@ -121,6 +122,7 @@ def take_over(request: dict[str, Any], fds: list[int], set_by_imports: dict[str,
 
 def run(args: list[str]) -> object:
     """Do what `python ARGS` does, for -c, -m and a script. Return what sys.exit would be given."""
+    del sys.modules["__main__"]  # so that all which the task imports comes after it
     module = sys.modules["__main__"] = types.ModuleType("__main__")
     vars(module).update(__builtins__=builtins, __annotations__={})
     if hasattr(sys, "orig_argv"):

@@ -1,7 +1,8 @@
-"""Gives a warm rank a preloaded package only when it imports that, and only if an import of its own would be the same.
+"""Lets a warm rank have a preloaded package only if an import of its own would have come to the same.
 
-Packages read variables such as HF_HOME as they are imported. If the task has changed one of those by then, or has put
-another copy of the package on its path, the rank starts over in a new Python.
+Packages read variables such as HF_HOME as they are imported. If the task has changed one of those by the time that it
+imports the package, or has put another copy on its path, the package is imported anew. One with native code cannot be,
+so for that the rank starts over in a new Python.
 """
 
 from __future__ import annotations
@@ -9,20 +10,22 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
+import importlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from types import FrameType, ModuleType
-from typing import Any, NoReturn
+from collections.abc import Callable, Collection, Iterator
+from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
+from types import FrameType
+from typing import Any
 
-from .. import begin_rank
 from ..line import Line
 from ..messages import Cold
-from ..patching import around, replaced
+from ..patching import around, replaced, wrap
 
 # What the native libraries of torch and numpy read as they are loaded, which Python does not see.
 NATIVE = ("OMP_", "GOMP_", "KMP_", "MKL_", "OPENBLAS_", "NPY_", "ATEN_", "TORCH_CPP_", "TORCH_DISTRIBUTED_", "PYTORCH_")
+# A new Python loads torch's compiler only when that is first used, so its variables may be set after `import torch`.
+COMPILER = ("torch._dynamo", "torch._inductor")
 
 
 class Preloaded:
@@ -30,19 +33,24 @@ class Preloaded:
         # By package: the variables that it read, and the packages that it imported.
         self.reads: dict[str, set[str]] = collections.defaultdict(set)
         self.needs: dict[str, set[str]] = collections.defaultdict(set)
-        self.hidden: dict[str, dict[str, ModuleType]] = {}
-        self.packages: set[str] = set()
+        self.compiler_reads: set[str] = set()
+        # The packages that the task has yet to import, and those with native code.
+        self.pending: set[str] = set()
+        self.native: set[str] = set()
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[None]:
         def on_read(plain: Callable[..., str], variables: object, name: str) -> str:
             caller = sys._getframe(2)
             if caller.f_code.co_name not in ("copy", "__iter__"):
-                self.reads[being_imported(caller)].add(name)
+                module = being_imported(caller)
+                self.reads[package_of(module)].add(name)
+                if module.startswith(COMPILER) and name.startswith("TORCH"):
+                    self.compiler_reads.add(name)
             return plain(variables, name)
 
         def on_import(plain: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
-            self.needs[being_imported(sys._getframe(2))].add(package_of(name))
+            self.needs[package_of(being_imported(sys._getframe(2)))].add(package_of(name))
             return plain(name, *args, **kwargs)
 
         before, variables = set(map(package_of, sys.modules)), type(os.environ)
@@ -51,96 +59,106 @@ class Preloaded:
             replaced(builtins, "__import__", around(builtins.__import__, on_import)),
         ):
             yield
-        self.packages = set(filter(is_installed, set(map(package_of, sys.modules)) - before))
+        self.pending = set(filter(is_installed, set(map(package_of, sys.modules)) - before))
+        self.native = {package_of(name) for name in list(sys.modules) if file_of(name).endswith((*EXTENSION_SUFFIXES,))}
 
-    def hide(self, command: list[str], variables: dict[str, str]) -> None:
+    def watch(self, command: list[str], variables: dict[str, str]) -> None:
         """Called in a new rank, with the command and the variables with which it would have been started cold."""
         self.cold = command, variables, os.getcwd()
         self.variables, self.path = dict(os.environ), list(sys.path)
-        for name in [name for name in sys.modules if package_of(name) in self.packages]:
-            self.hidden.setdefault(package_of(name), {})[name] = sys.modules.pop(name)
-        sys.meta_path.insert(0, self)
+        self.unwrap = contextlib.ExitStack()
+        for owner, name in (builtins, "__import__"), (importlib, "import_module"):
+            self.unwrap.enter_context(replaced(owner, name, self.checking(getattr(owner, name))))
+        wrap(type(os.environ), "__setitem__", self.on_write)
 
-    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        """To look a package up is not yet to import it."""
-        if name not in self.hidden:
-            return None
-        real = self.hidden[name][name].__spec__
-        spec = ModuleSpec(name, Revealer(self, real and real.loader), origin=real and real.origin)  # type: ignore[arg-type]
-        spec.submodule_search_locations = real.submodule_search_locations if real else None
-        spec.has_location = bool(real and real.has_location)
-        return spec
+    def checking(self, plain: Callable[..., Any]) -> Callable[..., Any]:
+        def checked_import(name: str, *args: Any, **kwargs: Any) -> Any:
+            is_relative = args[3] if len(args) > 3 else kwargs.get("level")
+            if not is_relative and package_of(name) in self.pending:
+                self.before_import(package_of(name))
+            return plain(name, *args, **kwargs)
 
-    def reveal(self, package: str) -> None:
-        packages = self.with_needs(package)
-        if why := self.difference(packages):
-            self.start_over(f"the task {why} before it imports {package}")
-        for each in packages:
-            sys.modules.update(self.hidden.pop(each))
-        if not self.hidden:
-            sys.meta_path.remove(self)
-        if "torch" in packages:
-            begin_rank()
+        return checked_import
 
-    def with_needs(self, package: str) -> list[str]:
+    def before_import(self, package: str) -> None:
+        needed = self.with_needs(package)
+        reasons = {each: why for each in sorted(needed) if (why := self.difference(each))}
+        dependents = {each for each in self.pending if self.with_needs(each) & reasons.keys()}
+        self.pending -= needed | dependents
+        if not self.pending & self.reads.keys() and getattr(builtins.__import__, "__name__", "") == "checked_import":
+            self.unwrap.close()
+        if reasons:
+            tell(f"the task {next(iter(reasons.values()))} before it imports {package}")
+        if reasons.keys() & self.native:
+            self.start_over()
+        forget(dependents - self.native)
+
+    def with_needs(self, package: str) -> set[str]:
         packages = [package]
         for each in packages:
-            packages += (self.needs[each] & self.hidden.keys()).difference(packages)
-        return packages
+            packages += (self.needs[each] & self.pending).difference(packages)
+        return set(packages)
 
-    def difference(self, packages: list[str]) -> str | None:
-        """Return what the task has done that importing these packages now would notice."""
-        changed = {name for name, _ in self.variables.items() ^ os.environ.items()}
-        for package in packages:
-            native = NATIVE if package in ("torch", "numpy") else ()
-            if names := sorted(name for name in changed if name in self.reads[package] or name.startswith(native)):
-                return f"sets {names[0]}"
-            found = PathFinder.find_spec(package) if sys.path != self.path else None
-            if found and found.origin and found.origin != self.hidden[package][package].__file__:
-                return f"puts another {package} on its path"
+    def difference(self, package: str) -> str | None:
+        """Return what the task has done that an import of the package would notice."""
+        changed = sorted(name for name, _ in self.variables.items() ^ os.environ.items())
+        native = NATIVE if package in ("torch", "numpy") else ()
+        for name in changed:
+            if name in self.reads.get(package, ()) or name.startswith(native):
+                return f"sets {name}"
+        found = PathFinder.find_spec(package) if sys.path != self.path else None
+        if found and found.origin and found.origin != file_of(package):
+            return f"puts another {package} on its path"
         return None
 
-    def start_over(self, why: str) -> NoReturn:
-        with contextlib.suppress(OSError), contextlib.closing(Line()) as line:
-            line.tell(Cold(why))
-        command, variables, folder = self.cold
-        os.chdir(folder)
-        os.execve(command[0], command, variables)
+    def on_write(self, plain: Callable[..., None], variables: Any, name: str, value: str) -> None:
+        plain(variables, name, value)
+        if name in self.compiler_reads and value != self.variables.get(name) and "torch" not in self.pending:
+            writer = sys._getframe(2)
+            if "-packages/" not in writer.f_code.co_filename:
+                tell(f"the task sets {name}, which torch's compiler has read")
+                self.start_over()
+
+    def start_over(self) -> None:
+        """Once the rank has met its peers it is too late, and it goes on with what it has."""
+        if not sys.modules["torch.distributed"].is_initialized():
+            command, variables, folder = self.cold
+            os.chdir(folder)
+            os.execve(command[0], command, variables)
 
 
-class Revealer:
-    """A loader that puts the preloaded module in the place of the empty one that it is given."""
+def tell(why_cold: str) -> None:
+    with contextlib.suppress(OSError), contextlib.closing(Line()) as line:
+        line.tell(Cold(why_cold))
 
-    def __init__(self, preloaded: Preloaded, real: object) -> None:
-        self.preloaded, self.real = preloaded, real
 
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        if module.__name__ in self.preloaded.hidden:
-            self.preloaded.reveal(module.__name__)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.real, name)
+def forget(packages: Collection[str]) -> None:
+    if packages:
+        for name in [name for name in sys.modules if package_of(name) in packages]:
+            del sys.modules[name]
 
 
 def package_of(module: str) -> str:
     return module.partition(".")[0]
 
 
+def file_of(module: str) -> str:
+    """A lazy module would answer getattr with an import."""
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return file if isinstance(file, str) else ""
+
+
 def is_installed(package: str) -> bool:
-    """The standard library stays in sight, and so do namespaces, which have no code."""
-    file = getattr(sys.modules.get(package), "__dict__", {}).get("__file__") or ""
+    """False for the standard library, and for a namespace, which has no code."""
+    file = file_of(package)
     return bool(file) and ("-packages/" in file or not file.startswith(os.path.dirname(os.__file__)))
 
 
 def being_imported(frame: FrameType | None) -> str:
-    """Return the innermost package, outside the standard library, whose top-level code is running."""
+    """Return the innermost module, outside the standard library, whose top-level code is running."""
     while frame:
-        if frame.f_code.co_name == "<module>":
-            package = package_of(frame.f_globals.get("__name__") or "")
-            if is_installed(package):
-                return package
+        module = str(frame.f_globals.get("__name__"))
+        if frame.f_code.co_name == "<module>" and is_installed(package_of(module)):
+            return module
         frame = frame.f_back
     return ""

@@ -1,6 +1,8 @@
 package supervisor
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -40,7 +42,20 @@ func (s *supervisor) clearLeftovers() {
 	for files := range s.leftovers.temporary {
 		go files.remove()
 	}
+	go removeOpenMPFiles()
 	s.leftovers = leftovers{startedAt: uptime(), temporary: map[markedFiles]bool{}}
+}
+
+// removeOpenMPFiles removes the file that LLVM's and Intel's OpenMP keep for each process, where that has died.
+func removeOpenMPFiles() {
+	const prefix = "/dev/shm/__KMP_REGISTERED_LIB_"
+	files, _ := filepath.Glob(prefix + "*") // the pattern is well formed
+	for _, file := range files {
+		pid, _, _ := strings.Cut(strings.TrimPrefix(file, prefix), "_")
+		if _, err := os.Stat("/proc/" + pid); errors.Is(err, fs.ErrNotExist) {
+			_ = os.Remove(file)
+		}
+	}
 }
 
 func (m markedFiles) remove() {

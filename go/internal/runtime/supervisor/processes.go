@@ -42,7 +42,7 @@ func killTrees(pids []int) {
 func tidiesUp(pid int) bool {
 	command, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)) // one that has ended has none
 	program, arguments, _ := strings.Cut(string(command), "\x00")
-	return strings.HasSuffix(program, "/torch_shm_manager") || strings.Contains(arguments, "from multiprocessing.resource_tracker import")
+	return strings.HasSuffix(program, "torch_shm_manager") || strings.Contains(arguments, "from multiprocessing.resource_tracker import")
 }
 
 // terminate reaches a rank's process group if it leads one, as torch does.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
 )
 
@@ -119,7 +120,7 @@ func (s *supervisor) collectOnceSaved(now time.Time) {
 func (s *supervisor) endRanks(now time.Time) {
 	p, pids := s.stop, s.rankPIDs()
 	allAreExiting := !slices.ContainsFunc(pids, func(pid int) bool { return !s.exiting[pid] })
-	if !p.Lasts(s.QuietTime(allAreExiting), now) {
+	if !p.Lasts(s.QuietTime(allAreExiting), now) || s.Order.Overtaken && now.Sub(p.beganAt) >= wire.StopTime {
 		killTrees(pids)
 		return
 	}

@@ -199,6 +199,7 @@ func (s *supervisor) onMessage(m message) {
 		m.Saving.Able = m.Saving.Able && s.SavesFirst
 		s.heard.hear(m, time.Now())
 		s.leftovers.note(m.rankState)
+		delete(s.exiting, m.PID) // it has started over in a new Python
 	case m.Event == rankGoesCold:
 		s.Why = wire.Text(m.Why)
 	case m.Event == hungUp && s.heard[m.from] != nil:

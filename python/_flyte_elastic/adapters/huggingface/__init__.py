@@ -28,13 +28,6 @@ NEEDED = [
 def install(module: ModuleType) -> None:
     missing = first_missing({module.__name__: NEEDED})
 
-    def create(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        if rank.current:
-            rank.current.keep_size(NAME)
-            if missing:
-                rank.current.explain(f"the runtime does not know this version of {NAME}: it lacks {missing}")
-        plain(*args, **kwargs)
-
     def train(
         plain: Callable[..., Any], trainer: Any, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
@@ -43,10 +36,10 @@ def install(module: ModuleType) -> None:
         from .training import Training
 
         resumed = checkpoints.to_resume(resume_from_checkpoint, trainer.args.output_dir)
-        trial = args[0] if args else kwargs.get("trial")
-        with Training(module, trainer, rank.current, trial).following(resumed):
+        options = {**dict(zip(("trial", "ignore_keys_for_eval"), args)), **kwargs}
+        with Training(module, trainer, rank.current, options).following(resumed):
             return plain(trainer, resumed, *args, **kwargs)
 
-    wrap(module.Trainer, "__init__", create)
+    wrap(module.Trainer, "__init__", rank.announcing(NAME, missing))
     wrap(module.Trainer, "train", train)
     wrap(module.Trainer, "save_model", rank.as_save)

@@ -48,11 +48,11 @@ class Checkpoint:
             mark.unlink()
 
     def is_torn(self) -> bool:
-        """The Trainer writes its state last. A folder that no rank has marked is not ours to judge."""
+        """The Trainer writes its state last. A subclass may write none, and then has finished if all its ranks have."""
         try:
             json.loads((self.path / "trainer_state.json").read_bytes())
         except (OSError, ValueError):
-            return bool(self.marks() or self.records())
+            return not self.is_whole()
         return False
 
     def is_whole(self) -> bool:
@@ -88,14 +88,12 @@ def to_resume(asked: str | os.PathLike[str] | bool | None, folder: str) -> str |
     checkpoint = Checkpoint(asked)
     siblings = newest_first(checkpoint.path.parent)
     is_newest = bool(siblings) and siblings[0].step == checkpoint.step
-    return (
-        latest(checkpoint.path.parent) if is_newest and (checkpoint.is_torn() or not checkpoint.is_whole()) else asked
-    )
+    return latest(checkpoint.path.parent) if is_newest and not checkpoint.is_whole() else asked
 
 
 def clear_unfinished(folder: str, resumed_step: int) -> None:
     for each in newest_first(folder):
-        if each.is_torn() or (each.marks() and (each.step or 0) > resumed_step):
+        if each.marks() and (each.is_torn() or (each.step or 0) > resumed_step):
             each.remove()
     for mark in Path(folder).glob(".checkpoint-*.saving-*"):
         with contextlib.suppress(OSError):

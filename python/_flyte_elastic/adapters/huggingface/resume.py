@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 import math
 import time
 from collections.abc import Callable
@@ -87,11 +88,18 @@ class Resume:
     def finish_epoch(self) -> None:
         trainer = self.trainer
         trainer.control = trainer.callback_handler.on_epoch_end(self.args, trainer.state, trainer.control)
-        loss = getattr(trainer, "_tr_loss", torch.zeros((), device=self.args.device))
-        epoch = math.ceil(trainer.state.epoch) - 1
-        trainer._maybe_log_save_evaluate(
-            loss, None, trainer.model_wrapped, self.training.trial, epoch, None, time.time()
-        )
+        turn = trainer._maybe_log_save_evaluate
+        known = {
+            "tr_loss": getattr(trainer, "_tr_loss", torch.zeros((), device=self.args.device)),
+            "grad_norm": None,
+            "model": trainer.model_wrapped,
+            "trial": self.training.trial,
+            "epoch": math.ceil(trainer.state.epoch) - 1,
+            "ignore_keys_for_eval": self.training.ignored_keys,
+            "start_time": time.time(),
+        }
+        names = inspect.signature(self.training.module.Trainer._maybe_log_save_evaluate).parameters
+        turn(*(known[name] for name in names if name in known))
 
     def begin_epoch(self, plain: Callable[..., Any], *args: Any) -> Any:
         """In mid-epoch the hooks run again, for what they set up. What they reset is then put back."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator
 from types import ModuleType
@@ -10,19 +11,20 @@ from typing import Any
 
 import torch
 
-from ... import rank
+from ... import rank, run_name
 from ...patching import all_wrapped, replaced, wrapped
 from ...state import loaders, randomness
 from ...state.attributes import Attributes, by_class, is_the_tasks
-from ...state.record import Record, from_all_ranks, run_name, why_lost
+from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, checkpoints
 from .checkpoints import Checkpoint
 from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resume
 
 
 class Training:
-    def __init__(self, module: ModuleType, trainer: Any, current: rank.Rank, trial: Any) -> None:
-        self.module, self.trainer, self.args, self.rank, self.trial = module, trainer, trainer.args, current, trial
+    def __init__(self, module: ModuleType, trainer: Any, current: rank.Rank, options: dict[str, Any]) -> None:
+        self.module, self.trainer, self.args, self.rank = module, trainer, trainer.args, current
+        self.trial, self.ignored_keys = options.get("trial"), options.get("ignore_keys_for_eval")
         self.loaders, self.attributes = loaders.Loaders(), Attributes({})
         self.is_able = self.args.save_strategy in ("steps", "epoch") and not getattr(
             self.args, "save_only_model", False
@@ -58,6 +60,10 @@ class Training:
 
     def begin(self, plain: Callable[..., Any], *args: Any) -> Any:
         control, handler, step = plain(*args), self.trainer.callback_handler, self.trainer.state.global_step
+        if len(steps := set(from_all_ranks(step, self.args.world_size))) > 1:
+            raise RuntimeError(
+                f"the ranks resume from different steps, {sorted(steps)}: they must see the same checkpoints"
+            )
         loader = base_of(handler.train_dataloader)
         self.loaders.orders = [loaders.Order(loader, reads_ahead=True)] if loaders.has_order(loader) else []
         self.has_place = loaders.can_skip(loader, ("accelerate", "transformers")) and not self.args.ignore_data_skip
@@ -106,10 +112,8 @@ class Training:
         trainer, args = self.trainer, self.args
         if self.saved[0] == trainer.state.global_step:
             return
-        lost = [name for names in from_all_ranks(self.attributes.capture()[1]) for name in names]
-        if lost and self.moment == BETWEEN_STEPS and args.save_strategy != "steps":
-            self.rank.explain(f"it is not saved in mid-epoch, because {why_lost(lost)}")
-            raise rank.CannotSave(why_lost(lost))
+        if self.moment == BETWEEN_STEPS and args.save_strategy != "steps":
+            refuse_if_lost(self.attributes.capture()[1], args.world_size, self.rank)
         with replaced(args, "push_to_hub", False):
             trainer._save_checkpoint(trainer.model_wrapped, self.trial)
         if args.should_save and self.checkpoint().path.is_dir():
@@ -126,7 +130,8 @@ class Training:
             plain(*args, **kwargs)
             self.saved = self.trainer.state.global_step, self.moment
             if self.moment and self.is_able and checkpoint.path.is_dir():
-                checkpoint.record(number, self.args.world_size).write_bytes(self.capture(self.moment).encode())
+                record = recorded(functools.partial(self.capture, self.moment), self.rank)
+                checkpoint.record(number, self.args.world_size).write_bytes(record)
 
     def rotate(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         """Once there is a newer, a checkpoint that was only for a restart goes, and takes no other's place."""

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from types import ModuleType
-from typing import Any
 
 from ... import rank
 from ...patching import first_missing, wrap
@@ -14,7 +12,12 @@ NAME = "Lightning"
 
 # The names below the package that the adapter leans on. Most are private.
 NEEDED = {
-    "trainer.trainer": ["Trainer._run_stage", "_CheckpointConnector.restore_loops", "_LoggerConnector.on_batch_end"],
+    "trainer.trainer": [
+        "Trainer._run",
+        "Trainer._run_stage",
+        "_CheckpointConnector.restore_loops",
+        "_LoggerConnector.on_batch_end",
+    ],
     "loops.fit_loop": [f"_FitLoop.{name}" for name in ("_load_combined_loader_states", "on_advance_end", "on_run_end")],
     "loops.training_epoch_loop": ["_TrainingEpochLoop._should_check_val_fx", "_TrainingEpochLoop.on_advance_end"],
     "loops.fetchers": ["_DataFetcher", "_PrefetchDataFetcher"],
@@ -36,14 +39,7 @@ def install(module: ModuleType) -> None:
     package = module.__name__.removesuffix(".trainer.trainer")
     missing = first_missing({f"{package}.{name}": names for name, names in NEEDED.items()})
 
-    def create(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-        if rank.current:
-            rank.current.keep_size(NAME)
-            if missing:
-                rank.current.explain(f"the runtime does not know this version of {NAME}: it lacks {missing}")
-        plain(*args, **kwargs)
-
-    wrap(module.Trainer, "__init__", create)
+    wrap(module.Trainer, "__init__", rank.announcing(NAME, missing))
     wrap(module.Trainer, "save_checkpoint", rank.as_save)
     if not missing:
         from . import checkpoints, fit

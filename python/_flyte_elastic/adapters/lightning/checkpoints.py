@@ -48,7 +48,7 @@ def install(model_checkpoint: type) -> None:
 
 class Checkpoints:
     def __init__(self, trainer: Any, torchs_writer: type) -> None:
-        self.trainer, self.aside = trainer, Aside()
+        self.trainer, self.aside = trainer, Aside(os.environ["RANK"])
         self.all = [each for each in trainer.checkpoint_callbacks if has(each, "_save_last_checkpoint", "monitor")]
         # Those that have the latest state, and all of it.
         whole = [each for each in self.all if not each.save_weights_only and not trainer.fast_dev_run]

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
 from ... import rank
 from ...patching import all_wrapped, wrap
-from ...state import loaders, plain, randomness
-from ...state.attributes import Attributes, Settings, by_class, is_the_tasks
-from ...state.record import Record, from_all_ranks, why_lost
+from ...state import encoding, randomness
+from ...state.attributes import Attributes, all_or_none, by_class, is_the_tasks
+from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, metrics
 from .checkpoints import Checkpoints, saves_on_exception
+from .data import TrainingData
+from .epoch_start import EpochStartChanges, has_state
 from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, HOOKS, Resume
 
 # A checkpoint has each rank's record under this key, as a tensor of bytes, which loads with weights_only.
@@ -27,34 +28,39 @@ OWN_PLACE = (
 
 
 def install(package: str, module: ModuleType) -> None:
-    restored: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+    def run(plain: Callable[..., Any], trainer: Any, *args: Any, **kwargs: Any) -> Any:
+        current, is_within_another = rank.current, hasattr(type(trainer)._run_stage, "__wrapped__")
+        if current is None or not trainer.training or is_within_another:
+            return plain(trainer, *args, **kwargs)
+        data, connector, records = TrainingData(trainer.fit_loop), trainer._checkpoint_connector, list[Any]()
 
-    def restore_loops(plain: Callable[..., None], connector: Any) -> None:
-        plain(connector)
-        restored[connector.trainer] = (connector._loaded_checkpoint or {}).get(KEY, [])
+        def restore_loops(plain: Callable[[], None]) -> None:
+            plain()
+            records[:] = (connector._loaded_checkpoint or {}).get(KEY, [])
 
-    def run_stage(plain: Callable[..., Any], trainer: Any) -> Any:
-        records, current = restored.pop(trainer, []), rank.current
-        # A callback may run a fit of its own within the task's.
-        if current is None or not trainer.training or hasattr(type(trainer.fit_loop).run, "__wrapped__"):
-            return plain(trainer)
-        with Fit(package, trainer, current).following(records):
-            return plain(trainer)
+        def run_stage(plain: Callable[[], Any]) -> Any:
+            with Fit(package, trainer, data, current).following(records):
+                return plain()
 
-    wrap(module._CheckpointConnector, "restore_loops", restore_loops)
-    wrap(module.Trainer, "_run_stage", run_stage)
+        with (
+            data.following(),
+            all_wrapped((connector, "restore_loops", restore_loops), (trainer, "_run_stage", run_stage)),
+        ):
+            return plain(trainer, *args, **kwargs)
+
+    wrap(module.Trainer, "_run", run)
 
 
 class Fit:
-    def __init__(self, package: str, trainer: Any, current: rank.Rank) -> None:
-        self.package, self.trainer, self.rank = package, trainer, current
+    def __init__(self, package: str, trainer: Any, data: TrainingData, current: rank.Rank) -> None:
+        self.package, self.trainer, self.data, self.rank = package, trainer, data, current
         self.checkpoints = Checkpoints(trainer, self.part("plugins").TorchCheckpointIO)
-        self.loaders, self.settings = loaders.Loaders(), Settings(self.configurables)
+        self.epoch_start = EpochStartChanges(trainer, self.part("callbacks").Callback)
         # None until on_train_start has run.
         self.attributes: Attributes | None = None
         self.last_step = trainer.global_step
         # The save before a restart has its records ready. One of the task's own gathers them, if it may.
-        self.records: list[bytes] | None = None
+        self.records: list[bytes] = []
         self.gathers = False
 
     def part(self, name: str) -> Any:
@@ -67,7 +73,6 @@ class Fit:
         self.rank.offer(NAME, able=bool(self.checkpoints.resumable))
         hooks = all_wrapped(
             (loop, "run", self.runner(records)),
-            (loop, "_load_combined_loader_states", self.follow_loaders),
             (loop, "on_run_start", self.start),
             (loop, "on_advance_start", self.start_epoch),
             (loop.epoch_loop, "advance", self.run_batch),
@@ -76,67 +81,40 @@ class Fit:
             (trainer._checkpoint_connector, "dump_checkpoint", self.dump_checkpoint),
         )
         try:
-            with hooks, self.loaders.watching(), self.checkpoints.watching():
+            with hooks, self.checkpoints.watching():
                 yield
             self.checkpoints.remove_interim()
         finally:
+            self.rank.stopper.wants_sigterm = False
             self.rank.offer(NAME, able=False)
 
     def runner(self, records: list[Any]) -> Callable[..., None]:
         fits = len(records) == self.trainer.world_size
-        if record := fits and Record.decode(plain.to_bytes(records[self.trainer.global_rank])):
+        if record := fits and Record.decode(encoding.to_bytes(records[self.trainer.global_rank])):
             return Resume(self, record).run
         if records:
             self.rank.explain("its checkpoint is from another number of ranks, or a later version of the runtime")
         return lambda plain: plain()
 
-    def train_loaders(self) -> list[Any]:
-        combined = self.trainer.fit_loop._combined_loader
-        return list(combined.flattened) if combined is not None else []
-
-    def can_skip(self, loader: Any) -> bool:
-        return loaders.can_skip(loader, ("lightning", "lightning_fabric", "pytorch_lightning"))
-
-    def follow_loaders(self, plain: Callable[..., None]) -> None:
-        plain()
-        self.loaders.orders = [loaders.Order(each) for each in self.train_loaders() if self.can_skip(each)]
-
-    @property
-    def keeps_place(self) -> bool:
-        return all(self.loaders.order_of(each) or hasattr(each, "state_dict") for each in self.train_loaders())
-
     def start(self, plain: Callable[..., None]) -> None:
         plain()
-        model, base = self.trainer.lightning_module, self.part("callbacks.callback").Callback
-        callbacks = [each for each in self.trainer.callbacks if is_the_tasks(each, base) and not each.state_dict()]
+        model, base = self.trainer.lightning_module, self.part("callbacks").Callback
+        callbacks = [each for each in self.trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
         owners = {**by_class([model, *callbacks]), **metrics.of(model)}
         self.attributes = Attributes(owners, ignored=vars(self.part("core.module").LightningModule()).keys())
-        if not self.keeps_place and self.checkpoints.come_in_mid_epoch():
+        if not self.data.keeps_place() and self.checkpoints.come_in_mid_epoch():
             self.rank.explain(OWN_PLACE)
-
-    def configurables(self) -> dict[str, Any]:
-        model = self.trainer.lightning_module
-        owners = {
-            "datamodule": self.trainer.datamodule,
-            **dict(model.named_parameters()),
-            **dict(model.named_modules()),
-        }
-        for i, loader in enumerate(self.train_loaders()):
-            name, dataset = f"loader {i}", loader
-            while (dataset := getattr(dataset, "__dict__", {}).get("dataset")) is not None:
-                owners[name := f"{name}.dataset"] = dataset
-        for name in "", *metrics.of(model):  # all their attributes are kept
-            del owners[name]
-        return owners
 
     def start_epoch(self, plain: Callable[..., None]) -> None:
         self.trainer.fit_loop.setup_data()  # first, or a loader that is made anew would seem to be the hooks' doing
-        with self.settings.noting():
+        with self.epoch_start.noting():
             plain()
 
     def run_batch(self, plain: Callable[..., None], *args: Any) -> None:
         """The boundary is before a batch, so that all which follows the last one has been done."""
-        if self.trainer.global_step != self.last_step and (self.keeps_place or self.checkpoints.come_in_mid_epoch()):
+        if self.trainer.global_step != self.last_step and (
+            self.data.keeps_place() or self.checkpoints.come_in_mid_epoch()
+        ):
             self.pass_boundary(BETWEEN_STEPS)
         plain(*args)
 
@@ -152,13 +130,16 @@ class Fit:
 
     def save_interim(self, moment: str) -> None:
         self.checkpoints.plan_interim()
-        record = self.capture(moment)
-        lost = [name for names in from_all_ranks(record.lost) for name in names]
-        if lost and moment == BETWEEN_STEPS and not self.checkpoints.come_in_mid_epoch():
-            self.rank.explain(f"it is not saved in mid-epoch, because {why_lost(lost)}")
-            raise rank.CannotSave(why_lost(lost))
-        self.records = from_all_ranks(record.encode())
+        if moment == BETWEEN_STEPS and not self.checkpoints.come_in_mid_epoch():
+            refuse_if_lost(self.capture(moment).lost, self.trainer.world_size, self.rank)
+        self.records = self.gather(moment)
+        if not self.records and not self.checkpoints.come_in_mid_epoch():
+            raise rank.CannotSave("a rank's state cannot be added to the checkpoint")
         self.checkpoints.save_interim()
+
+    def gather(self, moment: str) -> list[bytes]:
+        records = from_all_ranks(recorded(functools.partial(self.capture, moment), self.rank), self.trainer.world_size)
+        return records if all(records) else []
 
     def save_checkpoint(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         """Outside these hooks, as for an exception, the other ranks may not come to a collective."""
@@ -169,26 +150,27 @@ class Fit:
         finally:
             self.gathers = False
 
-    def dump_checkpoint(self, dump: Callable[..., dict[str, Any]], *args: Any, **kwargs: Any) -> dict[str, Any]:
-        checkpoint, records = dump(*args, **kwargs), self.records
+    def dump_checkpoint(self, plain: Callable[..., dict[str, Any]], *args: Any, **kwargs: Any) -> dict[str, Any]:
+        checkpoint, records = plain(*args, **kwargs), self.records
         if self.gathers and "optimizer_states" in checkpoint:
-            records = from_all_ranks(self.capture(self.trainer.lightning_module._current_fx_name).encode())
+            records = self.gather(self.trainer.lightning_module._current_fx_name)
         if records:
-            checkpoint[KEY] = [plain.to_tensor(record) for record in records]
+            checkpoint[KEY] = [encoding.to_tensor(record) for record in records]
         return checkpoint
 
     def capture(self, moment: str) -> Record:
         assert self.attributes
         trainer, (attributes, lost) = self.trainer, self.attributes.capture()
+        changes, lost_changes = all_or_none(self.epoch_start.changes, self.epoch_start.lost)
         extras = {
             "batches": trainer.num_training_batches,
             "length": (trainer.max_epochs, trainer.max_steps),
             "should_stop": bool(trainer.should_stop),
             "reloaded_in": trainer.fit_loop._last_train_dl_reload_epoch,
             "has_validation_data": trainer.val_dataloaders is not None,
-            "settings": self.settings.changes,
+            "epoch_start": changes,
             "metrics": metrics.capture(trainer),
             "checkpoints": self.checkpoints.capture(),
         }
         random = randomness.capture(trainer.strategy.root_device)
-        return Record(moment, random, self.loaders.capture(), attributes, [*lost, *sorted(self.settings.lost)], extras)
+        return Record(moment, random, self.data.capture(), attributes, lost + lost_changes, extras)

@@ -29,16 +29,21 @@ def capture(trainer: Any) -> dict[str, Any]:
 def plain_part(value: Any) -> Any:
     """A task may put anything into callback_metrics."""
     if isinstance(value, dict):
-        return {name: part for name, each in value.items() if (part := plain_part(each)) is not None}
+        return {plain_part(name): part for name, each in value.items() if (part := plain_part(each)) is not None}
     if isinstance(value, torch.Tensor):
         return value.detach().as_subclass(torch.Tensor)
-    return value if type(value) in (bool, int, float, str) else None
+    if isinstance(value, str):
+        return str.__str__(value)  # a name may be a member of an enum
+    return value if type(value) in (bool, int, float) else None
 
 
 def describe(logged: Any) -> dict[str, Any]:
     meta, sync = logged.meta, logged.meta.sync
     return {
-        "meta": {**{k: v for k, v in vars(meta).items() if k != "_sync"}, "reduce_fx": meta.reduce_fx.__name__},
+        "meta": {
+            **{k: plain_part(v) for k, v in vars(meta).items() if k != "_sync"},
+            "reduce_fx": meta.reduce_fx.__name__,
+        },
         "sync": {"_should": sync.should, "rank_zero_only": sync.rank_zero_only},
         "is_tensor": logged.is_tensor,
         "sums": {name: plain_part(vars(logged)[name]) for name in SUMS if name in vars(logged)},

@@ -7,7 +7,7 @@ hooks, a scheduler's step. So its loops are told that they are not restarting, a
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...patching import replaced, skip, wrapped
@@ -33,8 +33,7 @@ class Resume:
     def run(self, plain: Callable[[], None]) -> None:
         loop = self.loop
         self.epoch_loop.val_loop.restarting = self.epoch_loop.restarting
-        with self.without_iterating():
-            loop.setup_data()
+        self.set_up_data()
         if self.trainer.num_training_batches != self.extras["batches"] or (not self.is_restart and loop.skip):
             if loop._data_fetcher is not None:
                 iter(loop._data_fetcher)
@@ -54,15 +53,17 @@ class Resume:
             with wrapped(loop, "on_run_start", skip):
                 plain()
 
-    @contextlib.contextmanager
-    def without_iterating(self) -> Iterator[None]:
+    def set_up_data(self) -> None:
         """Lightning starts its loaders as it sets them up, which is before they know their epoch or their place."""
-        fetchers = self.fit.part("loops.fetchers")
+        fetchers, loop = self.fit.part("loops.fetchers"), self.loop
+        if loop._combined_loader is not None:
+            loop._combined_loader.reset()
+            loop._load_combined_loader_states()
         with (
             replaced(self.fit.part("utilities.combined_loader")._ModeIterator, "__iter__", lambda iterator: iterator),
             replaced(fetchers._PrefetchDataFetcher, "__iter__", fetchers._DataFetcher.__iter__),
         ):
-            yield
+            loop.setup_data()
 
     def rewind(self) -> None:
         loops = [self.loop]
@@ -84,8 +85,8 @@ class Resume:
             trainer.should_stop = self.extras["should_stop"]
         assert fit.attributes
         fit.attributes.restore(record.attributes)
-        fit.settings.restore(self.extras["settings"])
-        fit.loaders.restore(record.loaders, trainer.global_step)
+        fit.epoch_start.restore(self.extras["epoch_start"])
+        fit.data.restore(record.loaders, trainer.global_step)
         fit.checkpoints.restore(self.extras["checkpoints"], self.is_restart)
         metrics.restore(trainer, self.extras["metrics"], fit.part("trainer.connectors.logger_connector.result"))
         if record.lost:
@@ -107,14 +108,10 @@ class Resume:
         self.loop.on_advance_end()
 
     def open_loaders(self, fetcher: Any) -> None:
-        batches, cycles = (
-            self.epoch_loop.batch_progress.current.ready,
-            self.loop._combined_loader._mode == "max_size_cycle",
-        )
-        for loader in self.fit.train_loaders():
+        batches = self.epoch_loop.batch_progress.current.ready
+        for loader in self.fit.data.all():
             self.fit.part("loops.fit_loop")._set_sampler_epoch(loader, self.loop.epoch_progress.current.processed)
-        for order in self.fit.loaders.orders:
-            order.go_on((batches - 1) % len(order.loader) + 1 if cycles else batches)
+        self.fit.data.go_on_after(batches)
         with randomness.undone():
             iter(fetcher)
         fetcher.fetched += batches
