@@ -50,6 +50,13 @@ func stateV2() state {
 	return s
 }
 
+// stateV3 also has every field that version 3 added.
+func stateV3() state {
+	s := stateV2()
+	s.Memory.Inexact, s.Memory.KeepsSize = true, true
+	return s
+}
+
 func decode[T any](t *testing.T, saved []byte) (value T) {
 	require.NoError(t, gob.NewDecoder(bytes.NewReader(saved)).Decode(&value))
 	return value
@@ -58,11 +65,12 @@ func decode[T any](t *testing.T, saved []byte) (value T) {
 // The files in testdata/stored are what releases wrote. They never change.
 func TestStoredDataKeepsOpening(t *testing.T) {
 	if *writeState {
-		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v2.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
+		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v3.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
 		require.NoError(t, err)
-		require.NoError(t, gob.NewEncoder(file).Encode(stateV2()))
+		require.NoError(t, gob.NewEncoder(file).Encode(stateV3()))
 		require.NoError(t, file.Close())
 	}
+	require.Equal(t, stateV3(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v3.gob")))
 	require.Equal(t, stateV2(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v2.gob")))
 	saved := fixtures.Read(t, "testdata", "stored", "state-v1.gob")
 	require.Equal(t, stateV1, decode[state](t, saved))

@@ -34,6 +34,11 @@ func TestAStoredReportOpens(t *testing.T) {
 	require.False(t, found)
 }
 
+func TestAStoredReportOfAKeptSizeOpens(t *testing.T) {
+	got, _ := report.Latest(string(fixtures.Read(t, "testdata", "stored", "report-v1-kept.jsonl")))
+	require.Equal(t, report.Report{Version: 1, Standby: 2, Inexact: "an iterable", Kept: report.KeptSize{Workers: 3, Framework: "Lightning"}}, got)
+}
+
 func TestAStoredAccountOpens(t *testing.T) {
 	want, stored := &report.Account{Version: 1, Exit: report.Returned, Ending: ending}, string(fixtures.Read(t, "testdata", "stored", "account-v1.txt"))
 	require.Equal(t, want, report.ReadAccount(stored))
