@@ -10,6 +10,7 @@ sampler     has a sampler of its own
 opaque      keeps something on its model that is not plain data
 callbacks   averages its weights, and has a schedule for its accumulation
 probe       ends with a fit of rank 0's own
+manual      optimizes by itself, with batch statistics
 bucket      saves to a folder that cannot rename
 """
 
@@ -45,6 +46,9 @@ class Model(pl.LightningModule):
     def __init__(self):
         super().__init__()
         self.layers, self.error, self.losses = network(), torchmetrics.MeanAbsoluteError(), []
+        if "manual" in VARIANT:
+            self.automatic_optimization = False
+            self.layers.insert(1, torch.nn.BatchNorm1d(16))
 
     def on_train_epoch_start(self):
         record("epoch starts", epoch=self.current_epoch)
@@ -65,6 +69,10 @@ class Model(pl.LightningModule):
         self.log("loss", loss, on_step=True, on_epoch=True, sync_dist=True)
         self.log(Names.ERROR, self.error, on_step=False, on_epoch=True)
         self.losses.append(loss.detach())
+        if "manual" in VARIANT:
+            self.optimizers().zero_grad()
+            self.manual_backward(loss)
+            self.optimizers().step()
         return loss
 
     def validation_step(self, batch, index):
@@ -124,6 +132,8 @@ def loaders():
     order = {"shuffle": True}
     if "persistent" in VARIANT:
         order = {"sampler": WeightedRandomSampler(range(1, 19), 18)}
+    if "manual" in VARIANT:
+        order["drop_last"] = True
     if "sampler" in VARIANT:
         order = {"sampler": Backwards()}
     training = DataLoader(Samples(noisy="steps" in VARIANT), BATCH, **order, **workers)
@@ -141,7 +151,7 @@ def main():
         callbacks, length = [latest, checkpoint(folder, monitor="val_loss")], {"max_steps": 8, "val_check_interval": 2}
     if "newest" in VARIANT:
         callbacks, resume = [checkpoint(folder)], max(folder.glob("*.ckpt"), key=os.path.getmtime, default=None)
-    best, accumulation = callbacks[-1], ACCUMULATION
+    best, accumulation = callbacks[-1], 1 if "manual" in VARIANT else ACCUMULATION
     if "callbacks" in VARIANT:
         scheduler = pl.callbacks.GradientAccumulationScheduler({0: ACCUMULATION, 2: 3})
         callbacks, accumulation = [*callbacks, scheduler, pl.callbacks.WeightAveraging()], 1

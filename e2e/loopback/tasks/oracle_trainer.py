@@ -5,6 +5,9 @@ By default it evaluates and saves after each epoch, keeps two checkpoints, and l
 steps       stops at max_steps, saves every third step, and draws noise as it loads
 persistent  keeps its workers, and groups its samples by length
 early       stops early, and lowers its rate by the evaluation's loss
+stream      reads a shuffled stream with noise, which runs out and starts again; with `workers`, in a worker
+even        has no short step
+jit         has enable_jit_checkpoint
 bucket      saves to a folder that cannot rename
 """
 
@@ -60,10 +63,20 @@ class Grouping(Trainer):
         return LengthGroupedSampler(BATCH, lengths=[1 + index % 3 for index in range(18)])
 
 
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        samples = Samples(24, noisy=True)
+        return (samples[index] for index in torch.randperm(24).tolist())
+
+
 def settings():
     chosen = {"num_train_epochs": EPOCHS, "save_strategy": "epoch", "dataloader_num_workers": 1}
     if "steps" in VARIANT:
         return {"max_steps": 8, "save_steps": 3, "eval_on_start": True}
+    if "stream" in VARIANT:
+        return {"max_steps": 8, "save_steps": 5, "dataloader_num_workers": int("workers" in VARIANT)}
+    if "jit" in VARIANT:
+        chosen["enable_jit_checkpoint"] = True
     if "early" in VARIANT:
         plateau = {"lr_scheduler_type": "reduce_lr_on_plateau", "lr_scheduler_kwargs": {"patience": 0}}
         chosen |= {"num_train_epochs": 9, **plateau}
@@ -90,6 +103,10 @@ if __name__ == "__main__":
     )
     callbacks = [Hooks(), EarlyStoppingCallback(2)] if "early" in VARIANT else [Hooks()]
     data = {"train_dataset": Samples(noisy="steps" in VARIANT), "eval_dataset": Samples(8)}
+    if "stream" in VARIANT:
+        data["train_dataset"] = Stream()
+    if "even" in VARIANT:
+        data["train_dataset"] = Samples(24)
     trainer = (Grouping if "persistent" in VARIANT else Trainer)(Model(), arguments, callbacks=callbacks, **data)
     folder.mkdir(exist_ok=True)
     trainer.train(resume_from_checkpoint=get_last_checkpoint(folder))

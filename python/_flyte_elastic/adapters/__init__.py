@@ -30,7 +30,7 @@ class Adapter:
         self.libraries = (*preloads, *libraries)
         # Patterns for the "FILE:FUNCTION" of a frame that is inside a step.
         self.steps = steps
-        # The packages whose own SIGTERM handlers save nothing, and need not be run.
+        # The packages whose own SIGTERM handlers work only if all ranks get the signal, and so are not the task's.
         self.idle_handlers = idle_handlers
         # The part whose after_fork() gives a warm rank what an import of its own would have.
         self.after_fork = after_fork
@@ -55,6 +55,7 @@ ADAPTERS = [
         preloads={"transformers": ["transformers", "transformers.trainer"]},
         hooks={"transformers.trainer_utils": "huggingface.checkpoints", "transformers.trainer": "huggingface"},
         libraries=("accelerate",),
+        idle_handlers=("transformers",),
         steps=(r"/transformers/trainer\w*\.py:(training|prediction)_step$",),
     ),
 ]

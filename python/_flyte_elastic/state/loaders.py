@@ -29,14 +29,18 @@ def samplers(loader: Any) -> list[Any]:
     return chain
 
 
-def has_order(loader: Any) -> bool:
-    is_plain = isinstance(loader, DataLoader) and type(loader).__iter__ is DataLoader.__iter__
-    return is_plain and not isinstance(loader.dataset, IterableDataset) and not hasattr(loader, "state_dict")
+def is_plain(loader: Any) -> bool:
+    iterates_as_torch = isinstance(loader, DataLoader) and type(loader).__iter__ is DataLoader.__iter__
+    return iterates_as_torch and not hasattr(loader, "state_dict")
+
+
+def is_stream(loader: Any) -> bool:
+    return isinstance(loader.dataset, IterableDataset)
 
 
 def can_skip(loader: Any, packages: Sequence[str]) -> bool:
     """An iterable, or a sampler that is neither torch's nor from these packages, may find its own place."""
-    if not has_order(loader) or not getattr(loader, "in_order", True):
+    if not is_plain(loader) or is_stream(loader) or not getattr(loader, "in_order", True):
         return False
     return all(type(each).__module__.partition(".")[0] in ("torch", *packages) for each in samplers(loader))
 
@@ -44,17 +48,22 @@ def can_skip(loader: Any, packages: Sequence[str]) -> bool:
 class Order:
     """Stands for a loader's sampler, and notes how each of its passes begins.
 
-    With reads_ahead, the loader's user has fetched one batch more than it has trained on.
+    The loader's user may have fetched more batches than it has trained on, as many as reads_ahead. It skips in a stream
+    by itself, by reading that again.
     """
 
-    def __init__(self, loader: Any, reads_ahead: bool = False) -> None:
-        self.loader, self.reads_ahead = loader, reads_ahead
+    def __init__(self, loader: Any, reads_ahead: int = 0) -> None:
+        self.loader = loader
         # A copy of the loader may serve the rest of one pass.
         self.stand_in: Any = None
         self.began: dict[str, Any] | None = None
-        self.before_fetch: randomness.State | None = None
+        # Of the present pass: its workers' seed, its fetches, and the random state before each of the last.
+        self.seed, self.fetched = 0, 0
+        self.ahead = collections.deque[randomness.State](maxlen=0 if loader.num_workers else reads_ahead)
         # What the next pass is to go on from: the batches to skip, and the random state, if not the present.
         self.pending: tuple[int, randomness.State | None] | None = None
+        # True once a resumed pass has put the random state back.
+        self.has_caught_up = False
 
     def generators(self) -> dict[int, Any]:
         found = (getattr(owner, "generator", None) for owner in [self.loader, *reversed(samplers(self.loader))])
@@ -69,37 +78,56 @@ class Order:
                 generator.set_state(states[i])
 
     def capture(self) -> dict[str, Any]:
-        return {"began": self.began, "before_fetch": self.before_fetch, "generators": self.generator_states()}
+        place = {"began": self.began, "seed": self.seed, "fetched": self.fetched, "ahead": list(self.ahead)}
+        return {**place, "generators": self.generator_states()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.began, self.before_fetch = state["began"], state["before_fetch"]
+        self.began, self.seed, self.fetched = state["began"], state["seed"], state["fetched"]
+        self.ahead.extend(state["ahead"])
         self.set_generators(state["generators"])
 
     def go_on(self, skip: int, random: randomness.State | None = None) -> None:
         """Have the next pass be the rest of the one that was restored."""
         self.pending = (skip, random) if self.began else None
 
-    def indices(self, sampler: Any) -> Iterator[Any]:
-        if self.pending:
-            indices = self.rest(sampler, *self.pending)
+    def begin(self) -> None:
+        """Called just before a pass draws its order."""
+        if self.pending and self.began:
+            randomness.restore(self.began["random"])
+            self.set_generators(self.began["generators"])
         else:
-            self.began, indices = {"random": randomness.on_host(), "generators": self.generator_states()}, sampler
-        for index in indices:
-            if self.reads_ahead and not self.loader.num_workers:
-                self.before_fetch = randomness.on_host()
+            self.began = {"random": randomness.on_host(), "generators": self.generator_states()}
+
+    def indices(self, sampler: Any) -> Iterator[Any]:
+        indices = self.rest(sampler, *self.pending) if self.pending else sampler
+        if not self.pending and not is_stream(self.loader):
+            self.begin()
+        for count, index in enumerate(indices, 1):
+            self.fetched = count
+            if self.ahead.maxlen:
+                self.ahead.append(randomness.on_host())
             yield index
 
     def rest(self, sampler: Any, skip: int, random: randomness.State | None) -> Iterator[Any]:
-        assert self.began
-        self.pending, before_fetch, random = None, self.before_fetch, random or randomness.on_host()
-        randomness.restore(self.began["random"])
-        self.set_generators(self.began["generators"])
-        indices = itertools.islice(sampler, skip, None)
-        first = list(itertools.islice(indices, 1))
-        randomness.restore(before_fetch or random)
-        yield from first
-        if before_fetch:  # that batch had been loaded already, and is now loaded with the same draws
-            randomness.restore(random)
+        random, ahead, stream = random or randomness.on_host(), list(self.ahead), is_stream(self.loader)
+        if not stream:
+            self.begin()
+        self.pending, indices = None, itertools.islice(sampler, skip, None)
+        if stream:
+            yield from itertools.islice(indices, self.fetched - len(ahead))
+            yield from self.catching_up(indices, ahead, random) if ahead else indices
+        else:
+            first = list(itertools.islice(indices, 1))  # this draws the order
+            yield from self.catching_up(itertools.chain(first, indices), ahead, random)
+
+    def catching_up(
+        self, indices: Iterator[Any], ahead: list[randomness.State], random: randomness.State
+    ) -> Iterator[Any]:
+        for state, index in zip(ahead, indices):
+            randomness.restore(state)
+            yield index
+        randomness.restore(random)
+        self.has_caught_up = True
         yield from indices
 
 
@@ -152,8 +180,14 @@ class Loaders:
             plain(iterator, loader)
         if had_drawn and loader.generator:
             loader.generator.set_state(generator)
-        if had_drawn or (order and order.pending):  # or its workers would draw what others have, or will
+        if order and order.pending and is_stream(loader):  # its workers read it again, and must do so as they did
+            iterator._base_seed = order.seed
+        elif had_drawn or (order and order.pending):  # or its workers would draw what others have, or will
             iterator._base_seed = (iterator._base_seed ^ self.salt) % (1 << 62)
+        if order:
+            order.seed = iterator._base_seed
+        if order and is_stream(loader):
+            order.begin()
 
     def capture(self) -> dict[str, Any]:
         persistent = list((collections.Counter(map(kind, self.persistent)) | self.awaited).elements())

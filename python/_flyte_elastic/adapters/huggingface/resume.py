@@ -24,6 +24,13 @@ BETWEEN_STEPS, LAST_STEP, BETWEEN_EPOCHS = "between steps", "last step", "betwee
 RUNNING_LOSS = ("_tr_loss", "_total_loss_scalar", "_globalstep_last_logged")
 
 
+def has_length(loader: Any) -> bool:
+    try:
+        return len(loader) > 0
+    except TypeError:
+        return False
+
+
 class Resume:
     def __init__(self, training: Training, checkpoint: Checkpoint) -> None:
         self.training, self.trainer, self.args, self.checkpoint = training, training.trainer, training.args, checkpoint
@@ -36,10 +43,23 @@ class Resume:
         return all_wrapped(
             (self.trainer.callback_handler, "on_train_begin", self.begin),
             (self.trainer.callback_handler, "on_epoch_begin", self.begin_epoch),
+            (self.trainer, "_init_training_state", self.find_place),
             (self.trainer, "_run_epoch", self.run_epoch),
             (self.trainer, "_load_rng_state", self.load_random_state),
             (self.trainer, "_evaluate", self.evaluate),
         )
+
+    def find_place(
+        self, plain: Callable[..., tuple[int, int]], max_steps: int, per_epoch: int, *args: Any
+    ) -> tuple[int, int]:
+        """Return the epoch, and the batches to skip in it. The Trainer assumes that a stream has never run out."""
+        place, record = plain(max_steps, per_epoch, *args), self.record
+        if record is None or not record.extras["is_stream"] or self.args.ignore_data_skip:
+            return place
+        epoch, share = divmod(self.trainer.state.epoch, 1)
+        if record.moment == BETWEEN_EPOCHS and not record.extras["should_stop"]:
+            return int(epoch) + 1, 0
+        return int(epoch), round(share * record.extras["max_steps"] * self.args.gradient_accumulation_steps)
 
     def begin(self, plain: Callable[..., Any], *args: Any) -> Any:
         trainer, training = self.trainer, self.training
@@ -61,24 +81,16 @@ class Resume:
             trainer.control.should_training_stop = record.extras["should_stop"]
         if record.moment == LAST_STEP and (is_same_run or not record.extras["should_stop"]):
             self.finish_epoch()
-        self.is_in_mid_epoch = self.steps_into_epoch() > 0
+        self.is_in_mid_epoch = record.moment == BETWEEN_STEPS
         return trainer.control
-
-    def steps_per_epoch(self) -> float:
-        try:
-            batches = len(self.trainer.callback_handler.train_dataloader)
-            return math.ceil(batches / int(self.args.gradient_accumulation_steps))
-        except TypeError:
-            return math.inf
-
-    def steps_into_epoch(self) -> float:
-        return float(self.trainer.state.global_step % self.steps_per_epoch())
 
     def check_size(self) -> None:
         """The Trainer finds its epoch by its count of steps, and more ranks take fewer steps for one."""
         state, ranks = self.trainer.state, len(list(self.checkpoint.path.glob("rng_state*.pth")))
-        steps, epoch = self.steps_per_epoch(), state.epoch or 0
-        if self.args.max_steps <= 0 and 0 < ranks < self.args.world_size and (state.global_step - 1) / steps >= epoch:
+        if self.args.max_steps > 0 or not 0 < ranks < self.args.world_size:
+            return
+        steps = math.ceil(len(self.trainer.callback_handler.train_dataloader) / self.args.gradient_accumulation_steps)
+        if (state.global_step - 1) / steps >= (epoch := state.epoch or 0):
             raise RuntimeError(
                 f"{self.checkpoint.path} is from {ranks} ranks, at epoch {epoch:.2f}. With {self.args.world_size} the "
                 f"Trainer would go on from epoch {state.global_step / steps:.2f}, and leave out the data in between. "
@@ -115,7 +127,7 @@ class Resume:
                 order.go_on(0, record.random)
             # The loader that skips does not pass its epoch on to the sampler.
             if hasattr(loader := trainer.callback_handler.train_dataloader, "set_epoch"):
-                loader.set_epoch(int(trainer.state.global_step // self.steps_per_epoch()))
+                loader.set_epoch(int(trainer.state.epoch))
         return control
 
     def run_epoch(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
@@ -125,11 +137,14 @@ class Resume:
 
     def load_random_state(self, plain: Callable[..., None], *args: Any) -> None:
         """The Trainer does it after it has loaded the step's batches, which may have drawn from it."""
+        orders = self.training.loaders.orders
         if self.record is None:
             if self.checkpoint.is_whole() or not self.checkpoint.records():  # or the rank's file may be cut short
                 plain(*args)
-        elif self.record.moment == BETWEEN_STEPS and not self.training.loaders.orders:
-            plain(*args)
+        elif self.record.moment == BETWEEN_STEPS and not any(order.has_caught_up for order in orders):
+            randomness.restore(self.record.random, self.args.device)
+            for order in orders:
+                order.pending = None  # where rank 0 loads for all, the others fetch nothing
 
     def evaluate(self, plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """eval_on_start is for the start of the run."""

@@ -18,7 +18,7 @@ from ...state.attributes import Attributes, by_class, is_the_tasks
 from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, checkpoints
 from .checkpoints import Checkpoint
-from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resume
+from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resume, has_length
 
 
 class Training:
@@ -53,6 +53,7 @@ class Training:
             with hooks, self.loaders.watching(), resume:
                 yield
         finally:
+            self.rank.stopper.wants_sigterm = False
             self.rank.offer(NAME, able=False)
 
     def folder(self) -> str:
@@ -65,8 +66,20 @@ class Training:
                 f"the ranks resume from different steps, {sorted(steps)}: they must see the same checkpoints"
             )
         loader = base_of(handler.train_dataloader)
-        self.loaders.orders = [loaders.Order(loader, reads_ahead=True)] if loaders.has_order(loader) else []
+        self.loaders.orders = (
+            [loaders.Order(loader, reads_ahead(handler.train_dataloader, self.args))]
+            if loaders.is_plain(loader)
+            else []
+        )
         self.has_place = loaders.can_skip(loader, ("accelerate", "transformers")) and not self.args.ignore_data_skip
+        if (
+            not hasattr(self.trainer, "_run_epoch")
+            and self.has_place
+            and len(loader) % self.args.gradient_accumulation_steps
+        ):
+            self.has_place = False
+            self.rank.explain(f"this version of {NAME} loses its place where an epoch ends within an accumulation")
+        self.rank.stopper.wants_sigterm = getattr(self.args, "enable_jit_checkpoint", False)
         base = self.module.TrainerCallback
         callbacks = [each for each in handler.callbacks if is_the_tasks(each, base) or hasattr(each, "from_state")]
         self.attributes, self.last_step, self.saved = Attributes(by_class(callbacks)), step, (step, None)
@@ -90,7 +103,9 @@ class Training:
         if state.global_step != self.last_step:
             moment = LAST_STEP if ends_epoch or control.should_epoch_stop else BETWEEN_STEPS
         else:
-            moment = BETWEEN_EPOCHS if ends_epoch else None
+            moment = (
+                BETWEEN_EPOCHS if ends_epoch or not has_length(self.trainer.callback_handler.train_dataloader) else None
+            )
         self.last_step = state.global_step
         with replaced(self, "moment", moment):
             plain(*args, **kwargs)
@@ -146,6 +161,7 @@ class Training:
         trainer, (attributes, lost) = self.trainer, self.attributes.capture()
         extras = {
             "max_steps": trainer.state.max_steps,
+            "is_stream": not has_length(trainer.callback_handler.train_dataloader),
             "should_stop": bool(trainer.control.should_training_stop),
             "loss": {name: getattr(trainer, name) for name in RUNNING_LOSS if hasattr(trainer, "_tr_loss")},
         }
@@ -155,6 +171,12 @@ class Training:
 def base_of(loader: Any) -> Any:
     """The DataLoader inside accelerate's."""
     return getattr(loader, "base_dataloader", loader)
+
+
+def reads_ahead(loader: Any, args: Any) -> int:
+    """accelerate fetches the next batch before it gives one out. Where rank 0 loads for all, that is one for each."""
+    loads_for_all = type(loader).__name__ == "DataLoaderDispatcher" and not loader.split_batches
+    return int(args.world_size) if loads_for_all else 1
 
 
 def load_on_any_cpu(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:

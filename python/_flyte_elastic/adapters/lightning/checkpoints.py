@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -85,6 +86,9 @@ class Checkpoints:
             or (validates_in_mid_epoch and not each._save_on_train_epoch_end)
             for each in self.resumable
         )
+
+    def move_with_each_process(self) -> bool:
+        return any(re.search(r"/version_[1-9]\d*/checkpoints$", str(each.dirpath)) for each in self.resumable)
 
     def write_whole(self, plain: Callable[..., None], checkpoint: Any, path: Any, *args: Any, **kwargs: Any) -> None:
         """Lightning writes to TMPDIR and then moves the file, which onto another file system is a copy in place."""

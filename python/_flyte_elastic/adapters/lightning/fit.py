@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from ... import rank
+from ... import rank, restarts
 from ...patching import all_wrapped, wrap
 from ...state import encoding, randomness
 from ...state.attributes import Attributes, all_or_none, by_class, is_the_tasks
@@ -18,13 +18,14 @@ from . import NAME, metrics
 from .checkpoints import Checkpoints, saves_on_exception
 from .data import TrainingData
 from .epoch_start import EpochStartChanges, has_state
-from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, HOOKS, Resume
+from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, HOOKS, Resume, own_buffers
 
 # A checkpoint has each rank's record under this key, as a tensor of bytes, which loads with weights_only.
 KEY = "flyte_elastic"
 OWN_PLACE = (
     "its loader is an iterable or has a sampler of its own, so a resume in mid-epoch leaves it to find its place"
 )
+NEW_FOLDER = "it has started over, since its logger gives each process a new version_N: give ModelCheckpoint a dirpath"
 
 
 def install(package: str, module: ModuleType) -> None:
@@ -104,6 +105,8 @@ class Fit:
         self.attributes = Attributes(owners, ignored=vars(self.part("core.module").LightningModule()).keys())
         if not self.data.keeps_place() and self.checkpoints.come_in_mid_epoch():
             self.rank.explain(OWN_PLACE)
+        if restarts() and not self.trainer.ckpt_path and self.checkpoints.move_with_each_process():
+            self.rank.explain(NEW_FOLDER)
 
     def start_epoch(self, plain: Callable[..., None]) -> None:
         self.trainer.fit_loop.setup_data()  # first, or a loader that is made anew would seem to be the hooks' doing
@@ -169,6 +172,7 @@ class Fit:
             "reloaded_in": trainer.fit_loop._last_train_dl_reload_epoch,
             "has_validation_data": trainer.val_dataloaders is not None,
             "epoch_start": changes,
+            "buffers": own_buffers(trainer),
             "metrics": metrics.capture(trainer),
             "checkpoints": self.checkpoints.capture(),
         }

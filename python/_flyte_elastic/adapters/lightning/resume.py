@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 # The moments of a checkpoint. The task's own are made in hooks, and that before a restart in between.
 BATCH_END, VALIDATION_END, EPOCH_END = HOOKS = "on_train_batch_end", "on_validation_end", "on_train_epoch_end"
 BETWEEN_STEPS, BETWEEN_EPOCHS = "between steps", "between epochs"
+# A larger buffer is a constant, such as a mask.
+MAX_BUFFER = 1 << 14
+
+
+def own_buffers(trainer: Any) -> dict[str, Any]:
+    """DDP gives each rank the buffers of rank 0, such as batch statistics, but not under manual optimization."""
+    if getattr(trainer.model, "require_forward_param_sync", True) or trainer.lightning_module.automatic_optimization:
+        return {}
+    return {name: buffer for name, buffer in trainer.lightning_module.named_buffers() if buffer.numel() <= MAX_BUFFER}
 
 
 class Resume:
@@ -89,6 +98,9 @@ class Resume:
         fit.data.restore(record.loaders, trainer.global_step)
         fit.checkpoints.restore(self.extras["checkpoints"], self.is_restart)
         metrics.restore(trainer, self.extras["metrics"], fit.part("trainer.connectors.logger_connector.result"))
+        for name, buffer in self.extras["buffers"].items():
+            trainer.lightning_module.get_buffer(name).copy_(buffer)
+            trainer.model.require_forward_param_sync = False
         if record.lost:
             fit.rank.explain(why_lost(record.lost))
         randomness.restore(record.random, trainer.strategy.root_device)
