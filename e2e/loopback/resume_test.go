@@ -3,6 +3,7 @@
 package loopback
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -103,14 +104,23 @@ func TestATaskWhoseStateCannotBeKeptResumesFromItsOwnCheckpoint(t *testing.T) {
 }
 
 func TestASaveCountsThatOutlastsAPeersGracePeriod(t *testing.T) {
-	o := consult(t, "oracle_lightning.py")
-	o.task.spares = 1
-	j := onNewestTorch(t).ask("hold@step-2", "hold@save").start(o.task)
-	peer := j.notify(fault{point: "step-2", rank: 1})
-	j.awaitNote("reached@save")
-	j.kill(peer)
-	j.awaitReport(`"training":false`)
-	j.release("save")
-	j.finishes(2)
-	require.Equal(t, o.undisturbed, j.outcome(false))
+	for name, script := range frameworks {
+		t.Run(name, func(t *testing.T) {
+			o := consult(t, script)
+			o.task.spares = 1
+			j := onNewestTorch(t).ask("hold@step-5").start(o.task)
+			j.awaitRanks("reached@step-5", 2)
+			peer := j.ask("hold@save").notify(fault{point: "step-5", rank: 1})
+			j.awaitNote("reached@save")
+			j.await("the peer's part of the save", func() bool {
+				_, err := os.Stat(j.file("checkpoints/checkpoint-5/flyte_elastic_1_of_2.state"))
+				return name == "Lightning" || err == nil
+			})
+			j.kill(peer)
+			j.awaitReport(`"training":false`)
+			j.release("save")
+			j.finishes(2)
+			require.Equal(t, o.undisturbed, j.outcome(false))
+		})
+	}
 }

@@ -26,6 +26,7 @@ class Model(torch.nn.Module):
     def __init__(self):
         super().__init__()
         self.layers = network()
+        self.register_state_dict_pre_hook(lambda *_: reach("save"))
 
     def forward(self, index, inputs, labels):
         loss, state = torch.nn.functional.mse_loss(self.layers(inputs), labels), trainer.state

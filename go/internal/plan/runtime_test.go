@@ -87,7 +87,7 @@ func TestAHangTimeoutNeedsTheRuntime(t *testing.T) {
 }
 
 func TestKeepState(t *testing.T) {
-	for value, skips := range map[string]bool{"auto": false, "checkpoint": false, " None": true} {
+	for value, skips := range map[string]bool{"auto": false, "checkpoint": false, "None": true} {
 		require.Equal(t, skips, task(base, fixtures.Options("keep-state="+value)).withRuntime().mustPlan(t).Runtime.SkipSave, value)
 	}
 	_, err := task(base, fixtures.Options("keep-state=memory")).withRuntime().plan(t)

@@ -48,8 +48,13 @@ func TestWhatTheShimIsToldIsWritten(t *testing.T) {
 	seat := wire.Seat{Generation: 2, Index: 1, Workers: 3, FirstRank: 8, Ranks: 24, RankZero: wire.Address{Host: "10.0.0.1", Port: 4242}, RestartsSpent: 1}
 	for name, all := range map[string][]any{
 		"commands": {
-			command{Do: attachWarm}, command{Do: attachCold}, command{Do: stayAway}, command{Do: start, Seat: seat},
-			command{Do: expectEnd}, command{Do: collect}, command{Do: giveResult},
+			command{Do: attachWarm},
+			command{Do: attachCold},
+			command{Do: stayAway},
+			command{Do: start, Seat: seat},
+			command{Do: expectEnd},
+			command{Do: collect},
+			command{Do: giveResult},
 		},
 		"requests": {request{}, request{Save: wire.Save{Possible: true, Hold: true, At: 5}}, request{Stacks: true}, request{Stop: stopOrder{PID: 8, Gently: true}}},
 	} {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
@@ -26,9 +27,8 @@ class Training:
         self.module, self.trainer, self.args, self.rank = module, trainer, trainer.args, current
         self.trial, self.ignored_keys = options.get("trial"), options.get("ignore_keys_for_eval")
         self.loaders, self.attributes = loaders.Loaders(), Attributes({})
-        self.is_able = self.args.save_strategy in ("steps", "epoch") and not getattr(
-            self.args, "save_only_model", False
-        )
+        saves_all = not getattr(self.args, "save_only_model", False)
+        self.is_able = saves_all and self.args.save_strategy in ("steps", "epoch")
         self.has_place, self.last_step = False, 0
         # The moment of the Trainer's turn to log, evaluate and save, while that lasts.
         self.moment: str | None = None
@@ -61,24 +61,9 @@ class Training:
 
     def begin(self, plain: Callable[..., Any], *args: Any) -> Any:
         control, handler, step = plain(*args), self.trainer.callback_handler, self.trainer.state.global_step
-        if len(steps := set(from_all_ranks(step, self.args.world_size))) > 1:
-            raise RuntimeError(
-                f"the ranks resume from different steps, {sorted(steps)}: they must see the same checkpoints"
-            )
-        loader = base_of(handler.train_dataloader)
-        self.loaders.orders = (
-            [loaders.Order(loader, reads_ahead(handler.train_dataloader, self.args))]
-            if loaders.is_plain(loader)
-            else []
-        )
-        self.has_place = loaders.can_skip(loader, ("accelerate", "transformers")) and not self.args.ignore_data_skip
-        if (
-            not hasattr(self.trainer, "_run_epoch")
-            and self.has_place
-            and len(loader) % self.args.gradient_accumulation_steps
-        ):
-            self.has_place = False
-            self.rank.explain(f"this version of {NAME} loses its place where an epoch ends within an accumulation")
+        if len(steps := sorted(set(from_all_ranks(step, self.args.world_size)))) > 1:
+            raise RuntimeError(f"the ranks resume from different steps, {steps}: they must see the same checkpoints")
+        self.follow_loader(handler.train_dataloader)
         self.rank.stopper.wants_sigterm = getattr(self.args, "enable_jit_checkpoint", False)
         base = self.module.TrainerCallback
         callbacks = [each for each in handler.callbacks if is_the_tasks(each, base) or hasattr(each, "from_state")]
@@ -87,6 +72,17 @@ class Training:
             checkpoints.clear_unfinished(self.folder(), step)
         self.rank.offer(NAME, self.is_able)
         return control
+
+    def follow_loader(self, prepared: Any) -> None:
+        loader, args = base_of(prepared), self.args
+        self.loaders.orders = [loaders.Order(loader, reads_ahead(prepared, args))] if loaders.is_plain(loader) else []
+        self.has_place = loaders.can_skip(loader, ("accelerate", "transformers")) and not args.ignore_data_skip
+        if self.has_place and self.is_version_4() and len(loader) % args.gradient_accumulation_steps:
+            self.has_place = False
+            self.rank.explain(f"this version of {NAME} loses its place where an epoch ends within an accumulation")
+
+    def is_version_4(self) -> bool:
+        return not hasattr(self.trainer, "_run_epoch")
 
     def skip_batches(self, plain: Callable[..., Any], loader: Any, *args: Any, **kwargs: Any) -> Any:
         """The Trainer skips by index itself, with a loader that it makes for the rest of the epoch."""
@@ -99,13 +95,11 @@ class Training:
         """The Trainer has its turn after each step, and once more after an epoch's hooks."""
         state, control = self.trainer.state, self.trainer.control
         ends_epoch = float(state.epoch or 0).is_integer() or control.should_training_stop
-        moment: str | None
+        moment: str | None = None
         if state.global_step != self.last_step:
             moment = LAST_STEP if ends_epoch or control.should_epoch_stop else BETWEEN_STEPS
-        else:
-            moment = (
-                BETWEEN_EPOCHS if ends_epoch or not has_length(self.trainer.callback_handler.train_dataloader) else None
-            )
+        elif ends_epoch or not has_length(self.trainer.callback_handler.train_dataloader):
+            moment = BETWEEN_EPOCHS
         self.last_step = state.global_step
         with replaced(self, "moment", moment):
             plain(*args, **kwargs)
@@ -115,8 +109,8 @@ class Training:
     def is_boundary(self) -> bool:
         """A step has only one folder, which is never written twice."""
         step, moment = self.saved
-        if self.trainer.control.should_training_stop and not hasattr(self.trainer, "_run_epoch"):
-            return False  # this version would train on after a resume
+        if self.trainer.control.should_training_stop and self.is_version_4():
+            return False  # that version would train on after a resume
         if step == self.trainer.state.global_step:
             return moment is not None and moment == self.moment
         if self.moment == BETWEEN_STEPS:
@@ -129,7 +123,7 @@ class Training:
             return
         if self.moment == BETWEEN_STEPS and args.save_strategy != "steps":
             refuse_if_lost(self.attributes.capture()[1], args.world_size, self.rank)
-        with replaced(args, "push_to_hub", False):
+        with replaced(args, "push_to_hub", False), wrapped(torch.distributed, "barrier", skip_wait_for_best):
             trainer._save_checkpoint(trainer.model_wrapped, self.trial)
         if args.should_save and self.checkpoint().path.is_dir():
             (self.checkpoint().path / checkpoints.INTERIM).write_text(run_name())
@@ -177,6 +171,13 @@ def reads_ahead(loader: Any, args: Any) -> int:
     """accelerate fetches the next batch before it gives one out. Where rank 0 loads for all, that is one for each."""
     loads_for_all = type(loader).__name__ == "DataLoaderDispatcher" and not loader.split_batches
     return int(args.world_size) if loads_for_all else 1
+
+
+def skip_wait_for_best(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """In mid-save, ranks wait to learn the best model's folder. A peer's end there would fail the save."""
+    caller = sys._getframe(2)
+    if (caller.f_globals.get("__name__"), caller.f_code.co_name) != ("transformers.trainer", "_save_checkpoint"):
+        plain(*args, **kwargs)
 
 
 def load_on_any_cpu(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
