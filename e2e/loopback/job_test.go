@@ -302,7 +302,8 @@ func (j *job) notes(file string) (notes []note) {
 func (j *job) awaitNote(file string) note {
 	j.t.Helper()
 	j.await("a note in "+file, func() bool { return len(j.notes(file)) > 0 })
-	return j.notes(file)[len(j.notes(file))-1]
+	notes := j.notes(file)
+	return notes[len(notes)-1]
 }
 
 // awaitStep returns the first step of a generation, and logs the pause before it.

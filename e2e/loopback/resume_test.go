@@ -4,6 +4,7 @@ package loopback
 
 import (
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -30,6 +31,14 @@ func kills(points string) []fault { return faultsAt(points, true) }
 
 var frameworks = map[string]string{"Lightning": "oracle_lightning.py", "Trainer": "oracle_trainer.py"}
 
+// inOrderOf allows for the Trainer, which calls an epoch's hooks before it evaluates.
+func inOrderOf(framework string) string {
+	if framework == "Trainer" {
+		return regexp.MustCompile(`(validation-\d) (epoch-\d)`).ReplaceAllString(everyPoint, "$2 $1")
+	}
+	return everyPoint
+}
+
 func TestAShortSweep(t *testing.T) {
 	for name, script := range frameworks {
 		t.Run(name, func(t *testing.T) {
@@ -50,7 +59,7 @@ func TestTheWholeSweep(t *testing.T) {
 			}
 			t.Run("an eviction in each epoch's last batch", func(t *testing.T) { o.agrees(t, evictions("step-3 step-6 step-9")...) })
 			t.Run("an eviction at every step in a row", func(t *testing.T) { o.agrees(t, evictions(everyStep+" step-9")...) })
-			t.Run("a kill at every point", func(t *testing.T) { o.agrees(t, kills(everyPoint)...) })
+			t.Run("a kill at every point", func(t *testing.T) { o.agrees(t, kills(inOrderOf(name))...) })
 		})
 	}
 }
