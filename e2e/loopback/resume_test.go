@@ -39,10 +39,11 @@ func inOrderOf(framework string) string {
 	return everyPoint
 }
 
+// Its Trainer has no short step, since a machine with a GPU may have transformers 4.
 func TestAShortSweep(t *testing.T) {
 	for name, script := range frameworks {
 		t.Run(name, func(t *testing.T) {
-			consult(t, script).agrees(t, append(evictions("step-2 step-3 step-4"), kills("step-8")...)...)
+			consult(t, script+" even").agrees(t, append(evictions("step-2 step-3 step-4"), kills("step-8")...)...)
 		})
 	}
 }
