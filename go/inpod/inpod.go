@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -27,6 +28,9 @@ const (
 	terminationLog = "/dev/termination-log"
 	rendezvousPort = 23456
 	terminated     = 128 + int(syscall.SIGTERM)
+
+	// supervisorGCPercent keeps small a heap that counts against the task's limit.
+	supervisorGCPercent = 10
 
 	hangTimeoutUsage = "how long ranks may wait for a straggler"
 )
@@ -84,6 +88,7 @@ func superviseCommand(code *int) *cobra.Command {
 			}
 			options.Command, options.Folder, options.Warm, options.SavesFirst = args, filepath.Dir(self), !cold, keepState != "none"
 			takeVariables(&options)
+			debug.SetGCPercent(supervisorGCPercent)
 			*code = supervisor.Run(command.Context(), options)
 			return nil
 		},

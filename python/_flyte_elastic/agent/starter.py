@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import dataclasses
+import gc
 import itertools
 import json
 import multiprocessing.spawn
@@ -20,6 +21,7 @@ from typing import Any
 from torch.distributed.elastic.multiprocessing.api import SubprocessHandler
 
 from ..patching import replaced
+from ..warm import memory
 from . import preload
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -47,6 +49,8 @@ class Starter:
             return str(why)
         except (OSError, ValueError) as error:
             return f"the fork server did not start: {error}"
+        gc.collect()
+        memory.give_back()
         return ""
 
     def target(self) -> preload.Target:

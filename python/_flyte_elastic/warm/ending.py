@@ -19,6 +19,7 @@ from types import FunctionType, ModuleType
 from typing import NoReturn
 
 from .. import SHIM_FOLDER
+from . import memory
 
 OTHERS_FOLDERS = (os.path.dirname(os.__file__), SHIM_FOLDER)
 
@@ -36,6 +37,7 @@ def leave(code: object) -> NoReturn:
         code = 1
     try:
         threading._shutdown()  # type: ignore[attr-defined]
+        memory.give_back()  # what follows copies a little more
         atexit._run_exitfuncs()
         flush_files()
         drop_objects()

@@ -17,7 +17,7 @@ from typing import Any
 
 from .. import become_script_rank, leave_environment
 from ..adapters import ADAPTERS
-from . import ending
+from . import ending, memory
 from .preloaded import Preloaded
 
 MAX_REQUEST_BYTES = 1 << 20
@@ -34,6 +34,7 @@ def main() -> None:
         importlib.import_module("_flyte_elastic.rank")
         set_by_imports = {name: value for name, value in os.environ.items() if before.get(name) != value}
         ending.disown_finalizers()
+        memory.give_back()
         gc.freeze()  # or each rank's collector would walk, and so copy, all that they share
         agent.send((refusal or "ready").encode()[:1000])
         request, fds = serve(agent)

@@ -15,7 +15,7 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES, PathFinder
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ..line import Line
@@ -143,8 +143,11 @@ def package_of(module: str) -> str:
 
 
 def file_of(module: str) -> str:
-    """A lazy module would answer getattr with an import."""
-    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    """A lazy module would answer getattr with an import, even for its __dict__."""
+    found = sys.modules.get(module)
+    file = (
+        ModuleType.__getattribute__(found, "__dict__").get("__file__") if issubclass(type(found), ModuleType) else None
+    )
     return file if isinstance(file, str) else ""
 
 
