@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the runtime's tests on this machine's first GPU, or on its CPUs if it has none.
 #
-# PYTHON names a Python with torch, lightning, transformers and accelerate; the default is python3.
+# PYTHON names a Python with torch, lightning, transformers 5 and accelerate; the default is python3.
 # BACKEND=gloo is for an NCCL that will not let two ranks share a GPU. Arguments go to the tests, such as -test.run=NAME.
 set -eu
 cd "$(dirname "$0")"

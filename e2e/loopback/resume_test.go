@@ -39,11 +39,10 @@ func inOrderOf(framework string) string {
 	return everyPoint
 }
 
-// Its Trainer has no short step, since a machine with a GPU may have transformers 4.
 func TestAShortSweep(t *testing.T) {
 	for name, script := range frameworks {
 		t.Run(name, func(t *testing.T) {
-			consult(t, script+" even").agrees(t, append(evictions("step-2 step-3 step-4"), kills("step-8")...)...)
+			consult(t, script).agrees(t, append(evictions("step-2 step-3 step-4"), kills("step-8")...)...)
 		})
 	}
 }
@@ -79,7 +78,7 @@ func TestOtherTasksResumeExactly(t *testing.T) {
 		"oracle_lightning.py manual":                   evictions("step-2 step-4"),
 		"oracle_trainer.py stream":                     append(evictions("step-1 step-3 step-4"), kills("step-7")...),
 		"oracle_trainer.py stream workers":             evictions("step-2 step-4"),
-		"oracle_trainer.py jit even":                   evictions("step-2 step-6"),
+		"oracle_trainer.py jit even":                   evictions("step-4 step-6"),
 		"imported_anew.py":                             evictions("step-2"),
 		"oracle_trainer.py bucket":                     evictions("step-2"),
 		"oracle_trainer.py steps":                      append(evictions("step-1 step-3 step-5"), kills("step-7")...),

@@ -76,7 +76,8 @@ def lightning():
 
     class Behind(pl.plugins.AsyncCheckpointIO):
         def save_checkpoint(self, *args, **kwargs):
-            self.teardown()  # one at a time
+            if self._executor:
+                self._executor.submit(int).result()  # one at a time
             super().save_checkpoint(*args, **kwargs)
 
     pl.Trainer(

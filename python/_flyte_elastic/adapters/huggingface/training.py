@@ -87,6 +87,8 @@ class Training:
     def skip_batches(self, plain: Callable[..., Any], loader: Any, *args: Any, **kwargs: Any) -> Any:
         """The Trainer skips by index itself, with a loader that it makes for the rest of the epoch."""
         rest = plain(loader, *args, **kwargs)
+        if hasattr(loader, "iteration"):
+            rest.iteration = loader.iteration  # or with transformers 4 it would have the first epoch's order
         if order := self.loaders.order_of(base_of(loader)):
             order.stand_in = base_of(rest)
         return rest

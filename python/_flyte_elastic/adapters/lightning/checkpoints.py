@@ -156,8 +156,12 @@ class Checkpoints:
             write(filepath)
 
     def finish_writing(self) -> None:
-        if type(writer := self.trainer.strategy.checkpoint_io).__name__ == "AsyncCheckpointIO":
-            writer.teardown()
+        """AsyncCheckpointIO has one thread. Its teardown would wait too, but in some versions ends it for good."""
+        writer = self.trainer.strategy.checkpoint_io
+        if executor := getattr(writer, "_executor", None):
+            executor.submit(int).result()
+            if error := getattr(writer, "_error", None):
+                raise error
 
     def remove_interim(self, index: int | None = None) -> None:
         for path in [path for path, owner in self.interim.items() if index in (None, owner)]:
