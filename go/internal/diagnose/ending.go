@@ -39,6 +39,7 @@ func readEnding(text string, exit Exit) *ending {
 // explanations are tried in order. A cause comes before its effects, and a process's own words before a signal.
 var explanations = []func(*ending) (Cause, bool){
 	(*ending).machineFault,
+	(*ending).deviceFailed,
 	(*ending).reasonForVagueError,
 	(*ending).ownError,
 	(*ending).crashBySignal,

@@ -10,7 +10,7 @@ var fatalLines = []struct {
 	pattern  *regexp.Regexp
 	standing standing
 }{
-	{anyOf(`^what\(\): `, `^LLVM ERROR: `, `^OMP: Error #`), uncaught},
+	{anyOf(`^what\(\): `, `^LLVM ERROR: `, `^OMP: Error #`, `^Memory access fault by GPU node-`), uncaught},
 	{anyOf(
 		// mpirun and its daemons
 		`^(ORTE|PRTE) (has lost communication|was unable to reliably start|does not know how to route)`,

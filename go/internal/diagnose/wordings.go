@@ -34,6 +34,8 @@ var machineFaults = anyOf(
 	`(?i)(error|failure):? (802|'?system not yet initialized)(\D|$)`,
 	`(?i)Driver ?Not ?Loaded|couldn't communicate with the NVIDIA driver|Driver/library version mismatch|LibRmVersionMismatch`,
 	`Failed to initialize NVML: Unknown Error`,
+	`hipErrorECCNotCorrectable|Memory access fault by GPU .*Reason: [DS]RAM ECC failure`,
+	gpuException, adapterFatal,
 )
 
 // tasksOwnFaults are the task's, though they come inside an error of NCCL, Horovod or the rendezvous.
@@ -49,6 +51,8 @@ var tasksOwnFaults = anyOf(
 // wordings are tried in order on an exception's message. What none matches is the task's own error.
 var wordings = []wording{
 	{kind: MachineFault, says: machineFaults},
+	// NCCL's last error is its last warning, so the port has not come back.
+	{kind: MachineFault, says: anyOf(portDown), about: anyOf(`Last error:`)},
 	{kind: TaskError, says: tasksOwnFaults},
 
 	{kind: WrongWorldSize, says: anyOf(
