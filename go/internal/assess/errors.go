@@ -91,6 +91,8 @@ func failWith(f *attempt.Fact) *Verdict {
 	switch f.Cause.Kind {
 	case diagnose.MachineFault:
 		return fail(outcome.NodeFault, MachineFault).because(f)
+	case diagnose.DownloadFailed:
+		return fail(outcome.ContainerStartFailed, DownloadFailed).because(f).chargedTo(system).retryable(true)
 	case diagnose.OutOfMemory:
 		return fail(outcome.OOMKilled, OutOfMemory).because(f)
 	case diagnose.Interrupted:

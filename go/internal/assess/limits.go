@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
 
@@ -44,7 +45,7 @@ func restartsUsedUp(a *attempt.Attempt) *Verdict {
 		return nil
 	}
 	crash := a.Facts.Last(attempt.Stands(attempt.Retried))
-	if crash != nil && attempt.IsMachineFault(crash) {
+	if crash != nil && attempt.Says(diagnose.MachineFault, diagnose.DownloadFailed)(crash) {
 		return failWith(crash)
 	}
 	return fail(outcome.WorkerFailed, RestartsUsedUp).because(crash)

@@ -31,6 +31,7 @@ const (
 	TaskError Finding = iota + Succeeded + 1
 	OutOfMemory
 	MachineFault
+	DownloadFailed
 	OverStorageLimit
 	PodPastDeadline
 	JobPastDeadline

@@ -20,6 +20,8 @@ const (
 	MachineFault Kind = "machine"
 	// WrongWorldSize is a framework's complaint that the world is not of the size that it was told.
 	WrongWorldSize Kind = "world-size"
+	// DownloadFailed is a passing failure to fetch the task's code. Code that is missing or forbidden is a TaskError.
+	DownloadFailed Kind = "download"
 )
 
 // The kinds that are effects of something elsewhere.

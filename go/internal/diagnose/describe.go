@@ -126,11 +126,14 @@ func (e *ending) tail() string {
 }
 
 func joinEnd(lines []*line) string {
-	var text strings.Builder
+	var texts []string
 	for _, l := range lines {
-		text.WriteString(l.text + "\n")
+		texts = append(texts, l.text)
 	}
-	return plaintext.End(text.String(), maxTail)
+	if slices.ContainsFunc(lines, isMarkedCode) {
+		texts = plainFrames(texts)
+	}
+	return plaintext.End(strings.Join(texts, "\n")+"\n", maxTail)
 }
 
 var waits = []struct {

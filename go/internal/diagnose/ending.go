@@ -40,6 +40,7 @@ func readEnding(text string, exit Exit) *ending {
 var explanations = []func(*ending) (Cause, bool){
 	(*ending).machineFault,
 	(*ending).deviceFailed,
+	(*ending).failedDownload,
 	(*ending).reasonForVagueError,
 	(*ending).ownError,
 	(*ending).crashBySignal,

@@ -16,6 +16,8 @@ const (
 	maxFlushLines = 8
 )
 
+const plainHeader = "Traceback (most recent call last):"
+
 var (
 	tracebackHeader = regexp.MustCompile(`(Original |Exception Group )?Traceback \(most recent call last\)(:$| ─)`)
 	chainLink       = regexp.MustCompile(`^(The above exception was the direct|During handling of the above)`)
@@ -77,6 +79,13 @@ type traceback struct {
 	boxed       bool
 }
 
+func (t *traceback) frames() []string {
+	if t.boxed {
+		return plainFrames(t.lines)
+	}
+	return slices.Clip(t.lines)
+}
+
 // scan takes the next line, and returns the failure that it starts, if it does.
 func (s *scanner) scan(l *line) []*failure {
 	before := s.latest
@@ -118,7 +127,7 @@ func (s *scanner) readHeader(l *line) {
 	inGroup := s.open != nil && s.open.inGroup
 	s.open = &traceback{
 		heading: strings.TrimSpace(s.heading + " " + strings.Trim(text[:header[0]], "╭─+ ")),
-		lines:   []string{"Traceback (most recent call last):"},
+		lines:   []string{plainHeader},
 		first:   l.at, margin: l.indent() + 1, headers: 1,
 		inGroup: inGroup, nested: inGroup || strings.HasPrefix(text, "Original "),
 	}
@@ -177,7 +186,7 @@ func (s *scanner) endsTraceback(l *line) bool {
 func (s *scanner) raise(l *line) {
 	t := cmp.Or(s.open, &traceback{first: l.at, heading: s.heading})
 	f := &failure{origin: l.origin, heading: t.heading, first: t.first, last: l.at, standing: s.standingOf(t, l), inGroup: t.inGroup}
-	f.chain = []*exception{{trace: slices.Clip(t.lines), message: []string{l.trimmed()}, link: s.link, boxed: t.boxed}}
+	f.chain = []*exception{{trace: t.frames(), message: []string{l.trimmed()}, link: s.link, boxed: t.boxed}}
 	f.rank = cmp.Or(f.rank, s.reportedRank)
 	if s.link != "" && s.latest != nil {
 		s.latest.chainOn(f)
@@ -226,7 +235,7 @@ func (s *scanner) continuesMessage(l *line) bool {
 	text, message := l.trimmed(), s.latest.final().message
 	previous := message[len(message)-1]
 	switch {
-	case ncclDetail.MatchString(text), previous == "Last error:" && l.role != boilerplate:
+	case ncclDetail.MatchString(text), strings.HasPrefix(text, downloadReason), previous == "Last error:" && l.role != boilerplate:
 		return true
 	case strings.HasPrefix(text, "=========="):
 		// torch's report, as the message of an exception of any type.

@@ -134,7 +134,7 @@ func isUnsetOrIn(pattern *regexp.Regexp, text string) bool {
 // isEffect reports whether a kind follows from something that happened elsewhere.
 func (k Kind) isEffect() bool {
 	switch k {
-	case Unexplained, TaskError, OutOfMemory, MachineFault, WrongWorldSize:
+	case Unexplained, TaskError, OutOfMemory, MachineFault, WrongWorldSize, DownloadFailed:
 		return false
 	default:
 		return true

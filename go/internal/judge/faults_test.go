@@ -176,3 +176,16 @@ func FuzzTextFromPods(f *testing.F) {
 		}
 	})
 }
+
+func TestAFailedDownloadOfTheCodeIsRetried(t *testing.T) {
+	download := func(w *world, name, log string) *world {
+		w.logs[w.pods[name].Exited(1, 10).Name] = string(fixtures.Read(t, "testdata", "downloads", log+".txt"))
+		return w
+	}
+	for pod, w := range map[string]*world{"worker-1": fixedPair(t), "worker-2": replacing(t)} {
+		verdict := download(w.training(), pod, "timeout").fails(11, retryable, outcome.ContainerStartFailed, system, pod, "could not be downloaded: Read timeout")
+		require.NotContains(t, verdict.Message, "│")
+		require.Less(t, len(verdict.Message), 1500)
+	}
+	download(fixedPair(t).training(), "worker-1", "missing").fails(11, retryable, outcome.WorkerFailed, user, "code was not found")
+}

@@ -60,6 +60,9 @@ var sentences = [assess.Findings]func(scene) (headline, detail string){
 	assess.OutOfMemory:  scene.theError,
 	assess.Interrupted:  scene.theError,
 	assess.MachineFault: scene.theError,
+	assess.DownloadFailed: func(s scene) (string, string) {
+		return failure(s.Fact), paragraphs("If that happens again, check the blob store, and that pods can reach it.", s.Fact.Cause.Detail)
+	},
 	assess.OverStorageLimit: func(s scene) (string, string) {
 		return subject(s.Member) + " was evicted: " + s.Member.Pod.Status.Message, ""
 	},
