@@ -27,7 +27,7 @@ func incidentBehind(a *Attempt, f *Fact) *Incident {
 // lossCaused is the one answer to "did a loss cause this error of a survivor".
 func lossCaused(a *Attempt, i *Incident, f *Fact) bool {
 	switch kind := f.Cause.Kind; {
-	case kind == diagnose.MachineFault, predates(f, i.Loss, i.OpenedAt):
+	case kind == diagnose.MachineFault, predates(f, i.Loss, i.OpenedAt) && !mayHaveDiedBefore(a, i.Loss, f):
 		return false
 	case kind == diagnose.WrongWorldSize:
 		return true // it can take many restarts to come out
@@ -57,6 +57,17 @@ func predates(f, loss *Fact, lostAt time.Time) bool {
 		lag = SettleTime
 	}
 	return lostAt.Sub(f.At) > lag
+}
+
+// mayHaveDiedBefore reports whether an error may be the effect of a loss that bears a later time. The kubelet stamps a
+// container that it finds dead, as after a reboot, with the time of that discovery.
+func mayHaveDiedBefore(a *Attempt, loss, f *Fact) bool {
+	if loss == nil || !f.Cause.Kind.CanBeEffect() && f.Cause.Kind != diagnose.Unexplained {
+		return false
+	}
+	return a.Members.Any(func(m *Member) bool {
+		return m.Pod.Name == loss.Pod && m.foundDead() && m.StartedAt.Before(f.At)
+	})
 }
 
 // showsLate knows that a node's death takes a while to be noticed, and that in a node's shutdown the kubelet marks a

@@ -147,6 +147,8 @@ func (m *Member) Uploading() bool {
 // OutOfMemory is also true for a container that outlived the killed process, whatever its exit code.
 func (m *Member) OutOfMemory() bool { return m.Exit != nil && m.Exit.Reason == "OOMKilled" }
 
+func (m *Member) foundDead() bool { return m.HasRun() && m.Exit != nil && exitOf(m).FoundDead() }
+
 // endedByItself includes a member that was taken away only afterwards.
 func (m *Member) endedByItself() bool {
 	if m.State == Lost {

@@ -75,6 +75,9 @@ type Exit struct {
 	Reason string
 }
 
+// FoundDead reports whether nobody saw the container end, as when its node reboots.
+func (e Exit) FoundDead() bool { return e.Reason == "Unknown" || e.Reason == "ContainerStatusUnknown" }
+
 // LastWorld is what the rendezvous store prints once some agents have finished training, and others have not.
 type LastWorld struct {
 	// RankZero is the host name, without its domain, or the IP address of the agent with rank 0.

@@ -142,10 +142,10 @@ func deathOfContainer(exit Exit) death {
 // with its node. It is false for the kernel's kill for memory, and where the log shows that a shell or a launcher
 // outlived the process that was killed.
 func KilledFromOutside(log string, exit Exit) bool {
-	switch exit.Reason {
-	case "Unknown", "ContainerStatusUnknown":
+	switch {
+	case exit.FoundDead():
 		return true
-	case reasonOOMKilled, reasonStartError:
+	case exit.Reason == reasonOOMKilled, exit.Reason == reasonStartError:
 		return false
 	}
 	s := signalOfStatus(int(exit.Code))

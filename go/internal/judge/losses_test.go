@@ -222,3 +222,16 @@ func TestSuspension(t *testing.T) {
 		})
 	}
 }
+
+func TestAContainerFoundDeadMayHaveDiedLongBefore(t *testing.T) {
+	rebooted := func(reason, survivorsError string) *world {
+		w := fixedPair(t).training()
+		w.crash("worker-0", 100, survivorsError)
+		w.pods["worker-1"].Exited(255, 900).Status.ContainerStatuses[0].State.Terminated.Reason = reason
+		return w
+	}
+	for _, reason := range []string{"Unknown", "ContainerStatusUnknown"} {
+		rebooted(reason, fixtures.PeerGone).fails(901, retryable, outcome.Preempted, system, "worker-1")
+		rebooted(reason, fixtures.Bug).fails(901, retryable, outcome.WorkerFailed, user, "worker-0", fixtures.Bug)
+	}
+}
