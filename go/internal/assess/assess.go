@@ -31,6 +31,7 @@ var rules = []rule{
 	failedRunAwaitsError,
 	restartsUsedUp,
 	resumedTooSoon,
+	trainedApart,
 
 	// While the result is on its way, only the loss of rank 0 matters.
 	rankZeroLost,

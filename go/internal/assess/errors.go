@@ -86,6 +86,25 @@ func turnedAwayFromEndedRun(a *attempt.Attempt) *Verdict {
 	}
 }
 
+// trainedApart is for a task that starts a launcher for one node in each pod. With no loss, the only way for one pod
+// to finish while too many for a quorum never met it is that it trained in a smaller world than the job's.
+func trainedApart(a *attempt.Attempt) *Verdict {
+	byExitCodes := a.Job.Layout == attempt.PeersAndCoordinator && a.Job.Reporting == attempt.ByExitCode && a.Ending == nil
+	if !byExitCodes || len(a.Incidents) > 0 {
+		return nil
+	}
+	finish := a.Facts.First(func(f *attempt.Fact) bool { return attempt.IsFinish(f) && f.Cause.Kind == diagnose.Unexplained })
+	leftOut := a.Members.Where(func(m *attempt.Member) bool { return m.IsCurrent() && m.Error != nil && neverMetOthers(m.Error) })
+	if finish == nil || len(leftOut) == 0 || int(a.Job.Workers)-len(leftOut) >= int(a.Job.Quorum()) {
+		return nil
+	}
+	verdict := fail(outcome.WorkerFailed, TrainedApart).because(leftOut[0].Error).retryable(false)
+	verdict.Member = finish.Member
+	return verdict
+}
+
+var neverMetOthers = attempt.Says(diagnose.StoreUnreachable, diagnose.TooFewPeers, diagnose.RunOver)
+
 // failWith charges an error to whom its kind points at. The task's own error file keeps its code and its kind.
 func failWith(f *attempt.Fact) *Verdict {
 	switch f.Cause.Kind {

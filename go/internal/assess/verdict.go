@@ -41,6 +41,7 @@ const (
 	NoOutputs
 	NoResultInTime
 	NoSignOfSuccess
+	TrainedApart
 
 	RuntimeCannotStart
 	NotRestartable

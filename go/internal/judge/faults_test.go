@@ -189,3 +189,19 @@ func TestAFailedDownloadOfTheCodeIsRetried(t *testing.T) {
 	}
 	download(fixedPair(t).training(), "worker-1", "missing").fails(11, retryable, outcome.WorkerFailed, user, "code was not found")
 }
+
+func TestPodsThatTrainedApartAreTheTasksError(t *testing.T) {
+	const noStore = "torch.distributed.elastic.rendezvous.api.RendezvousConnectionError: The connection to the C10d store has failed."
+	w := coordinated(t, torchrunTask)
+	w.finish(60, "worker-0")
+	w.crash("worker-1", 70, noStore)
+	w.is(71, initializing) // the third may have trained with the first
+	w.crash("worker-2", 72, noStore)
+	w.fails(73, permanent, outcome.WorkerFailed, user, "worker-0", "worker-1", "needs 2 nodes", "--nnodes=1")
+
+	w = coordinated(t, torchrunTask)
+	for _, name := range w.workers() {
+		w.crash(name, 70, noStore)
+	}
+	w.fails(71, retryable, outcome.RendezvousLost, system)
+}

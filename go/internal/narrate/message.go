@@ -84,6 +84,7 @@ var sentences = [assess.Findings]func(scene) (headline, detail string){
 	assess.NoSignOfSuccess: func(s scene) (string, string) {
 		return s.job() + " is marked Succeeded, but neither a pod nor a result file shows that training finished", ""
 	},
+	assess.TrainedApart: scene.trainedApart,
 
 	assess.RuntimeCannotStart: scene.runtimeCannotStart,
 	assess.NotRestartable:     scene.notRestartable,
@@ -152,6 +153,12 @@ func (s scene) noOutputs() (string, string) {
 		return who(s.Fact) + " exited with code 0, but the task wrote no outputs", ""
 	}
 	return who(s.Fact) + " exited with code 0, but nothing shows that rank 0 finished", s.Fact.Cause.Detail
+}
+
+func (s scene) trainedApart() (string, string) {
+	headline := fmt.Sprintf("%s finished without pod %s, though the task needs %d nodes: its launcher was started for fewer, "+
+		"as by torchrun --nnodes=1", subject(s.Member), s.Fact.Pod, s.Job.Quorum())
+	return headline, paragraphs("Have the tool that starts torchrun leave out --nnodes, or pass it $PET_NNODES. "+failure(s.Fact), s.Fact.Cause.Detail)
 }
 
 func (s scene) storeCannotStart() (string, string) {
