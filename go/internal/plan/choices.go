@@ -22,6 +22,8 @@ type choices struct {
 	execution string
 	// commandBarsRuntime says why the runtime cannot get into the task's container, or is "".
 	commandBarsRuntime string
+	// onePodLauncher names a launcher in the command that knows of no other pod, or is "".
+	onePodLauncher string
 }
 
 // torchElastic is true for a task with an ElasticConfig.

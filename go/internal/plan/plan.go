@@ -161,6 +161,7 @@ func New(in Input) (*Plan, error) {
 		c.line = command.Of(cmp.Or(in.Leader, in.Workers).Container())
 		c.torchrun, c.interpreter = command.TorchrunOf(in.Workers.Container()), findInterpreter(in.Workers)
 		c.execution = command.Expand(in.Workers.Container().Env, "$FLYTE_INTERNAL_EXECUTION_ID")
+		c.onePodLauncher = command.OnePodLauncher(in.Workers.Container())
 		c.commandBarsRuntime = whyCommandBarsRuntime(in.Workers.Container())
 	}
 	c = f.fit(c, f.readSettings(in.Sources))

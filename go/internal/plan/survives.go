@@ -73,6 +73,8 @@ func whyNotSurviving(c choices) string {
 		return "mpirun has a fixed world, so that takes Horovod and " + OptionPrefix + optMinWorkers
 	case !c.task.mpi && !c.torchElastic():
 		return `that takes an elastic task, such as Elastic(nnodes="2:4", max_restarts=3)`
+	case c.onePodLauncher != "" && !c.task.mpi && !c.oneNode():
+		return "its pods never meet, so " + useTorchrun
 	case c.oneNode() && !c.replacesWorkers() && c.usesRuntime() && c.singleNode != asJob:
 		return "to change that, set " + OptionPrefix + optSingleNode + " to " + asJob
 	case c.oneNode() && !c.replacesWorkers():

@@ -138,10 +138,15 @@ func (f *findings) adviseOnTorchrun(c choices) {
 	}
 }
 
+const useTorchrun = "start the script with torchrun instead"
+
 // adviseOnMeeting warns about settings under which several pods do not form one group.
 func (f *findings) adviseOnMeeting(c choices) {
 	if setting := c.isolatingSetting(); setting != "" {
 		f.warn("with %s each pod looks for its peers on itself, so they never train together; remove it", setting)
+	}
+	if c.onePodLauncher != "" {
+		f.warn("as the command calls it, %s starts ranks in its own pod only, so the pods never meet, and each trains alone; %s", c.onePodLauncher, useTorchrun)
 	}
 	for _, s := range c.unsoundSettings() {
 		f.warn("the command's %s %s; remove it", s.written, s.why)

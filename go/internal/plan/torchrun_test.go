@@ -92,3 +92,35 @@ func TestTorchrunSettingsThatAgree(t *testing.T) {
 	require.Empty(t, running("$ torchrun --nnodes=$WORLD_SIZE --rdzv-id=$RANDOM fit.py", fixtures.Custom("workers: 2")).mustPlan(t).Warnings)
 	require.Empty(t, running("torchrun --standalone --nnodes=1 fit.py", elastic("maxReplicas: 1")).mustPlan(t).Warnings)
 }
+
+func TestLaunchersThatKnowOfNoOtherPod(t *testing.T) {
+	for line, launcher := range map[string]string{
+		"deepspeed --num_gpus 8 fit.py":                      "deepspeed",
+		"deepspeed fit.py --hostfile h":                      "deepspeed",
+		"$ cd /app && uv run deepspeed --num_gpus $N fit.py": "deepspeed",
+		"python -m deepspeed.launcher.runner fit.py":         "deepspeed.launcher.runner",
+		"mpirun -np 8 python fit.py":                         "mpirun",
+		"horovodrun -np 8 python fit.py":                     "horovodrun",
+		"fabric run --devices 8 fit.py":                      "fabric",
+		"fabric run --num_nodes=1 fit.py":                    "fabric",
+		"deepspeed --hostfile=/job/hosts --no_ssh fit.py":    "",
+		"$ deepspeed $FLAGS fit.py":                          "",
+		"fabric run --num-nodes 2 fit.py":                    "",
+		"accelerate launch --config_file a.yaml fit.py":      "",
+		"torchrun fit.py --strategy deepspeed":               "",
+		"conda run -n deepspeed python fit.py":               "",
+		"$ pip install deepspeed && python fit.py deepspeed": "",
+	} {
+		t.Run(line, func(t *testing.T) {
+			p := running(line).withRuntime().mustPlan(t)
+			warnings := strings.Join(p.Warnings, "\n")
+			if launcher == "" {
+				require.NotContains(t, warnings+p.Survives(), "never meet")
+				return
+			}
+			require.Contains(t, warnings, launcher+" starts ranks in its own pod only, so the pods never meet")
+			require.Regexp(t, "^The task does not outlive .*torchrun", p.Survives())
+		})
+	}
+	require.Empty(t, running("deepspeed fit.py", elastic("minReplicas: 1, maxReplicas: 1")).mustPlan(t).Warnings)
+}
