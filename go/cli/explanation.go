@@ -68,6 +68,9 @@ func explain(ctx context.Context, source *source) (*explanation, error) {
 			}
 		}
 	}
+	if endedUnderStock(o.Job) {
+		verdict.Outcome = stockOutcome(o.Job, verdict.Outcome)
+	}
 	e.Phase, e.Code, e.Message, e.Next = verdict.Phase.String(), string(verdict.Code), verdict.Message, nextStep(verdict, e)
 	if verdict.Phase.IsFailure() {
 		e.Kind = verdict.Kind.String()

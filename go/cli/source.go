@@ -34,5 +34,8 @@ func explainJob(ctx context.Context, store jobStore, object metav1.Object) (*exp
 	if err != nil {
 		return nil, err
 	}
+	if endedUnderStock(job) {
+		source.observation.Now = pastAllWaits(source.observation)
+	}
 	return explain(ctx, source)
 }

@@ -110,13 +110,14 @@ func NewJob(object metav1.Object) (*Job, error) {
 	return job, job.readTerms()
 }
 
-func (j *Job) launchedByStock() bool {
+// LaunchedByStock is true for an object without the plugin's terms.
+func (j *Job) LaunchedByStock() bool {
 	_, ours := j.GetAnnotations()[terms.Annotation]
 	return !ours
 }
 
 func (j *Job) readTerms() (err error) {
-	if !j.launchedByStock() {
+	if !j.LaunchedByStock() {
 		j.Terms, err = terms.Decode(j.GetAnnotations()[terms.Annotation])
 	}
 	if j.Terms.Store {
@@ -139,7 +140,7 @@ func (j *Job) readTerms() (err error) {
 func (j *Job) readPod(pod *corev1.Pod) {
 	j.Kind, j.Workers, j.Recorded = "Pod", 1, outcome.Decode(pod.Annotations[outcome.Annotation])
 	j.RunPolicy.ActiveDeadlineSeconds, j.Status.StartTime = pod.Spec.ActiveDeadlineSeconds, pod.Status.StartTime
-	if j.launchedByStock() && len(pod.Spec.Containers) > 0 {
+	if j.LaunchedByStock() && len(pod.Spec.Containers) > 0 {
 		j.Terms = terms.Terms{Container: pod.Spec.Containers[0].Name, Flytekit: runsFlytekit(pod.Spec.Containers), MinWorkers: 1, MaxWorkers: 1}
 	}
 }
@@ -175,7 +176,7 @@ func (j *Job) readReplicas(specs map[kubeflowv1.ReplicaType]*kubeflowv1.ReplicaS
 	if workers := specs[kubeflowv1.PyTorchJobReplicaTypeWorker]; workers != nil {
 		j.Workers, j.AvoidedNodes = ptr.Deref(workers.Replicas, 1), placement.RuledOut(&workers.Template.Spec)
 	}
-	if !j.launchedByStock() {
+	if !j.LaunchedByStock() {
 		return
 	}
 	j.Terms = terms.Terms{

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"time"
+
+	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+)
+
+// endedUnderStock reports whether a job is over, though the plugin may never record a verdict on it.
+func endedUnderStock(job *attempt.Job) bool {
+	return job.LaunchedByStock() && job.Finished() && job.Recorded == nil
+}
+
+// pastAllWaits moves the clock to when no error waits for its cause any more, which a dump's would never reach.
+func pastAllWaits(o attempt.Observation) time.Time {
+	return o.Now.Add(attempt.SettleTime + time.Second)
+}
+
+// stockOutcome goes by the operator's condition, as the stock plugin does, unless the pods show a failure.
+func stockOutcome(job *attempt.Job, judged outcome.Outcome) outcome.Outcome {
+	switch {
+	case judged.Phase.IsFailure() && judged.Code != outcome.NoResult:
+		return judged
+	case job.MarkedFailed():
+		return outcome.Failure(outcome.WorkerFailed, plaintext.Line("The operator has marked the job Failed: "+job.FailureMessage()))
+	case job.Reporting == attempt.ByResultFiles:
+		return outcome.Outcome{Phase: pluginscore.PhaseSuccess, Message: "The operator has marked the job Succeeded. Flyte fails the task all the same if it wrote an error file"}
+	default:
+		return outcome.Outcome{Phase: pluginscore.PhaseSuccess}
+	}
+}
