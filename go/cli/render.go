@@ -2,10 +2,10 @@ package cli
 
 import (
 	"bufio"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"strings"
 
@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
@@ -139,7 +138,7 @@ func (r renderer) printPackage(reader io.Reader) error {
 }
 
 // object also prints the task's warnings and what it survives, each after the label.
-func (r renderer) object(label string, template *core.TaskTemplate) (map[string]any, error) {
+func (r renderer) object(label string, template *core.TaskTemplate) (client.Object, error) {
 	annotate(template, r.annotations)
 	if name := template.GetMetadata().GetPodTemplateName(); name != "" {
 		warn(r.command, label+"PodTemplate "+name+" lives in the cluster, and is not applied here")
@@ -158,54 +157,48 @@ func (r renderer) object(label string, template *core.TaskTemplate) (map[string]
 	}
 	r.command.PrintErrln(label + plaintext.Line(draft.Survives()))
 	draft.Token = "chosen-at-launch" // so that the same task always prints the same
-	object := draft.Object(task.Execution)
-	if template, isAnchor := object.(*corev1.PodTemplate); isAnchor {
-		return withOwnedObjects(template)
+	return draft.Object(task.Execution), nil
+}
+
+// print gives an anchor as a List, with all that the plugin creates for it at the start.
+func (r renderer) print(yamlHeading string, object client.Object) error {
+	out, f := r.command.OutOrStdout(), formats[r.format]
+	if r.format != "yaml" {
+		yamlHeading = ""
 	}
-	return withoutStatus(object)
-}
-
-func withoutStatus(object runtime.Object) (map[string]any, error) {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-	delete(fields, "status")
-	return fields, err
-}
-
-// withOwnedObjects returns a List of an anchor and all that the plugin creates for it at the start.
-func withOwnedObjects(template *corev1.PodTemplate) (map[string]any, error) {
+	template, isAnchor := object.(*corev1.PodTemplate)
+	if !isAnchor {
+		return write(out, yamlHeading, object, f.one)
+	}
 	job, err := anchor.Read(template)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	objects := []client.Object{template}
-	for slot := range job.Slots() {
-		objects = append(objects, job.Objects(anchor.PodID{Slot: slot})...)
-	}
-	items := make([]any, len(objects))
-	for i, object := range objects {
-		if items[i], err = withoutStatus(object); err != nil {
-			return nil, err
-		}
-	}
-	return map[string]any{"apiVersion": "v1", "kind": "List", "items": items}, nil
+	f.start = yamlHeading + f.start
+	return f.writeList(out, withOwnedObjects(job))
 }
 
-func (r renderer) print(yamlHeading string, object map[string]any) error {
-	if r.format == "json" {
-		return printJSON(r.command, object)
+func withOwnedObjects(job *anchor.Anchor) iter.Seq[runtime.Object] {
+	return func(yield func(runtime.Object) bool) {
+		if !yield(job.Object) {
+			return
+		}
+		for slot := range job.Slots() {
+			for _, object := range job.Objects(anchor.PodID{Slot: slot}) {
+				if !yield(object) {
+					return
+				}
+			}
+		}
 	}
-	text, err := yaml.Marshal(object)
-	if err == nil {
-		_, err = fmt.Fprintf(r.command.OutOrStdout(), "%s%s", yamlHeading, text)
-	}
-	return err
 }
 
 func printJSON(command *cobra.Command, value any) error {
-	encoder := json.NewEncoder(command.OutOrStdout())
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	text, err := asJSON(value, "")
+	if err == nil {
+		_, err = command.OutOrStdout().Write(text)
+	}
+	return err
 }
 
 func warn(command *cobra.Command, warnings ...string) {

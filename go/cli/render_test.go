@@ -2,6 +2,8 @@ package cli_test
 
 import (
 	"encoding/json"
+	"io"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -14,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flyte-elastic/flyte-elastic/go/cli"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 )
 
@@ -174,5 +177,34 @@ func TestRenderSaysWhatTheTaskSurvives(t *testing.T) {
 		"elastic-2-to-4-gpu": "^The task outlives a lost worker[^\n]*\n$",
 	} {
 		require.Regexp(t, want, run(t, "", "render", fixtures.Path("testdata", "templates", name+".json")).stderr)
+	}
+}
+
+// heapWatcher measures the live heap when output starts, and then closes as a pipe would.
+type heapWatcher struct{ live uint64 }
+
+func (h *heapWatcher) Write([]byte) (int, error) {
+	h.live = liveHeap()
+	return 0, io.ErrClosedPipe
+}
+
+func liveHeap() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
+
+func TestTheLargestListIsStreamed(t *testing.T) {
+	const task = "{type: pytorch, container: {image: a, command: [torchrun, fit.py]}, custom: {elasticConfig: {minReplicas: 16000}}}"
+	withRuntime := saved(t, "plugins: {elastic: {runtime: {image: flyte-elastic}}}")
+	for _, format := range []string{"yaml", "json"} {
+		var out heapWatcher
+		var stderr strings.Builder
+		before := liveHeap()
+		code := cli.Run(t.Context(), []string{"render", "-o", format, "--config", withRuntime, "--set", "backend=pods", "-"}, strings.NewReader(task), &out, &stderr)
+		require.Equal(t, 1, code)
+		require.Contains(t, stderr.String(), io.ErrClosedPipe.Error())
+		require.Less(t, out.live, before+10<<20, format)
 	}
 }

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"io"
+	"iter"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+)
+
+// format writes objects as YAML or JSON.
+type format struct {
+	one, item func(any) ([]byte, error)
+	// A List is start, its items with between them, and end.
+	start, between, end string
+}
+
+var formats = map[string]format{
+	"yaml": {
+		one:   asYAML,
+		item:  func(item any) ([]byte, error) { return asYAML([]any{item}) },
+		start: "apiVersion: v1\nitems:\n", end: "kind: List\n",
+	},
+	"json": {
+		one: func(object any) ([]byte, error) { return asJSON(object, "") },
+		item: func(item any) ([]byte, error) {
+			text, err := asJSON(item, "    ")
+			return bytes.TrimSuffix(text, []byte("\n")), err
+		},
+		start: "{\n  \"apiVersion\": \"v1\",\n  \"items\": [\n    ", between: ",\n    ", end: "\n  ],\n  \"kind\": \"List\"\n}\n",
+	},
+}
+
+func asJSON(value any, margin string) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetIndent(margin, "  ")
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return text.Bytes(), err
+}
+
+func asYAML(value any) ([]byte, error) { return yaml.Marshal(value) }
+
+// writeList holds one item at a time, since a job may have thousands of pods.
+func (f format) writeList(out io.Writer, items iter.Seq[runtime.Object]) error {
+	buffered, before := bufio.NewWriter(out), f.start
+	for item := range items {
+		if err := write(buffered, before, item, f.item); err != nil {
+			return err
+		}
+		before = f.between
+	}
+	_, _ = buffered.WriteString(f.end) // Flush has its error
+	return buffered.Flush()
+}
+
+// write leaves out the object's status.
+func write(out io.Writer, before string, object runtime.Object, encode func(any) ([]byte, error)) error {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return err
+	}
+	delete(fields, "status")
+	text, err := encode(fields)
+	if err == nil {
+		_, err = out.Write(append([]byte(before), text...))
+	}
+	return err
+}
