@@ -14,6 +14,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/spf13/cobra"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/internal/version"
 )
 
@@ -46,7 +47,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	root.PrintErrln("Error:", err)
+	root.PrintErrln("Error:", plaintext.Escape(err.Error()))
 	if errors.As(err, new(failure)) {
 		return 1
 	}

@@ -9,6 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
 // format writes objects as YAML or JSON.
@@ -34,16 +36,23 @@ var formats = map[string]format{
 	},
 }
 
+// asJSON escapes the control characters that the encoder leaves as they are.
 func asJSON(value any, margin string) ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)
 	encoder.SetIndent(margin, "  ")
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(value)
-	return text.Bytes(), err
+	return []byte(plaintext.Escape(text.String())), err
 }
 
-func asYAML(value any) ([]byte, error) { return yaml.Marshal(value) }
+func asYAML(value any) ([]byte, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return yaml.JSONToYAML([]byte(plaintext.Escape(string(text))))
+}
 
 // writeList holds one item at a time, since a job may have thousands of pods.
 func (f format) writeList(out io.Writer, items iter.Seq[runtime.Object]) error {

@@ -208,3 +208,26 @@ func TestTheLargestListIsStreamed(t *testing.T) {
 		require.Less(t, out.live, before+10<<20, format)
 	}
 }
+
+func TestControlCharactersStayText(t *testing.T) {
+	const controls = `[\x00-\x09\x0b-\x1f\x7f-\x9f]`
+	for _, format := range []string{"yaml", "json"} {
+		got := run(t, `{"type": "pytorch", "container": {"image": "a", "args": ["\u001b[2J\u007f\u0085\u009b\uffff"]}}`, "render", "-o", format, "-")
+		require.Zero(t, got.code, got.stderr)
+		require.NotRegexp(t, controls, got.stdout)
+		var job kubeflowv1.PyTorchJob
+		require.NoError(t, yaml.Unmarshal([]byte(got.stdout), &job))
+		require.Equal(t, []string{"\x1b[2J\x7f\u0085\u009b\uffff"}, job.Spec.PyTorchReplicaSpecs["Master"].Template.Spec.Containers[0].Args)
+	}
+	for want, got := range map[string]result{
+		`[flyte-elastic/\u001b[2jsp\nares]`: run(t, "", "render", "--set", "\x1b[2Jsp\nares=1", gpuTask),
+		`plugins.elastic.\u001b[2j`:         runApart(t, "render", "--config", saved(t, `plugins: {elastic: {"\e[2J": 1}}`), gpuTask),
+		`Pod \u009b`:                        run(t, `{"kind": "Pod", "metadata": {"name": "\u009b"}, "spec": 1}`, "explain", "-f", "-"),
+		"container.args[1]: line 3 has the control character U+001B": run(t, "type: pytorch\ncontainer:\n  args: [a, b\x1b]", "render", "-"),
+		"container.image: line 1 has the control character U+0007":   run(t, "{\"container\": {\"image\": \"a\a\"}}", "render", "-"),
+	} {
+		require.NotZero(t, got.code)
+		require.Contains(t, got.stderr, want)
+		require.NotRegexp(t, controls, got.stderr)
+	}
+}

@@ -3,6 +3,7 @@ package input
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 
@@ -23,6 +24,9 @@ func documents(content []byte, limit limit) ([]any, error) {
 		return nil, errNotText
 	}
 	values, err := parse(text, limit)
+	if errors.Is(err, errNotJSON) || errors.Is(err, errNotYAML) {
+		return nil, cmp.Or(blameControlCharacter(text, limit), err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@
 package plaintext
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"unicode"
@@ -18,7 +19,7 @@ func Clean(text string) string {
 		text = terminalEscape.ReplaceAllString(text, "")
 	}
 	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		if isUnprintable(r) {
 			return -1
 		}
 		return r
@@ -44,4 +45,28 @@ func End(text string, limit int) string {
 		return text
 	}
 	return "..." + strings.ToValidUTF8(text[len(text)-limit:], "")
+}
+
+// Escape writes the characters that Clean would drop as JSON's escapes, so that people can see them.
+func Escape(text string) string {
+	if !strings.ContainsFunc(text, isUnprintable) {
+		return text
+	}
+	var escaped strings.Builder
+	for _, r := range text {
+		if isUnprintable(r) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
+
+// EscapeLine is Escape for a name, in which a line break is no more at home.
+func EscapeLine(text string) string { return strings.ReplaceAll(Escape(text), "\n", `\n`) }
+
+// isUnprintable reports whether a terminal would obey a character, or YAML refuse it.
+func isUnprintable(r rune) bool {
+	return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == 0xfffe || r == 0xffff)
 }

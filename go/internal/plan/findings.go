@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/lenient"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
 // InvalidError lists everything that is wrong with a task.
@@ -18,12 +19,12 @@ type InvalidError struct {
 
 func (e *InvalidError) Error() string {
 	if len(e.Problems) == 1 {
-		return "The task is invalid: " + e.Problems[0].Error()
+		return "The task is invalid: " + plaintext.EscapeLine(e.Problems[0].Error())
 	}
 	var text strings.Builder
-	fmt.Fprintf(&text, "The task has %d problems, starting with %s:", len(e.Problems), e.Problems[0].Field)
+	fmt.Fprintf(&text, "The task has %d problems, starting with %s:", len(e.Problems), plaintext.EscapeLine(e.Problems[0].Field))
 	for _, problem := range e.Problems {
-		text.WriteString("\n- " + problem.Error())
+		text.WriteString("\n- " + plaintext.EscapeLine(problem.Error()))
 	}
 	return text.String()
 }
@@ -45,7 +46,7 @@ func (f *findings) rejectNegative(path *field.Path, value int32) {
 }
 
 func (f *findings) warn(format string, args ...any) {
-	f.warnings = append(f.warnings, fmt.Sprintf(format, args...))
+	f.warnings = append(f.warnings, plaintext.Escape(fmt.Sprintf(format, args...)))
 }
 
 func (f *findings) decode(body *structpb.Struct, targets ...proto.Message) {
