@@ -12,6 +12,8 @@ import (
 
 	pluginsconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/config"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/internal/jsonfault"
 )
 
 // Config is the plugins.elastic section.
@@ -60,7 +62,7 @@ func Load() (Config, error) {
 	if err := decodeKeys("plugins.elastic", top, map[string]any{
 		"defaults":       (*stringMap)(&cfg.Defaults),
 		"rendezvous-pod": &pod,
-		"runtime":        &runtime,
+		"runtime":        (*runtimeKeys)(&runtime),
 	}); err != nil {
 		return Config{}, err
 	}
@@ -86,8 +88,18 @@ func decodeKeys(path string, values map[string]json.RawMessage, targets map[stri
 		decoder := json.NewDecoder(bytes.NewReader(value))
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(target); err != nil {
-			return fmt.Errorf("%s.%s: %w", path, key, err)
+			return jsonfault.At(path+"."+key, err)
 		}
+	}
+	return nil
+}
+
+// runtimeKeys has an error for a single value, which is either the image or the option of the same name.
+type runtimeKeys map[string]json.RawMessage
+
+func (r *runtimeKeys) UnmarshalJSON(text []byte) error {
+	if json.Unmarshal(text, (*map[string]json.RawMessage)(r)) != nil {
+		return fmt.Errorf("want a map, got %s; the image goes in plugins.elastic.runtime.image, and the option in plugins.elastic.defaults.runtime", text)
 	}
 	return nil
 }
@@ -112,7 +124,8 @@ func (m *stringMap) UnmarshalJSON(text []byte) error {
 			case float64:
 				(*m)[key] = strconv.FormatFloat(value, 'f', -1, 64)
 			default:
-				return fmt.Errorf("%s: want a single value, got %v", key, value)
+				shown, _ := json.Marshal(value) // it came from JSON
+				return fmt.Errorf("%s: want a single value, got %s", key, shown)
 			}
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/flyte-elastic/flyte-elastic/internal/jsonfault"
 )
 
 // Dump is the output of "kubectl get".
@@ -75,7 +77,7 @@ func (d *Dump) add(value any) error {
 	}
 	if err := convert(object, target); err != nil {
 		name, _, _ := unstructured.NestedString(object, "metadata", "name")
-		return fmt.Errorf("%s %s: %w", kind, name, err)
+		return fmt.Errorf("%s %s: %w", kind, name, jsonfault.At("", err))
 	}
 	d.noteTimes("", object)
 	d.keep(target)

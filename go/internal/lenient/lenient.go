@@ -5,6 +5,7 @@
 package lenient
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -181,6 +182,8 @@ func (d *decoder) warnIfMisspelt(path *field.Path, key string, targets []protore
 	}
 }
 
+var wellKnown = map[protoreflect.Name]string{"Struct": "an object", "Duration": "a duration in seconds, such as 90s"}
+
 func describe(descriptor protoreflect.FieldDescriptor) string {
 	switch {
 	case descriptor.IsMap():
@@ -188,7 +191,7 @@ func describe(descriptor protoreflect.FieldDescriptor) string {
 	case descriptor.IsList():
 		return "a list"
 	case descriptor.Message() != nil:
-		return "a " + string(descriptor.Message().FullName())
+		return cmp.Or(wellKnown[descriptor.Message().Name()], "a "+string(descriptor.Message().FullName()))
 	case descriptor.Enum() != nil:
 		var names []string
 		for i := range descriptor.Enum().Values().Len() {

@@ -156,7 +156,7 @@ func New(in Input) (*Plan, error) {
 	f := findings{problems: slices.Clone(task.problems), warnings: slices.Clone(task.warnings)}
 	c := choices{task: task, size: f.readSize(task), place: in.Place, kueueQueue: in.Labels[kueue.QueueLabel]}
 	if in.PodError != nil {
-		f.problems = append(f.problems, field.Invalid(field.NewPath("target"), field.OmitValueType{}, in.PodError.Error()))
+		f.problems = append(f.problems, field.Invalid(field.NewPath("target"), field.OmitValueType{}, task.podFault(in.PodError).Error()))
 	} else {
 		c.line = command.Of(cmp.Or(in.Leader, in.Workers).Container())
 		c.torchrun, c.interpreter = command.TorchrunOf(in.Workers.Container()), findInterpreter(in.Workers)
@@ -165,6 +165,7 @@ func New(in Input) (*Plan, error) {
 		c.commandBarsRuntime = whyCommandBarsRuntime(in.Workers.Container())
 	}
 	c = f.fit(c, f.readSettings(in.Sources))
+	f.noteOptionsInLabels(in.Labels)
 	f.checkPodCount(c)
 	f.checkRunPolicy(task.runPolicy)
 	f.checkPod(in.Leader, c.shape())

@@ -54,6 +54,7 @@ func (f *findings) readSource(path *field.Path, prefix string, values map[string
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		name, isOption := strings.CutPrefix(strings.ToLower(strings.TrimSpace(key)), prefix)
 		if !isOption {
+			f.noteSlip(path, key)
 			continue
 		}
 		s := setting{name: name, value: strings.TrimSpace(values[key]), path: path.Key(key), byTask: byTask}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 
@@ -9,8 +10,12 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/plugins"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/plugins/kubeflow"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
+	"google.golang.org/protobuf/types/known/structpb"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/flyte-elastic/flyte-elastic/internal/jsonfault"
 )
 
 // The task types that have a plan.
@@ -30,6 +35,7 @@ type Task struct {
 	elastic   *kubeflow.ElasticConfig
 	runPolicy *kubeflow.RunPolicy
 	slots     int32
+	podSpec   *structpb.Struct
 	findings
 }
 
@@ -51,7 +57,7 @@ var (
 
 // ReadTask reads a body of either version, whichever version the template claims. New reports what was wrong with it.
 func ReadTask(template *core.TaskTemplate) Task {
-	var task Task
+	task := Task{podSpec: template.GetK8SPod().GetPodSpec()}
 	if version := template.GetTaskTypeVersion(); version != 0 && version != 1 {
 		task.reject(field.NewPath("taskTypeVersion"), version, "must be 0 or 1")
 	}
@@ -65,6 +71,18 @@ func ReadTask(template *core.TaskTemplate) Task {
 			"must be %s or %s; note that flytekit makes a plain task of Elastic(nnodes=1)", TypePyTorch, TypeMPI)
 	}
 	return task
+}
+
+// podFault names the field where the pod's spec cannot be decoded. Flyte's error for that is a dump of the whole spec.
+func (t *Task) podFault(fromFlyte error) error {
+	text, err := json.Marshal(t.podSpec.AsMap())
+	if err != nil {
+		return fromFlyte
+	}
+	if err := json.Unmarshal(text, &corev1.PodSpec{}); err != nil {
+		return jsonfault.At("k8sPod.podSpec", err)
+	}
+	return fromFlyte
 }
 
 func (t *Task) readPyTorch(template *core.TaskTemplate) {
