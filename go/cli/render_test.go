@@ -231,3 +231,25 @@ func TestControlCharactersStayText(t *testing.T) {
 		require.NotRegexp(t, controls, got.stderr)
 	}
 }
+
+func TestASlipInTheConfigurationNamesWhatWasMeant(t *testing.T) {
+	const meant = ": unknown section; did you mean plugins.elastic?"
+	for config, want := range map[string]string{
+		"plugins: {elastc: {}}":                                                    "plugins.elastc" + meant,
+		"plugins: {flyte_elastic: {}}":                                             "plugins.flyte_elastic" + meant,
+		"plugin: {elastic: {}}":                                                    "plugin.elastic" + meant,
+		"{plugins: {k8s: {}}, elastic: {}}":                                        "elastic" + meant,
+		"plugins: {elastic: on}":                                                   "plugins.elastic: want a map",
+		"plugins: {elastic: {runtime: image}}":                                     "the image goes in plugins.elastic.runtime.image",
+		"plugins: {elastic: {runtime: {image: [a]}}}":                              "plugins.elastic.runtime.image: want text, got a list",
+		"plugins: {elastic: {rendezvous-pod: small}}":                              "plugins.elastic.rendezvous-pod: want a map, got text",
+		"plugins: {elastic: {rendezvous-pod: {tolerations: [{key: 1}]}}}":          "tolerations.key: want text, got a number",
+		"plugins: {elastic: {rendezvous-pod: {resources: {limits: {cpu: lots}}}}}": "resources: each resource must be a quantity",
+	} {
+		t.Run(config, func(t *testing.T) {
+			got := runApart(t, "render", "--config", saved(t, config), gpuTask)
+			require.Equal(t, 2, got.code, got.stderr)
+			require.Contains(t, got.stderr, want)
+		})
+	}
+}

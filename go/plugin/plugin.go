@@ -3,7 +3,9 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
 )
 
@@ -73,7 +76,7 @@ func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect
 	if err != nil {
 		return nil, err
 	}
-	if err := plan.CheckDefaults(cfg.Defaults); err != nil {
+	if err := errors.Join(plan.CheckDefaults(cfg.Defaults), input.CheckConfigFlag(os.Args)); err != nil {
 		return nil, err
 	}
 	p := &plugin{flavor: f, config: cfg, clock: clock, metrics: newMetrics(setup.MetricsScope())}
