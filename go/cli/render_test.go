@@ -253,3 +253,12 @@ func TestASlipInTheConfigurationNamesWhatWasMeant(t *testing.T) {
 		})
 	}
 }
+
+func TestADumpOfTheWrongTypeSaysWhatIsWanted(t *testing.T) {
+	for dump, want := range map[string]string{
+		"{kind: Pod, metadata: {name: a}, spec: {containers: b}}": "Pod a: spec.containers: want a list, got text",
+		"{kind: Pod, status: {startTime: noon}}":                  `want a time such as 2026-03-01T10:00:00Z, got "noon"`,
+	} {
+		require.Contains(t, run(t, dump, "explain", "-f", "-").stderr, want)
+	}
+}

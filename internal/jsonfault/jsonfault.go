@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -21,6 +22,9 @@ func At(path string, err error) error {
 	}
 	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) || errors.Is(err, resource.ErrNumeric) {
 		words = "each resource must be a quantity such as 500m or 4Gi"
+	}
+	if bad := new(time.ParseError); errors.As(err, &bad) {
+		words = fmt.Sprintf("want a time such as 2026-03-01T10:00:00Z, got %q", bad.Value)
 	}
 	return errors.New(strings.TrimPrefix(path+": "+words, ": "))
 }
