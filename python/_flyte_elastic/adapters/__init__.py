@@ -36,6 +36,9 @@ class Adapter:
         self.after_fork = after_fork
 
 
+# Lightning imports each of these that is installed, as soon as it looks at any folder.
+BLOB_STORES = ("adlfs.spec", "gcsfs.core", "s3fs.core")
+
 ADAPTERS = [
     Adapter(
         preloads={"flytekit": ["flytekit", "flytekit.bin.entrypoint"]},
@@ -45,7 +48,7 @@ ADAPTERS = [
         after_fork="flytekit",
     ),
     Adapter(
-        preloads={"lightning": ["lightning"], "pytorch_lightning": ["pytorch_lightning"]},
+        preloads={package: [package, *BLOB_STORES] for package in ("lightning", "pytorch_lightning")},
         hooks={"lightning.pytorch.trainer.trainer": "lightning", "pytorch_lightning.trainer.trainer": "lightning"},
         steps=(r"lightning(/pytorch)?/loops/(optimization/\w+\.py:run|evaluation_loop\.py:_evaluation_step)$",),
         idle_handlers=("lightning", "pytorch_lightning"),
