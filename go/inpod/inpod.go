@@ -37,6 +37,10 @@ const (
 
 // Run runs the program with the arguments after its name, and returns its exit code.
 func Run(ctx context.Context, args []string) (code int) {
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log that has been closed ends nothing
+	remarks := newSpool(os.Stderr)
+	defer remarks.flush()
+	log.SetOutput(remarks)
 	log.SetFlags(0)
 	log.SetPrefix("flyte-elastic: ")
 	root := &cobra.Command{
@@ -126,7 +130,7 @@ func take(name string) string {
 
 func coordinateCommand(code *int) *cobra.Command {
 	var (
-		options          = coordinator.Options{Reports: os.Stdout}
+		options          coordinator.Options
 		address, service string
 	)
 	command := &cobra.Command{
@@ -147,6 +151,9 @@ func coordinateCommand(code *int) *cobra.Command {
 				return err
 			}
 			*code = terminated // the operator would take 0 for the job's success
+			reports := newSpool(os.Stdout)
+			defer reports.flush()
+			options.Reports = reports
 			coordinator.Serve(ctx, listener, options)
 			return nil
 		},
