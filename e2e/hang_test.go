@@ -42,7 +42,7 @@ func namesHangs(t *testing.T) {
 	t.Run("a lasting one is Hung", func(t *testing.T) {
 		s := hanging(t, "sleep", "20s")
 		event := s.fails("Hung", user, "Rank "+straggler(s), "3 times in the same place, at /code/tasks/scenario.py:", " in hang")
-		require.Regexp(t, "(?s)Its stack.* in train\n.* in strike\n.* in hang$", event.GetError().GetMessage())
+		require.Regexp(t, "(?s)The stack of rank 1.* in train\n.* in strike\n.* in hang$", event.GetError().GetMessage())
 		require.Len(t, s.Starts(), 6)
 	})
 	t.Run("torch's own timeout blames the straggler", func(t *testing.T) {

@@ -98,7 +98,7 @@ func join(b *testing.B, address string, index, members int) (leave context.Cance
 	name, orders := fmt.Sprint("execution-n0-0-worker-", index), make(chan wire.Order, 1)
 	w := &worker.Worker{Status: wire.Status{
 		Pod: report.Pod{Name: name, UID: name}, Phase: wire.Ready, Address: wire.Address{Host: name, Port: 40000},
-		Launcher: wire.Launcher{MinWorkers: 1, MaxWorkers: members, Processes: 8},
+		ProbeAddress: wire.Address{Host: name, Port: 40001}, Launcher: wire.Launcher{MinWorkers: 1, MaxWorkers: members, Processes: 8},
 	}}
 	go func() {
 		defer close(orders)
@@ -121,13 +121,16 @@ func obey(w *worker.Worker, stream wire.ClientStream, orders <-chan wire.Order) 
 			if !open {
 				return
 			}
-			w.Order = order
+			if w.Order = order; order.Probe != w.Probed.Of { // only the lost are probed
+				w.Probed = wire.ProbeResult{Of: order.Probe}
+				_ = stream.Send(&w.Status)
+			}
 			for next := w.Next(); next != worker.Wait; next = w.Next() {
 				_ = stream.Send(&w.Status)
 				if next == worker.StartRanks {
 					w.Phase = wire.Running
 				} else {
-					w.RanksEnded(worker.RankEnd{})
+					w.RanksEnded("", worker.RankEnd{})
 				}
 				_ = stream.Send(&w.Status)
 			}

@@ -50,6 +50,7 @@ func (m *metrics) observe(verdict *judge.Judgment) {
 var lossLabels = map[attempt.LossReason]string{
 	attempt.Deleted: "deleted", attempt.Evicted: "evicted", attempt.Preempted: "preempted", attempt.Killed: "exited", attempt.ExitedEarly: "exited",
 	attempt.NodeTainted: "node", attempt.NodeRemoved: "node", attempt.NodeSilent: "node", attempt.StoppedByKubelet: "node",
+	attempt.BrokenMachine: "node", attempt.FailedToStart: "exited",
 }
 
 func (m *metrics) observeChange(change attempt.Change) {

@@ -41,6 +41,8 @@ class Attach(Event):
     pid: int
     launcher: Launcher
     host: str | None
+    # Its run id, if it would meet in the job's rendezvous.
+    shared_run: str
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Ready(Event):
 class Process:
     pid: int
     error_file: str | None
+    # The file that has its standard error, if torchrun redirects that.
+    log: str | None
 
 
 @dataclass(frozen=True)
@@ -109,6 +113,9 @@ class RankState(Event):
     thread: int
     signal: int
     counts: dict[str, int]
+    # A collective that it has entered a while ago and that has not ended, or "".
+    waits_in: str
+    returned: bool
     saving: Saving
     own_handler: bool
     # Whether any of its threads is saving or uploading.

@@ -10,15 +10,15 @@ def lines(testdata, name):
 def test_events_are_written_as_the_supervisor_reads_them(testdata):
     saving = m.Saving(able=True, held=True, passed=4, saved=True, failed=True)
     events = [
-        m.Attach(7, m.Launcher(2, 3, 8, 1), "10.0.0.1"),
+        m.Attach(7, m.Launcher(2, 3, 8, 1), "10.0.0.1", "none"),
         m.Unfit("an unknown torch"),
         m.Ready("no Python source"),
-        m.Started([m.Process(8, "/tmp/error.json")]),
+        m.Started([m.Process(8, "/tmp/error.json", "/logs/stderr.log")]),
         m.Failing(),
         m.Ended([0, -9]),
         m.Cold("the task sets HF_HOME"),
         m.RankState(
-            1, 8, 9, 61, {"0": 12}, saving, True, True, "Lightning", "an iterable", ["click"], ["/tmp"], "0a1b2c3d"
+            1, 8, 9, 61, {"0": 12}, "broadcast", True, saving, True, True, "Lightning", "an iterable", ["click"], ["/tmp"], "0a1b2c3d"
         ),
     ]
     assert [json.loads(event.line()) for event in events] == lines(testdata, "events")

@@ -121,12 +121,16 @@ func suspectNode(v *Verdict) string {
 	return ""
 }
 
-// nodesToAvoid keeps replacements from a node that refuses them. Being empty, it would win them every time.
+// nodesToAvoid keeps replacements from a node that refuses them, or has a fault. Being empty, it would win them every time.
 func nodesToAvoid(a *attempt.Attempt) []string {
-	if a.Job.Layout == attempt.SinglePod || a.Memory.Rejection.At == 0 {
+	faults := a.FaultsOfLostPods()
+	if a.Job.Layout == attempt.SinglePod || a.Memory.Rejection.At == 0 && len(faults) == 0 {
 		return nil
 	}
 	strikes := map[string]int{}
+	for _, fault := range faults {
+		strikes[fault.Node] = rejectionsToAvoid
+	}
 	for _, m := range a.Members.Where(attempt.In(attempt.Rejected)) {
 		strikes[m.Left.Node]++
 		if keepsFailing := !m.Gone && m.Pod.Status.Phase != corev1.PodFailed; keepsFailing && a.Since(m.Left.At) >= refusalToAvoid {

@@ -81,8 +81,10 @@ func Advance(memory Memory, o Observation) *Attempt {
 	b.Memory = b.before
 	b.readEnding()
 	b.readErrors()
+	b.readFaultsBehindErrors()
 	b.readFinishes()
 	b.readOutOfMemory()
+	b.readFailedStarts()
 	b.readUntoldFailure()
 	b.countPods()
 	b.countLosses()
@@ -92,6 +94,7 @@ func Advance(memory Memory, o Observation) *Attempt {
 	b.Facts.sort()
 	b.openIncidents()
 	b.weighErrors()
+	b.weighErrorsOfEveryPod()
 	b.Settled = isSettled(b.Attempt)
 	return b.Attempt
 }
@@ -100,6 +103,8 @@ func Advance(memory Memory, o Observation) *Attempt {
 type builder struct {
 	*Attempt
 	before Memory
+	// noPodCanStart is true if the workers fail before they join, and none has got further.
+	noPodCanStart bool
 }
 
 func (b *builder) noteSuspension() {

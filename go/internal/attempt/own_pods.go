@@ -65,7 +65,7 @@ func (a *Attempt) NodeFaults() Facts {
 		}
 	}
 	nodeRemains := func(f *Fact) bool { return f.Node != "" && f.Loss != NodeRemoved }
-	return slices.Concat(faults, a.faultsOutlived(), a.silences()).Where(nodeRemains)
+	return slices.Concat(faults, a.repeatedFailedStarts(), a.faultsOutlived(), a.silences()).Where(nodeRemains)
 }
 
 // silences are the workers that the coordinator misses, which is long before Kubernetes does. If it misses most of
@@ -83,13 +83,14 @@ func (a *Attempt) silences() (faults Facts) {
 	return faults
 }
 
-// faultsOutlived are the machine faults after which the runtime has started the ranks again.
+// faultsOutlived are the machine faults after which the runtime has started the ranks again, as it does in the pods of
+// tasks that an earlier release launched.
 func (a *Attempt) faultsOutlived() (faults Facts) {
 	if a.Report == nil {
 		return nil
 	}
 	for _, g := range a.Report.Generations {
-		if g.Cause.Reason != report.Raised {
+		if g.Cause.Reason != report.Raised || g.Cause.InEveryPod {
 			continue
 		}
 		cause := diagnose.Crash(g.Cause.Error, diagnose.Exit{Code: 1})

@@ -134,6 +134,9 @@ const (
 	Killed           LossReason = "killed"
 	// ExitedEarly is an exit while the others train on: flytekit's after a signal, or that of an MPI host.
 	ExitedEarly LossReason = "exited"
+	// BrokenMachine is a fault of a GPU or the like, and FailedToStart an error before the pod had joined the others.
+	BrokenMachine LossReason = "machine"
+	FailedToStart LossReason = "start"
 )
 
 // isNodeDeath is true for the losses that Kubernetes notices late.

@@ -149,12 +149,17 @@ func (a *Attempt) SilentFor(m *Member) time.Duration {
 	if i := slices.IndexFunc(a.Report.Silent, func(s report.Silence) bool { return m.is(s.Pod) }); i >= 0 {
 		return a.Since(a.Report.Silent[i].Since)
 	}
+	if outage := a.Report.AlsoSilent; m.Role == Worker && m.HasRun() && m.StartedAt.Before(outage.Since.Add(clockSlack)) {
+		if slot, numbered := report.SlotOf(m.Slot); numbered && outage.Slots.Has(slot) {
+			return a.Since(outage.Since)
+		}
+	}
 	return 0
 }
 
 // unanswering leaves out the pods that the coordinator still misses, though they have been replaced.
 func (a *Attempt) unanswering() Members {
-	if a.Report == nil || len(a.Report.Silent) == 0 {
+	if a.Report == nil || len(a.Report.Silent) == 0 && a.Report.AlsoSilent.Slots == "" {
 		return nil
 	}
 	return a.Members.Where(func(m *Member) bool { return m.State == Running && a.SilentFor(m) > 0 })

@@ -2,6 +2,7 @@ package narrate
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
@@ -25,6 +26,22 @@ func at(place string) string {
 	return ", at " + place
 }
 
+var collectives = map[report.Standstill]string{
+	report.InOneCollective: "one collective that does not end", report.InDifferentCollectives: "different collectives",
+}
+
+// keptWaiting is given the straggler's name, and how long the wait lasted.
+func keptWaiting(straggler report.Straggler, rank, howLong string) string {
+	switch {
+	case straggler.How.AllWait():
+		return "all ranks waited in " + collectives[straggler.How] + " " + howLong
+	case straggler.How == report.HasReturned:
+		return "rank " + rank + " had returned, and kept the others waiting " + howLong
+	default:
+		return "rank " + rank + " kept the others waiting " + howLong
+	}
+}
+
 // standstill goes on from a headcount. It has no duration, since each change is an event.
 func standstill(a *attempt.Attempt) string {
 	switch w := a.Wait(); {
@@ -32,6 +49,10 @@ func standstill(a *attempt.Attempt) string {
 		return ""
 	case w.Idle:
 		return "; for minutes no rank has entered a collective, and none is behind. Rank " + rankIn(a, w.Rank, w.Pod) + at(w.Place)
+	case w.How.AllWait():
+		return "; all ranks are waiting in " + collectives[w.How] + ". Rank " + rankIn(a, w.Rank, w.Pod) + at(w.Place)
+	case w.How == report.HasReturned:
+		return "; the others are waiting for rank " + rankIn(a, w.Rank, w.Pod) + ", which has returned"
 	default:
 		return "; the others are waiting for rank " + rankIn(a, w.Rank, w.Pod) + at(w.Place)
 	}
@@ -43,13 +64,17 @@ func MovedOn(a *attempt.Attempt) string {
 	if w == nil {
 		return ""
 	}
+	if w.How != report.IsBehind {
+		return plaintext.Line("The ranks have moved on, after they had waited for " + span(w.Until.Sub(w.Since)) + at(w.Place))
+	}
 	return plaintext.Line(fmt.Sprintf("Rank %s has moved on, after the others had waited for %s%s", rankIn(a, w.Rank, w.Pod), span(w.Until.Sub(w.Since)), at(w.Place)))
 }
 
 func (s scene) hung() (string, string) {
 	ending := s.HungEnding()
 	hang := ending.Hang
-	headline := fmt.Sprintf("Rank %s kept the others waiting for %s", rankIn(s.Attempt, hang.Rank, ending.Pod), span(hang.Waited))
+	headline := keptWaiting(hang.Straggler, rankIn(s.Attempt, hang.Rank, ending.Pod), "for "+span(hang.Waited))
+	headline = strings.ToUpper(headline[:1]) + headline[1:]
 	if hang.Times > 0 {
 		headline += fmt.Sprintf(", %d times in the same place", hang.Times)
 	} else {
@@ -58,7 +83,7 @@ func (s scene) hung() (string, string) {
 	if ending.Traceback == "" {
 		return headline + at(hang.Place), ""
 	}
-	return headline + at(hang.Place), "Its stack (most recent call last):\n" + ending.Traceback
+	return headline + at(hang.Place), fmt.Sprint("The stack of rank ", hang.Rank) + " (most recent call last):\n" + ending.Traceback
 }
 
 // span is a duration as a person would give it.

@@ -96,6 +96,10 @@ func howLost(f *attempt.Fact) string {
 		return "was rejected: " + strings.TrimPrefix(f.Cause.Summary, "Pod was rejected: ")
 	case attempt.Preempted:
 		return "was preempted: " + f.Cause.Summary
+	case attempt.BrokenMachine:
+		return "met a fault of its machine: " + f.Cause.Summary
+	case attempt.FailedToStart:
+		return strings.TrimSuffix("failed before it had joined the others: "+f.Cause.Summary, ": ")
 	case attempt.StoppedByKubelet:
 		return "was stopped by the kubelet: " + f.Cause.Summary
 	case attempt.Killed, attempt.ExitedEarly:

@@ -48,21 +48,27 @@ func resumption(g report.Generation) string {
 }
 
 var regroupingPhrases = map[report.Reason]string{
-	report.Notified:   "was told to stop",
-	report.Vanished:   "was lost",
-	report.FellSilent: "stopped answering",
-	report.Joined:     "joined",
-	report.Raised:     "failed, which spent one of max_restarts: ",
-	report.Hung:       "kept the others waiting for hang-timeout",
-	report.Straggled:  "kept the others waiting until they timed out, which spent one of max_restarts",
+	report.Notified:     "was told to stop",
+	report.Vanished:     "was lost",
+	report.FellSilent:   "stopped answering",
+	report.Joined:       "joined",
+	report.Raised:       "failed, which spent one of max_restarts: ",
+	report.Broken:       "met a fault of its machine: ",
+	report.Disconnected: "lost its connections to the other ranks",
+}
+
+var waitEndings = map[report.Reason]string{
+	report.Hung:      "for hang-timeout",
+	report.Straggled: "until they timed out, which spent one of max_restarts",
+	report.Stuck:     "until they timed out",
 }
 
 func regrouped(cause report.Cause) string {
 	who := cmp.Or(cause.Pod.Name, "a worker")
-	if cause.Reason == report.Hung || cause.Reason == report.Straggled {
-		who = fmt.Sprintf("rank %d in %s", cause.Straggler.Rank, who)
+	if until, waited := waitEndings[cause.Reason]; waited {
+		return keptWaiting(cause.Straggler, fmt.Sprintf("%d in %s", cause.Straggler.Rank, who), until) + at(cause.Straggler.Place)
 	}
-	return who + " " + cmp.Or(regroupingPhrases[cause.Reason], string(cause.Reason)) + cause.Error + at(cause.Straggler.Place)
+	return who + " " + cmp.Or(regroupingPhrases[cause.Reason], string(cause.Reason)) + cause.Error
 }
 
 // rankCount is headcount for a task whose coordinator has been heard.

@@ -13,6 +13,9 @@ const maxNamed = 5
 // Timeline tells what has happened since the last round.
 func Timeline(a *attempt.Attempt) (lines []string) {
 	if a.Change.Restarts > 0 {
+		if failed := a.Facts.Last(isRestartedStart); failed != nil {
+			lines = append(lines, loss(failed))
+		}
 		lines = append(lines, fmt.Sprintf("A container was restarted in place (%d so far)", a.Memory.Restarts))
 	}
 	lines = append(lines, losses(a)...)
@@ -33,6 +36,10 @@ func Timeline(a *attempt.Attempt) (lines []string) {
 	return lines
 }
 
+func isRestartedStart(f *attempt.Fact) bool {
+	return f.Loss == attempt.FailedToStart && f.Member != nil && f.Member.Restarted
+}
+
 func losses(a *attempt.Attempt) (lines []string) {
 	if a.Change.Losses == 0 {
 		return nil
@@ -48,7 +55,8 @@ func losses(a *attempt.Attempt) (lines []string) {
 	}
 	hadSpare := a.Job.Workers > a.Job.FullWorld() && a.Count.Running >= a.Job.FullWorld()
 	alreadyLeftBehind := a.Change.Lost.Any(func(f *attempt.Fact) bool { return f.Member != nil && a.SilentFor(f.Member) > 0 })
-	if hadSpare && a.Change.Training && a.Job.ReplacesWorkers() && !alreadyLeftBehind {
+	neverJoined := a.Change.Lost.Any(func(f *attempt.Fact) bool { return f.Loss == attempt.FailedToStart })
+	if hadSpare && a.Change.Training && a.Job.ReplacesWorkers() && !alreadyLeftBehind && !neverJoined {
 		lines = append(lines, "A spare takes its place")
 	}
 	return lines

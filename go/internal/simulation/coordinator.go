@@ -142,7 +142,7 @@ func (w *world) keepLine(s *supervisor) {
 
 func (w *world) hangUp(s *supervisor) {
 	if l := s.line; l != nil && w.reach(s.pod, l.coordinator.pod) {
-		l.coordinator.Drop(l.peer)
+		l.coordinator.Drop(l.peer, w.time())
 	}
 	s.line = nil
 }

@@ -61,7 +61,7 @@ func (s *supervisor) tick() {
 		return
 	}
 	if s.Phase == wire.Running && !s.rank.runs && !s.NoticePassedOn() {
-		s.RanksEnded(s.rank.end)
+		s.RanksEnded(s.rank.printed, s.rank.end)
 		s.takeAddress()
 	}
 	s.obey()
@@ -133,7 +133,7 @@ func (s *supervisor) upload() {
 
 func (s *supervisor) exit(code int) {
 	var message string
-	code, account := s.LastWord(code)
+	code, account := s.LastWord(code, s.pod.log.last)
 	if account != nil {
 		message = account.Message()
 	}

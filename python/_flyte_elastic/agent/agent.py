@@ -79,7 +79,8 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         with self.starter.starting(seat.first_rank):
             self._initialize_workers(group)
         pids, error_files = self._pcontext.pids(), getattr(self._pcontext, "error_files", {})
-        ranks = [Process(pids[i], error_files.get(i)) for i in sorted(pids)]
+        logs = getattr(self._pcontext, "stderrs", {})
+        ranks = [Process(pids[i], error_files.get(i), logs.get(i)) for i in sorted(pids)]
         self.line.tell(Started(ranks))
 
         result = self.await_result(group, ranks)

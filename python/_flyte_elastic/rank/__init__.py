@@ -24,6 +24,7 @@ from . import observe, store
 from .activity import Activity
 from .stopping import Stopper
 from .temporary import TemporaryFiles
+from .waits import Waits
 
 LIBRARIES = [library for adapter in ADAPTERS for library in adapter.libraries]
 
@@ -47,7 +48,7 @@ class Rank:
         self.signal = signal.SIGRTMAX - 3
         faulthandler.register(self.signal, self.stacks)
         self.activity, self.temporary = Activity(), TemporaryFiles()
-        self.stopper = Stopper(self.activity)
+        self.stopper, self.waits = Stopper(self.activity), Waits()
 
         self.changed = threading.Condition()
         # Who has boundaries coming: frameworks, and the task's own loop.
@@ -83,12 +84,15 @@ class Rank:
 
     def tell(self) -> None:
         with self.changed, contextlib.suppress(OSError):
+            counts = observe.collectives()
             state = RankState(
                 rank=self.number,
                 pid=os.getpid(),
                 thread=self.thread.native_id or 0,
                 signal=self.signal,
-                counts=observe.collectives(),
+                counts=counts,
+                waits_in=self.waits.collective(counts),
+                returned=self.activity.is_done,
                 saving=dataclasses.replace(self.saving, able=bool(self.offers)),
                 own_handler=observe.handles_sigterm(),
                 writing=self.stopper.is_writing(),

@@ -1,20 +1,26 @@
-"""Has a rank reach rank 0's store as soon as that listens. Torch's client sleeps half a second after one refusal."""
+"""Has a rank reach rank 0's store, by any kind of address and as soon as that listens."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
+import os
 import socket
 import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
-# About 3 s in all, after which torch's own retries are no loss.
+from ..patching import wrap
+
+# Torch's client sleeps half a second after one refusal. These are about 3 s in all, after which that is no loss.
 PAUSES = [0.005 * 1.2**i for i in range(27)]
 
 
 def install() -> None:
     module = sys.modules.get("torch.distributed.rendezvous")
+    if hasattr(module, "urlparse"):
+        wrap(module, "urlparse", with_brackets)
     create = getattr(module, "_create_c10d_store", None)
     if create is None:
         return
@@ -26,6 +32,12 @@ def install() -> None:
         return create(hostname, port, rank, *args, **kwargs)
 
     vars(module)["_create_c10d_store"] = create_when_listening
+
+
+def with_brackets(parse: Callable[..., Any], url: str, *args: Any, **kwargs: Any) -> Any:
+    """Torch's own MASTER_ADDR is a name, so tasks put it into a URL as it is. Ours may be an IPv6 address."""
+    host = os.environ.get("MASTER_ADDR", "")
+    return parse(url.replace(f"//{host}:", f"//[{host}]:", 1) if ":" in host else url, *args, **kwargs)
 
 
 def await_listener(host: str, port: int) -> None:

@@ -41,7 +41,7 @@ func (s *State) noteFlap(m *member, now time.Time) {
 func (s *State) available(now time.Time) (steady, heldBack []*member) {
 	for _, m := range s.members {
 		switch {
-		case m.Phase != wire.Ready || m.Notified || s.current.seats(m):
+		case m.Phase != wire.Ready || m.Notified || m.away || s.current.seats(m) || s.isBroken(m):
 		case now.Before(s.flaps[m.Pod.Slot()].heldUntil):
 			heldBack = append(heldBack, m)
 		default:
@@ -112,15 +112,19 @@ func (s *State) form(now time.Time) {
 		return
 	}
 	size := max(min(len(steady), launcher.MaxWorkers), launcher.MinWorkers)
-	if s.latest == 0 && size < s.fullWorld(launcher) && !s.gathered(ready, now) {
+	moreMayCome := s.latest == 0 && !s.gathered(ready, now) || slices.ContainsFunc(s.members, (*member).isReadyButAway)
+	if size < s.fullWorld(launcher) && moreMayCome {
 		return
 	}
 	s.seat(inSeatOrder(ready[:size], s.latest), now)
 }
 
-// longestServingFirst puts survivors before spares, and worker-2 before worker-10.
+func (m *member) isReadyButAway() bool { return m.away && m.Phase == wire.Ready }
+
+// longestServingFirst puts survivors before spares, and worker-2 before worker-10. A repeated straggler comes last.
 func longestServingFirst(a, b *member) int {
-	return cmp.Or(cmp.Compare(b.Seat.Generation, a.Seat.Generation), cmp.Compare(len(a.Pod.Slot()), len(b.Pod.Slot())), cmp.Compare(a.Pod.Slot(), b.Pod.Slot()))
+	return cmp.Or(cmp.Compare(max(a.straggles, 1), max(b.straggles, 1)), cmp.Compare(b.Seat.Generation, a.Seat.Generation),
+		cmp.Compare(len(a.Pod.Slot()), len(b.Pod.Slot())), cmp.Compare(a.Pod.Slot(), b.Pod.Slot()))
 }
 
 // inSeatOrder gives the survivors of a generation the seats that they had, where those still exist.

@@ -18,13 +18,7 @@ const (
 	overtakeTime = 5 * time.Second
 	// barrierTime is how long rank 0's result waits for the other ranks to return, as in torch's exit barrier.
 	barrierTime = 5 * time.Minute
-	// rightAfterRestart is how soon a failure points at the restart before it.
-	rightAfterRestart = time.Minute
 )
-
-// causeTime is how long the other ranks are left to show a better cause for a failure. For an effect, that is long
-// enough for a dead machine to fall silent.
-var causeTime = map[wire.Blame]time.Duration{wire.Effect: wire.Silence + 5*time.Second, wire.Unexplained: 2 * time.Second}
 
 // generation is one start of all ranks.
 type generation struct {
@@ -64,9 +58,15 @@ func (g *generation) hasOvertaken(m *member, now time.Time) bool {
 	return g != nil && g.number > m.Seat.Generation && m.Phase.HasRanks() && now.Sub(g.formedAt) >= overtakeTime
 }
 
-func (g *generation) any(matches func(*member) bool) bool {
-	return slices.ContainsFunc(g.members, func(m *member) bool { return m != nil && matches(m) })
+// first returns nil if no member matches.
+func (g *generation) first(matches func(*member) bool) *member {
+	if i := slices.IndexFunc(g.members, func(m *member) bool { return m != nil && matches(m) }); i >= 0 {
+		return g.members[i]
+	}
+	return nil
 }
+
+func (g *generation) any(matches func(*member) bool) bool { return g.first(matches) != nil }
 
 func (g *generation) all(matches func(*member) bool) bool {
 	return !slices.ContainsFunc(g.members, func(m *member) bool { return m == nil || !matches(m) })
@@ -122,6 +122,8 @@ func (s *State) loss(matches func(*member) bool, now time.Time) *pause {
 		case m == nil || !matches(m):
 		case m.gone == report.FellSilent:
 			return &pause{cause: m.cause(), since: m.heardAt}
+		case m.away:
+			return &pause{cause: m.cause(), since: m.brokeAt}
 		default:
 			return &pause{cause: m.cause(), since: now}
 		}
@@ -182,18 +184,6 @@ func (g *generation) resultIsOverdue(now time.Time) bool {
 	return !g.resultAt.IsZero() && now.Sub(g.resultAt) >= barrierTime && g.culprit == nil
 }
 
-func (g *generation) noteFailures(now time.Time) {
-	for _, m := range g.members {
-		switch {
-		case m == nil || !m.failed():
-		case g.culprit == nil:
-			g.culprit, g.failedAt = m, now
-		case m.Failure.Blame > g.culprit.Failure.Blame:
-			g.culprit = m
-		}
-	}
-}
-
 // stop adds to a pause that has not ended.
 func (s *State) stop(p pause, now time.Time) {
 	s.current.stoppedFor, s.current.stoppedAt = p.cause, now
@@ -209,7 +199,8 @@ func (s *State) conclude(now time.Time) {
 	g.noteFailures(now)
 	mayStillTrain := func(m *member) bool { return m.gone == "" && (m.OutOf < g.number || m.Phase.HasRanks()) }
 	awaitsUnheard := slices.Contains(g.members, nil) && !s.gaveUpOnUnheard(now)
-	if awaitsUnheard || g.any(func(m *member) bool { return mayStillTrain(m) && now.Sub(g.stoppedAt) < m.timeToStop() }) {
+	waited := now.Sub(latest(g.stoppedAt, s.outOfTouchUntil))
+	if awaitsUnheard || g.any(func(m *member) bool { return mayStillTrain(m) && waited < m.timeToStop() }) {
 		return
 	}
 	for _, m := range g.members {
@@ -220,6 +211,7 @@ func (s *State) conclude(now time.Time) {
 	if g.any(func(m *member) bool { return m.SavedIn == g.number }) {
 		s.pause.cause.Saved = true
 	}
+	s.repeats.trained += g.timeTrained()
 	switch g.stoppedFor.Reason {
 	case report.Raised:
 		s.settleFailure(now)
@@ -229,24 +221,10 @@ func (s *State) conclude(now time.Time) {
 	s.current, s.lastWait = nil, nil
 }
 
-func (s *State) settleFailure(now time.Time) {
-	g := s.current
-	if loss := s.loss((*member).leaving, now); loss != nil {
-		s.pause.cause = loss.cause
-		return
+// timeTrained leaves out a wait from which the ranks never came back.
+func (g *generation) timeTrained() time.Duration {
+	if g.stoppedFor.Reason == report.Hung || g.culprit != nil && g.explainsTimeout() {
+		return g.wait.since.Sub(g.formedAt)
 	}
-	failure, allowed := g.culprit.Failure, g.culprit.Launcher.MaxRestarts
-	cause := report.Cause{Reason: report.Raised, Pod: g.culprit.Pod, Error: failure.Summary}
-	ending := report.Ending{
-		Failed: true, Generation: g.number, Pod: g.culprit.Pod, At: g.failedAt, Traceback: failure.Traceback, ExitCode: failure.ExitCode,
-		NotRestartable: allowed == 0 && g.afterPlatform && g.failedAt.Sub(g.formedAt) < rightAfterRestart,
-	}
-	if g.explainsTimeout() {
-		cause, ending, s.pause.since = g.wait.cause(report.Straggled), g.hungEnding(g.failedAt), g.wait.since
-	}
-	if s.restartsSpent < allowed {
-		s.restartsSpent, s.pause.cause = s.restartsSpent+1, cause
-	} else {
-		s.ending = ending
-	}
+	return g.stoppedAt.Sub(g.formedAt)
 }

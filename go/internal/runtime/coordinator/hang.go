@@ -17,16 +17,17 @@ const (
 	answerTime = 5 * time.Second
 	// blameTime is how long a wait still explains a timeout, since torch ends the other ranks of that pod before it tells.
 	blameTime = 35 * time.Second
-	// maxHangs in one place end the run.
-	maxHangs = 3
 )
 
 // wait is a time in which no rank enters a collective. It is about the rank that is behind, or rank 0 if none is.
 type wait struct {
 	member *member
 	rank   wire.StillRank
+	how    report.Standstill
 	idle   bool
-	since  time.Time
+	// position is the most collectives that a rank has entered, by group.
+	position map[string]uint64
+	since    time.Time
 	// endedAt is when the rank moved on.
 	endedAt time.Time
 
@@ -48,17 +49,16 @@ const (
 
 func (w *wait) lasts() bool { return w != nil && w.endedAt.IsZero() }
 
-func (m *member) isStill() bool { return m.in(wire.Running) && len(m.Still) == m.Launcher.Processes }
-
 // noteWait leaves a wait as it is once a rank has failed, since that makes the others move.
 func (s *State) noteWait(now time.Time) {
 	g := s.current
 	if g.culprit == nil {
-		if g.wait.lasts() && !g.waitGoesOn() {
+		found := g.findWait(now)
+		if g.wait.lasts() && !g.wait.goesOn(found) {
 			g.wait.endedAt = now
 		}
-		if !g.wait.lasts() && g.ranks > 1 && g.all((*member).isStill) {
-			g.wait = g.newWait(now)
+		if !g.wait.lasts() && found != nil {
+			g.wait = found
 		}
 	}
 	if g.wait.lasts() {
@@ -69,13 +69,14 @@ func (s *State) noteWait(now time.Time) {
 	}
 }
 
-func (g *generation) waitGoesOn() bool {
-	w := g.wait
-	unmoved := func(r wire.StillRank) bool { return r.Rank == w.rank.Rank && maps.Equal(r.Counts, w.rank.Counts) }
-	if w.idle && !g.all((*member).isStill) {
-		return false
+// goesOn is given what the ranks show now. A straggler is one until it moves, whatever the others do meanwhile.
+func (w *wait) goesOn(found *wait) bool {
+	if w.idle || w.how != report.IsBehind {
+		return found != nil && found.how == w.how && found.idle == w.idle && maps.Equal(found.position, w.position)
 	}
-	return slices.ContainsFunc(w.member.Still, unmoved)
+	return slices.ContainsFunc(w.member.Still, func(r wire.StillRank) bool {
+		return r.Rank == w.rank.Rank && maps.Equal(r.Counts, w.rank.Counts) && r.WaitsIn == "" && !r.Returned
+	})
 }
 
 func (s *State) stageAt(now time.Time) stage {
@@ -104,7 +105,7 @@ func (g *generation) inquire(reached stage, now time.Time) {
 	w := g.wait
 	if reached > w.stage {
 		w.stage, w.answered = reached, false
-		w.inquiry = wire.Inquiry{AtMilli: now.UnixMilli(), Rank: w.rank.Rank, Aloud: reached > noticed, Idle: w.idle}
+		w.inquiry = wire.Inquiry{AtMilli: now.UnixMilli(), Rank: w.rank.Rank, Aloud: reached > noticed, Idle: w.idle, How: w.how}
 	}
 	if answer := w.member.Answer; answer.To == w.inquiry && answer.Place != "" {
 		w.place, w.stack = answer.Place, answer.Stack
@@ -128,12 +129,13 @@ func (w *wait) asks(m *member) bool {
 	return holdsStraggler || w.inquiry.Aloud
 }
 
+// hangs is false once rank 0 holds the result, which a restart would throw away.
 func (g *generation) hangs() bool {
-	return g.wait.lasts() && g.wait.stage == overdue && g.wait.answered
+	return g.wait.lasts() && g.wait.stage == overdue && g.wait.answered && g.resultAt.IsZero()
 }
 
 func (w *wait) straggler() report.Straggler {
-	return report.Straggler{Rank: w.rank.Rank, Place: w.place}
+	return report.Straggler{Rank: w.rank.Rank, Place: w.place, How: w.how}
 }
 
 func (w *wait) cause(reason report.Reason) report.Cause {
@@ -152,9 +154,19 @@ func (g *generation) explainsTimeout() bool {
 // settleHang ends the run if restarts do not get it past one place.
 func (s *State) settleHang() {
 	g := s.current
-	if s.hangs[g.wait.place]++; s.hangs[g.wait.place] >= maxHangs {
+	if g.wait.noteStraggler(); s.repeats.count(g.wait.setback(g.stoppedAt)) >= maxHangs {
 		s.ending = g.hungEnding(g.stoppedAt)
 		s.ending.Hang.Times = maxHangs
+	}
+}
+
+func (w *wait) setback(endedAt time.Time) setback {
+	return setback{place: w.place, position: w.position, cost: endedAt.Sub(w.since)}
+}
+
+func (w *wait) noteStraggler() {
+	if w.how == report.IsBehind {
+		w.member.straggles++
 	}
 }
 

@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -120,4 +121,92 @@ func TestALongHangIsNoWaitForAQuorum(t *testing.T) {
 	r.workers["a"].Launcher.MinWorkers = 2
 	failedAt := r.now
 	require.WithinDuration(t, failedAt, r.settle().wait(70).state.Report().WaitingSince, time.Minute)
+}
+
+func waitingIn(collective string, r wire.StillRank) wire.StillRank {
+	r.WaitsIn = collective
+	return r
+}
+
+func (r *run) allWait(count uint64) *run {
+	return r.standStill(slices.Repeat([]wire.StillRank{waitingIn("all_reduce", world(count))}, 4)...)
+}
+
+func TestRanksThatWaitInCollectives(t *testing.T) {
+	reduce, returned := waitingIn("all_reduce", world(8)), wire.StillRank{Returned: true}
+	groups := func(x, y uint64) wire.StillRank {
+		return waitingIn("barrier", wire.StillRank{Counts: counts{"x": x, "y": y}})
+	}
+	for name, c := range map[string]struct {
+		ranks []wire.StillRank
+		want  report.Straggler
+	}{
+		"all in one":              {[]wire.StillRank{reduce, reduce, reduce, reduce}, report.Straggler{How: report.InOneCollective}},
+		"some have queued more":   {[]wire.StillRank{reduce, reduce, waitingIn("barrier", world(12)), reduce}, report.Straggler{How: report.InOneCollective}},
+		"in different ones":       {[]wire.StillRank{reduce, reduce, waitingIn("barrier", world(8)), reduce}, report.Straggler{How: report.InDifferentCollectives}},
+		"of different groups":     {[]wire.StillRank{groups(5, 2), groups(4, 3), groups(5, 2), groups(4, 3)}, report.Straggler{How: report.InDifferentCollectives}},
+		"for one that works":      {[]wire.StillRank{reduce, reduce, world(8), reduce}, report.Straggler{Rank: 2}},
+		"for one that returned":   {[]wire.StillRank{reduce, returned, reduce, reduce}, report.Straggler{Rank: 1, How: report.HasReturned}},
+		"as only the counts show": {[]wire.StillRank{world(8), {Returned: true, Counts: counts{"0": 7}}, world(8), world(8)}, report.Straggler{Rank: 1, How: report.HasReturned}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := impatient(t, 2*time.Minute, 0).standStill(c.ranks...).wait(56)
+			require.Nil(t, r.state.Report().Wait)
+			c.want.Place = "train.py:1"
+			require.Equal(t, c.want, r.wait(1).state.Report().Wait.Straggler)
+			require.Equal(t, c.want, r.wait(59).is("1: a b").wait(1).is("2: a b").lastGeneration().Cause.Straggler)
+		})
+	}
+}
+
+func TestAPodThatHasReturned(t *testing.T) {
+	ends := func(done, other string, rank wire.StillRank) *run {
+		r := impatient(t, 2*time.Minute, 0)
+		r.workers[other].Still = []wire.StillRank{rank, rank}
+		return r.succeed(done).wait(200)
+	}
+	cause := ends("b", "a", waitingIn("barrier", world(8))).is("2: a b").lastGeneration().Cause
+	require.Equal(t, []any{"b", 2, report.HasReturned}, []any{cause.Pod.Name, cause.Straggler.Rank, cause.Straggler.How})
+	require.Nil(t, ends("b", "a", world(8)).wait(3600).is("1: a b").state.Report().Wait, "rank 0 may be saving")
+
+	r := ends("a", "b", waitingIn("barrier", world(8))).is("1: a b")
+	require.Equal(t, report.HasReturned, r.state.Report().Wait.How)
+	require.False(t, r.wait(100).ending().Failed, "rank 0's result stands")
+}
+
+func TestATimeoutOfAllInOneCollectiveIsNotTheTasksTheFirstTime(t *testing.T) {
+	timesOut := func(r *run) *run {
+		return r.wait(600).failWith(wire.Failure{Blame: wire.Effect, TimedOut: true}, "a", "b")
+	}
+	r := timesOut(impatient(t, 0, 0).allWait(8)).is("2: a b").because(report.Stuck, "a", 603*time.Second)
+	timesOut(r.wait(700).allWait(900)).is("3: a b")
+	require.Equal(t, report.InOneCollective, timesOut(r.allWait(3)).ending().Hang.How)
+
+	barrier := waitingIn("barrier", world(8))
+	require.True(t, timesOut(impatient(t, 0, 0).standStill(waitingIn("broadcast", world(8)), barrier, barrier, barrier)).ending().Hung())
+}
+
+func TestProgressBetweenHangsResetsTheirCount(t *testing.T) {
+	hangs := func(training time.Duration, position func(turn uint64) uint64) (survived uint64) {
+		r := impatient(t, 2*time.Minute, 0)
+		for ; survived < 30; survived++ {
+			r.now = r.now.Add(training)
+			if r.settle().allWait(position(survived)).wait(117).ending() != nil {
+				break
+			}
+		}
+		return survived
+	}
+	elsewhere, same := func(turn uint64) uint64 { return 100 + turn }, func(uint64) uint64 { return 100 }
+	require.EqualValues(t, 30, hangs(2*time.Hour, elsewhere))
+	require.EqualValues(t, 2, hangs(2*time.Hour, same), "it has resumed from the same checkpoint")
+	require.EqualValues(t, 2, hangs(time.Minute, elsewhere))
+	require.EqualValues(t, 5, hangs(10*time.Minute, elsewhere), "each has to be followed by more training")
+}
+
+func TestASpareTakesARepeatedStragglersPlace(t *testing.T) {
+	r := newRun(t, 2, 2, 1, 0)
+	r.hangTimeout = time.Minute
+	r.replaceCoordinator().training().rankTwoSleeps().wait(60).is("2: a b").rankTwoSleeps().wait(60).is("3: a c")
+	r.wait(600).is("3: a c").kill("c").is("4: a b")
 }

@@ -85,7 +85,7 @@ func (g *generation) saveIsOverdue(now time.Time) bool {
 // IsNeeded reports whether a coordinator that is told to end should stay, for a save that is under way or may come.
 func (s *State) IsNeeded(sinceToldToEnd time.Duration) bool {
 	g := s.current
-	if g == nil || wire.Ended(s.ending) {
+	if g == nil || wire.Ended(s.ending) || s.isAlone() {
 		return false
 	}
 	return g.save != nil || g.saving.Possible() && sinceToldToEnd < noticeTime

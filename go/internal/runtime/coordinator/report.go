@@ -11,8 +11,8 @@ import (
 
 // Report returns the state of the run, as the plugin reads it.
 func (s *State) Report() report.Report {
-	r := report.Report{Generations: s.history, Silent: slices.Clone(s.silent), Alone: len(s.members) == 0, Kept: s.kept}
-	if g := s.current; g != nil && g.started && !g.stopped() {
+	r, silent := report.Report{Generations: s.history, Alone: s.isAlone(), Kept: s.kept}, s.silent.clone()
+	if g := s.current; g != nil && g.started && !g.stopped() && !r.Alone {
 		r.Training, r.Workers, r.Wait = true, len(g.members), s.lastWait.report()
 	}
 	var firstReadyAt time.Time
@@ -22,13 +22,14 @@ func (s *State) Report() report.Report {
 			continue
 		}
 		if !m.stuckSince.IsZero() {
-			r.Silent = keepLast(r.Silent, report.Silence{Pod: m.Pod, Since: m.stuckSince}, maxSilent)
+			silent.add(report.Silence{Pod: m.Pod, Since: m.stuckSince})
 		}
 		r.Cold, r.Inexact = cmp.Or(r.Cold, m.Why), cmp.Or(r.Inexact, m.Inexact)
-		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) {
+		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) && !r.Alone {
 			r.Standby, firstReadyAt = r.Standby+1, cmp.Or(firstReadyAt, m.readyAt)
 		}
 	}
+	r.Silent, r.AlsoSilent = silent.report()
 	if s.latest > 0 || r.Standby > 0 {
 		r.Detached = "" // that was a step which came before the training
 	}
@@ -41,6 +42,13 @@ func (s *State) Report() report.Report {
 		r.WaitingSince = firstReadyAt
 	}
 	return r
+}
+
+// isAlone gives the members their time to come back, so that a reset of all connections is no news.
+func (s *State) isAlone() bool {
+	return !slices.ContainsFunc(s.members, func(m *member) bool {
+		return s.decidedAt.Sub(latest(m.heardAt, s.stoodStillUntil)) < wire.Silence
+	})
 }
 
 func (g *generation) report(startedAt time.Time) report.Generation {

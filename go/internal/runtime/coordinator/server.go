@@ -1,6 +1,7 @@
 package coordinator
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -17,16 +18,15 @@ const (
 	// restPerDecision is how many times its own duration a decision is followed by none. Each walks all members, so one
 	// for each status would cost the square of their number.
 	restPerDecision = 8
-	// maxStall is how long the coordinator itself may have been frozen. After more, workers have given up on it, and
-	// their silence is no loss.
-	maxStall = wire.Silence / 2
+	// spareGreeters is how many more connections than the job has workers may be yet to show the token.
+	spareGreeters = 128
 )
 
 // Options configure a coordinator.
 type Options struct {
 	Job
 	Token string
-	// Reports gets a line whenever the state of the run changes.
+	// Reports gets a line whenever the state of the run changes. It must not block.
 	Reports io.Writer
 }
 
@@ -35,18 +35,19 @@ type server struct {
 	// changed has a value while a decision is due.
 	changed chan struct{}
 
-	mutex     sync.Mutex
-	state     *State
-	lines     map[Peer]*line
-	lastPeer  Peer
-	decidedAt time.Time
+	mutex sync.Mutex
+	state *State
+	lines map[Peer]*line
+	// greeters are the connections that have yet to show the token, oldest first.
+	greeters list.List
 }
 
 // line is the way to one peer. Orders replace each other, so a slow peer holds nothing up.
 type line struct {
 	peer   Peer
 	status wire.Status
-	order  wire.Order
+	// order is nil until one has been decided.
+	order *wire.Order
 	// due has a value while the order is to be sent.
 	due    chan struct{}
 	hangUp context.CancelFunc
@@ -54,8 +55,7 @@ type line struct {
 
 // Serve coordinates the workers that connect, until the context has ended and no save needs it.
 func Serve(ctx context.Context, listener net.Listener, options Options) {
-	now := time.Now()
-	s := &server{Options: options, changed: make(chan struct{}, 1), state: NewState(options.Job, now), lines: map[Peer]*line{}, decidedAt: now}
+	s := &server{Options: options, changed: make(chan struct{}, 1), state: NewState(options.Job, time.Now()), lines: map[Peer]*line{}}
 	serving, hangUpOnAll := context.WithCancel(context.WithoutCancel(ctx))
 	// No decision follows this, so the workers that it cuts off are not told to stop.
 	defer hangUpOnAll()
@@ -85,17 +85,13 @@ func (s *server) decide() (report string, took time.Duration) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	now := time.Now()
-	if now.Sub(s.decidedAt) > maxStall {
-		s.startOver(now)
-	}
-	s.decidedAt = now
 	for _, dispatch := range s.state.Decide(now) {
 		switch l := s.lines[dispatch.Peer]; {
 		case l == nil:
 		case dispatch.HangUp:
 			s.close(l)
 		default:
-			l.order = dispatch.Order
+			l.order = &dispatch.Order
 			signal(l.due)
 		}
 	}
@@ -107,45 +103,48 @@ func (s *server) isNeeded(sinceToldToEnd time.Duration) (needed bool) {
 	return needed
 }
 
-// startOver makes the coordinator its own successor.
-func (s *server) startOver(now time.Time) {
-	for _, l := range s.lines {
-		s.close(l)
-	}
-	s.state = NewState(s.Job, now)
-}
-
 func (s *server) close(l *line) {
 	delete(s.lines, l.peer)
-	s.state.Drop(l.peer)
+	s.state.Drop(l.peer, time.Now())
 	l.hangUp()
 }
 
 // accept outlasts an error, such as a lack of file descriptors.
 func (s *server) accept(ctx context.Context, listener net.Listener) {
-	for {
+	for peer := Peer(1); ; peer++ {
 		switch connection, err := listener.Accept(); {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
 			time.Sleep(tick)
 		default:
-			go s.serve(ctx, connection)
+			go s.serve(ctx, peer, connection, s.awaitGreeting(connection))
 		}
 	}
 }
 
-func (s *server) serve(ctx context.Context, connection net.Conn) {
+// awaitGreeting bounds what strangers can take up. The oldest gives way, since a worker greets at once.
+func (s *server) awaitGreeting(connection net.Conn) *list.Element {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.greeters.Len() >= s.Workers+spareGreeters {
+		_ = s.greeters.Remove(s.greeters.Front()).(net.Conn).Close()
+	}
+	return s.greeters.PushBack(connection)
+}
+
+func (s *server) serve(ctx context.Context, peer Peer, connection net.Conn, greeter *list.Element) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	context.AfterFunc(ctx, func() { _ = connection.Close() })
 	stream, err := wire.Admit(connection, s.Token)
+	s.locked(func() { s.greeters.Remove(greeter) })
 	if err != nil {
 		stream.Refuse(err)
 		return
 	}
-	l := &line{due: make(chan struct{}, 1), hangUp: hangUp}
-	s.locked(func() { s.lastPeer++; l.peer, s.lines[s.lastPeer] = s.lastPeer, l })
+	l := &line{peer: peer, due: make(chan struct{}, 1), hangUp: hangUp}
+	s.locked(func() { s.lines[peer] = l })
 	go s.speak(ctx, stream, l)
 	if err := s.listen(stream, l); !errors.Is(err, io.EOF) {
 		stream.Refuse(err)
@@ -161,9 +160,10 @@ func (s *server) speak(ctx context.Context, stream wire.ServerStream, l *line) {
 		case <-ctx.Done():
 			return
 		case <-l.due:
-			var order wire.Order
-			s.locked(func() { order = l.order })
-			_ = stream.Send(&order)
+			var order *wire.Order
+			if s.locked(func() { order = l.order }); order != nil {
+				_ = stream.Send(order)
+			}
 		}
 	}
 }

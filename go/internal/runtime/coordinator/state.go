@@ -12,7 +12,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
-// Peer identifies one connection of a worker.
+// Peer identifies one connection of a worker. A later one has a higher number.
 type Peer uint64
 
 // Job is what a coordinator is told of its job.
@@ -30,7 +30,13 @@ type State struct {
 	// members are in the order of their arrival, and bySlot has the latest of each slot.
 	members []*member
 	byPeer  map[Peer]*member
+	byPod   map[report.Pod]*member
 	bySlot  map[string]*member
+	// hangUps are yet to be dispatched. turn counts round the members, for the next to be given a probe.
+	hangUps []Peer
+	turn    int
+	// No member was in touch until outOfTouchUntil. The coordinator itself was frozen until stoodStillUntil.
+	decidedAt, outOfTouchUntil, stoodStillUntil time.Time
 
 	// current is nil between generations. known is the last that this coordinator has had as its current one, and
 	// latest the last that any worker has heard of.
@@ -39,6 +45,8 @@ type State struct {
 	// hasFormedOne is false while it has only inherited generations.
 	hasFormedOne  bool
 	restartsSpent int
+	// excusedIn is the last generation whose failure was the task's, whatever its pods said of their machines.
+	excusedIn int
 	// kept is the size that the run must keep, as the members of generation keptIn have found.
 	kept   report.KeptSize
 	keptIn int
@@ -47,26 +55,26 @@ type State struct {
 	ending report.Ending
 
 	flaps   map[string]flap
-	silent  []report.Silence
+	silent  silentPods
 	history []report.Generation
-	// hangs are counted by their place. lastWait is the current generation's latest that was named.
-	hangs    map[string]int
+	repeats repeats
+	// lastWait is the current generation's latest that was named.
 	lastWait *wait
 }
 
 type member struct {
 	wire.Status
-	peer    Peer
-	heardAt time.Time
+	presence
 	// readyAt is when it first was.
 	readyAt time.Time
 	// stuckSince is when it was told to stop ranks that have not ended in their time.
 	stuckSince time.Time
-	// gone is why it is no longer connected, or "".
-	gone report.Reason
+	// straggles counts the restarts that its ranks have caused by keeping the others waiting.
+	straggles int
 	// seat is its place in the current generation, if any.
-	seat    wire.Seat
-	ordered wire.Order
+	seat wire.Seat
+	// ordered is nil until its connection has had an order.
+	ordered *wire.Order
 }
 
 type pause struct {
@@ -84,14 +92,26 @@ type Dispatch struct {
 
 // NewState returns the state of a coordinator that has just started.
 func NewState(job Job, now time.Time) *State {
-	return &State{Job: job, bornAt: now, byPeer: map[Peer]*member{}, bySlot: map[string]*member{}, flaps: map[string]flap{}, hangs: map[string]int{}}
+	return &State{
+		Job: job, bornAt: now, decidedAt: now, byPeer: map[Peer]*member{}, byPod: map[report.Pod]*member{}, bySlot: map[string]*member{},
+		flaps: map[string]flap{},
+	}
 }
 
 // Hear takes in a worker's status.
 func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	m := s.byPeer[peer]
 	if m == nil {
-		m = s.admit(peer, status.Pod)
+		if m = s.admit(peer, status); m == nil {
+			return
+		}
+	}
+	if m.missed {
+		m.missed = false
+		s.silent.answered(m.Pod)
+	}
+	if status.Probed != m.Probed {
+		s.noteProbeResult(status.Probed, now)
 	}
 	m.Status, m.heardAt = status, now
 	if m.readyAt.IsZero() && m.Phase != wire.Starting {
@@ -107,55 +127,22 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	s.noteKeptSize(m)
 }
 
-func (s *State) admit(peer Peer, pod report.Pod) *member {
-	if earlier := s.bySlot[pod.Slot()]; earlier != nil && earlier.Pod == pod {
-		s.Drop(earlier.peer) // its container was restarted, or it has given up on that connection
-	}
-	m := &member{peer: peer}
-	s.members, s.byPeer[peer], s.bySlot[pod.Slot()] = append(s.members, m), m, m
-	s.silent = slices.DeleteFunc(s.silent, func(silence report.Silence) bool { return silence.Pod.Name == pod.Name })
-	return m
-}
-
-// Drop takes in that a peer's connection has ended.
-func (s *State) Drop(peer Peer) {
-	if m := s.byPeer[peer]; m != nil && m.gone == "" {
-		m.gone = report.Vanished
-	}
-}
-
 // Decide returns the orders that have changed.
-func (s *State) Decide(now time.Time) []Dispatch {
-	dispatches := s.removeDeparted(now)
-	if !wire.Ended(s.ending) {
+func (s *State) Decide(now time.Time) (dispatches []Dispatch) {
+	if inTouch := s.callRoll(now); !wire.Ended(s.ending) && (inTouch || len(s.members) == 0) {
 		s.advance(now)
 	}
+	for _, peer := range s.hangUps {
+		dispatches = append(dispatches, Dispatch{Peer: peer, HangUp: true})
+	}
+	s.hangUps = nil
 	for _, m := range s.members {
-		if order := s.orderFor(m, now); order != m.ordered {
-			m.ordered, dispatches = order, append(dispatches, Dispatch{Peer: m.peer, Order: order})
+		order := s.orderFor(m, now)
+		if order.Probe = m.probe; !m.away && (m.ordered == nil || order != *m.ordered) {
+			m.ordered, dispatches = new(order), append(dispatches, Dispatch{Peer: m.peer, Order: order})
 		}
 	}
 	return dispatches
-}
-
-func (s *State) removeDeparted(now time.Time) (hangUps []Dispatch) {
-	s.members = slices.DeleteFunc(s.members, func(m *member) bool {
-		if m.gone == "" && now.Sub(m.heardAt) >= wire.Silence {
-			m.gone = report.FellSilent
-			s.silent = keepLast(s.silent, report.Silence{Pod: m.Pod, Since: m.heardAt}, maxSilent)
-		}
-		if m.gone == "" {
-			return false
-		}
-		delete(s.byPeer, m.peer)
-		if s.bySlot[m.Pod.Slot()] == m {
-			delete(s.bySlot, m.Pod.Slot())
-		}
-		s.noteFlap(m, now)
-		hangUps = append(hangUps, Dispatch{Peer: m.peer, HangUp: true})
-		return true
-	})
-	return hangUps
 }
 
 // advance may take a generation from running to replaced in one go.
@@ -169,6 +156,9 @@ func (s *State) advance(now time.Time) {
 	if s.current == nil && !wire.Ended(s.ending) {
 		s.form(now)
 	}
+	if s.latest == 0 {
+		s.endLoneLaunches(now)
+	}
 }
 
 func (s *State) orderFor(m *member, now time.Time) wire.Order {
@@ -176,7 +166,7 @@ func (s *State) orderFor(m *member, now time.Time) wire.Order {
 	case wire.Ended(s.ending):
 		return wire.Order{Ending: s.ending}
 	case !g.seats(m):
-		return wire.Order{OutOf: s.latest, Overtaken: g.hasOvertaken(m, now)}
+		return wire.Order{OutOf: s.latest, Overtaken: g.hasOvertaken(m, now), Leave: s.isBroken(m)}
 	case g.stopped():
 		reason, saved := g.stoppedFor.Reason, g.stoppedFor.Saved
 		return wire.Order{OutOf: s.latest, Gently: reason == report.Joined && !saved, Hung: reason == report.Hung, Saved: saved}

@@ -27,14 +27,16 @@ type run struct {
 	peers    coordinator.Peer
 
 	hangTimeout time.Duration
+	// probesAreLost stands for a network in which a dead pod's address is gone at once.
+	probesAreLost bool
 }
 
 type worker struct {
 	wire.Status
 	peer  coordinator.Peer
 	order wire.Order
-	// A frozen worker neither speaks nor obeys. One that is away has yet to find a new coordinator, and one that is
-	// stuck has ranks that do not end.
+	// A frozen worker neither speaks nor obeys. One that is away has yet to reach the coordinator, but answers probes.
+	// One that is stuck has ranks that do not end.
 	frozen, away, stuck bool
 	// line moves the place that it answers with.
 	line int
@@ -64,13 +66,15 @@ func (r *run) join(names ...string) *run {
 	for _, name := range names {
 		r.peers++
 		pod := report.Pod{Name: name, UID: fmt.Sprint(r.peers)}
-		r.workers[name] = &worker{peer: r.peers, Status: wire.Status{Pod: pod, Phase: wire.Ready, Launcher: r.launcher, Address: wire.Address{Host: name}}}
+		r.workers[name] = &worker{peer: r.peers, Status: wire.Status{
+			Pod: pod, Phase: wire.Ready, Launcher: r.launcher, Address: wire.Address{Host: name}, ProbeAddress: wire.Address{Host: name, Port: 1},
+		}}
 	}
 	return r.settle()
 }
 
 func (r *run) kill(name string) *run {
-	r.state.Drop(r.workers[name].peer)
+	r.state.Drop(r.workers[name].peer, r.now)
 	delete(r.workers, name)
 	return r.settle()
 }
@@ -113,6 +117,7 @@ func (r *run) settle() *run {
 			w := r.workers[name]
 			if byPeer[w.peer] = w; !w.frozen && !w.away {
 				w.obey()
+				r.probe(w)
 				r.state.Hear(w.peer, w.Status, r.now)
 			}
 		}
@@ -125,6 +130,16 @@ func (r *run) settle() *run {
 		changed = len(dispatches) > 0
 	}
 	return r
+}
+
+func (r *run) probe(w *worker) {
+	switch probe, target := w.order.Probe, r.workers[w.order.Probe.Pod.Name]; {
+	case probe == w.Probed.Of || r.probesAreLost:
+	case target == nil || target.Pod != probe.Pod:
+		w.Probed = wire.ProbeResult{Of: probe}
+	case !target.frozen:
+		w.Probed = wire.ProbeResult{Of: probe, Alive: true, Saving: target.Saving}
+	}
 }
 
 func (w *worker) obey() {

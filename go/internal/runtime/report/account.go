@@ -11,6 +11,10 @@ type Account struct {
 	Exit    Exit `json:"exit"`
 	// Ending is nil if the run had not ended.
 	Ending *Ending `json:"ending,omitempty"`
+	// Fault names what is wrong with the machine of a pod that has left for that. Its exit is Terminated.
+	Fault string `json:"fault,omitempty"`
+	// LastWords show that fault, or the end of an Unjoined pod's log.
+	LastWords string `json:"-"`
 }
 
 // Exit is why a supervisor exited.
@@ -22,14 +26,16 @@ const (
 	Returned Exit = "returned"
 	// Dismissed is a pod that had nothing to add when the run ended: a spare, or the peer of one that failed.
 	Dismissed Exit = "dismissed"
-	// Terminated is a pod that got SIGTERM.
+	// Terminated is a pod that got SIGTERM, or had to leave.
 	Terminated Exit = "terminated"
+	// Unjoined is a pod whose command ended before it had come to torch's launcher.
+	Unjoined Exit = "unjoined"
 )
 
 // Message returns the account as a termination message. The traceback comes last and as plain text, since the
 // kubelet cuts the message short in a pod with many containers.
 func (a Account) Message() string {
-	var traceback string
+	traceback := a.LastWords
 	if a.Version = Version; a.Ending != nil {
 		a.Ending = new(*a.Ending)
 		traceback, a.Ending.Traceback = a.Ending.Traceback, ""
@@ -47,6 +53,8 @@ func ReadAccount(message string) *Account {
 	}
 	if a.Ending != nil {
 		a.Ending.Traceback = traceback
+	} else {
+		a.LastWords = traceback
 	}
 	return &a
 }

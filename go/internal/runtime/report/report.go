@@ -25,8 +25,9 @@ type Report struct {
 	WaitingSince time.Time `json:"waitingSince,omitzero"`
 	// Generations are the latest that started, in order.
 	Generations []Generation `json:"generations,omitempty"`
-	// Silent are some of the pods that stopped answering, or cannot stop their ranks.
-	Silent []Silence `json:"silent,omitempty"`
+	// Silent are the latest pods that stopped answering, or cannot stop their ranks. AlsoSilent has the others.
+	Silent     []Silence `json:"silent,omitempty"`
+	AlsoSilent Outage    `json:"alsoSilent,omitzero"`
 	// Detached says why the task trains without the runtime, and Cold why its ranks cannot be started warm.
 	Detached string  `json:"detached,omitempty"`
 	Cold     string  `json:"cold,omitempty"`
@@ -55,11 +56,27 @@ type Wait struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// Straggler is the rank for which others wait. Place is the line that it is in, if that is known.
+// Straggler is the rank for which others wait, or the first if all do. Place is the line that it is in, if that is known.
 type Straggler struct {
-	Rank  int    `json:"rank"`
-	Place string `json:"place,omitempty"`
+	Rank  int        `json:"rank"`
+	Place string     `json:"place,omitempty"`
+	How   Standstill `json:"how,omitempty"`
 }
+
+// Standstill is how the ranks stand in a wait.
+type Standstill string
+
+// The standstills. The first two are about the straggler, and the others about all ranks.
+const (
+	IsBehind    Standstill = ""
+	HasReturned Standstill = "returned"
+	// InOneCollective is what a stuck link or GPU looks like.
+	InOneCollective        Standstill = "one-collective"
+	InDifferentCollectives Standstill = "different-collectives"
+)
+
+// AllWait reports whether no single rank is to blame.
+func (s Standstill) AllWait() bool { return s == InOneCollective || s == InDifferentCollectives }
 
 // Pod identifies a worker's pod. Its name alone does not, since its replacement may have the same.
 type Pod struct {
@@ -73,6 +90,12 @@ func (p Pod) Slot() string { return p.Name[strings.LastIndex(p.Name, "-worker-")
 // Silence is a pod that stopped answering.
 type Silence struct {
 	Pod   Pod       `json:"pod"`
+	Since time.Time `json:"since"`
+}
+
+// Outage stands for the pods that were running in some slots at a time, and have not answered since.
+type Outage struct {
+	Slots Slots     `json:"slots"`
 	Since time.Time `json:"since"`
 }
 
@@ -97,11 +120,13 @@ type Generation struct {
 type Cause struct {
 	Reason Reason `json:"reason"`
 	Pod    Pod    `json:"pod,omitzero"`
-	// Error names the error of a pod that Raised.
+	// Error names the error of a pod that Raised or is Broken.
 	Error string `json:"error,omitempty"`
+	// InEveryPod is as in an Ending.
+	InEveryPod bool `json:"inEveryPod,omitempty"`
 	// Saved is true if the ranks saved first.
 	Saved bool `json:"saved,omitempty"`
-	// Straggler is the rank of a pod that Hung or Straggled.
+	// Straggler is the rank of a pod that Hung, Straggled or was Stuck.
 	Straggler Straggler `json:"straggler,omitzero"`
 }
 
@@ -119,11 +144,17 @@ const (
 	// Hung kept the others waiting for hang-timeout, and Straggled until torch's own timeout.
 	Hung      Reason = "hung"
 	Straggled Reason = "straggled"
+	// Stuck waited with all others in one collective, until torch's own timeout.
+	Stuck Reason = "stuck"
+	// Disconnected has ranks whose connections broke, though every pod lived on.
+	Disconnected Reason = "disconnected"
+	// Broken met a fault of its machine.
+	Broken Reason = "broken"
 )
 
 // IsLoss reports whether a worker was taken away.
 func (c Cause) IsLoss() bool {
-	return c.Reason == Notified || c.Reason == Vanished || c.Reason == FellSilent
+	return c.Reason == Notified || c.Reason == Vanished || c.Reason == FellSilent || c.Reason == Broken
 }
 
 // Ending is how a run ended.
@@ -139,7 +170,9 @@ type Ending struct {
 	ExitCode  int    `json:"exitCode,omitempty"`
 	// NotRestartable marks a task that allows no restart, and failed right after one that the platform caused.
 	NotRestartable bool `json:"notRestartable,omitempty"`
-	Hang           Hang `json:"hang,omitzero"`
+	// InEveryPod marks a machine's fault that all pods had at once.
+	InEveryPod bool `json:"inEveryPod,omitempty"`
+	Hang       Hang `json:"hang,omitzero"`
 }
 
 // Hang is a wait that ended a run. Times is how often hang-timeout ran out there, and 0 if torch's own timeout did.

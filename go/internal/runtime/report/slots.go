@@ -10,8 +10,8 @@ import (
 // Slots is a set of workers by their numbers, such as "0-3,5". That stays short in a job of any size.
 type Slots string
 
-// maxSlots bounds the text. The workers beyond it are left out.
-const maxSlots = 100
+// These bound the text. The workers beyond it are left out, and those of an outage follow as the first are replaced.
+const maxSlots, maxOutageSlots = 100, 2000
 
 // SlotOf returns the number at the end of a pod's name.
 func SlotOf(pod string) (int, bool) {
@@ -20,7 +20,12 @@ func SlotOf(pod string) (int, bool) {
 }
 
 // SlotsOf returns the set of the named pods.
-func SlotsOf(pods []string) Slots {
+func SlotsOf(pods []string) Slots { return slotsWithin(maxSlots, pods) }
+
+// OutageSlotsOf has more room than SlotsOf, since a report has only one outage.
+func OutageSlotsOf(pods []string) Slots { return slotsWithin(maxOutageSlots, pods) }
+
+func slotsWithin(limit int, pods []string) Slots {
 	var slots []int
 	for _, pod := range pods {
 		if slot, numbered := SlotOf(pod); numbered {
@@ -29,7 +34,7 @@ func SlotsOf(pods []string) Slots {
 	}
 	slices.Sort(slots)
 	var text string
-	for len(slots) > 0 && len(text) < maxSlots {
+	for len(slots) > 0 && len(text) < limit {
 		run := 1
 		for run < len(slots) && slots[run] <= slots[run-1]+1 {
 			run++

@@ -13,6 +13,8 @@ import (
 
 const (
 	redialTime = 250 * time.Millisecond
+	// cutOffTime is how long the last order counts as the coordinator's present word.
+	cutOffTime = 3 * wire.Heartbeat
 	// complainTime is how long a coordinator may be out of reach, as it is while its pod starts, before the log says so.
 	complainTime = time.Minute
 )
@@ -27,12 +29,14 @@ type link struct {
 	orders        chan wire.Order
 }
 
-func newLink(target, token string) *link {
-	return &link{target: target, token: token, changed: make(chan struct{}, 1), orders: make(chan wire.Order)}
+func newLink(target, token string, status wire.Status) *link {
+	l := &link{target: target, token: token, changed: make(chan struct{}, 1), orders: make(chan wire.Order)}
+	l.status.Store(&status)
+	return l
 }
 
 func (l *link) tell(status wire.Status) {
-	if last := l.status.Swap(&status); last == nil || !last.Equal(status) {
+	if last := l.status.Swap(&status); !last.Equal(status) {
 		select {
 		case l.changed <- struct{}{}:
 		default:

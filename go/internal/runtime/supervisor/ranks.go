@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
@@ -17,7 +18,10 @@ type rankState struct {
 	Signal int `json:"signal"`
 
 	Counts map[string]uint64 `json:"counts"`
-	Saving wire.Saving       `json:"saving"`
+	// WaitsIn and Returned are as in wire.StillRank.
+	WaitsIn  string      `json:"waitsIn"`
+	Returned bool        `json:"returned"`
+	Saving   wire.Saving `json:"saving"`
 	// OwnHandler is true if SIGTERM would run the task's code, and Writing while any thread saves or uploads.
 	OwnHandler bool `json:"ownHandler"`
 	Writing    bool `json:"writing"`
@@ -34,6 +38,9 @@ type rankState struct {
 // busyTime is how long a rank may take to answer, before it counts as keeping the GIL.
 const busyTime = 1500 * time.Millisecond
 
+// maxCollectiveName keeps the list of still ranks within a message.
+const maxCollectiveName = 40
+
 type heardRank struct {
 	rankState
 	PID int
@@ -45,6 +52,14 @@ func (r *heardRank) owesSave() bool { return r.Saving.Held && !r.Saving.Saved }
 
 func (r *heardRank) isBusy(now time.Time) bool {
 	return !r.askedAt.IsZero() && now.Sub(r.askedAt) >= busyTime
+}
+
+// asStill does not believe of a rank that keeps the GIL that it is still waiting.
+func (r *heardRank) asStill(now time.Time) wire.StillRank {
+	if r.isBusy(now) {
+		return wire.StillRank{Rank: r.Rank, Counts: r.Counts, Busy: true}
+	}
+	return wire.StillRank{Rank: r.Rank, Counts: r.Counts, WaitsIn: plaintext.Start(r.WaitsIn, maxCollectiveName), Returned: r.Returned}
 }
 
 // heardRanks are those of the current generation that are connected. It does no I/O.
@@ -71,7 +86,7 @@ func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, no
 		saving = append(saving, r.Saving)
 		status.Framework, status.Inexact = cmp.Or(wire.Text(r.Framework), status.Framework), cmp.Or(wire.Text(r.Inexact), status.Inexact)
 		if now.Sub(r.movedAt) >= wire.StillTime && len(status.Still) < wire.MaxStill {
-			status.Still = append(status.Still, wire.StillRank{Rank: r.Rank, Counts: r.Counts, Busy: r.isBusy(now)})
+			status.Still = append(status.Still, r.asStill(now))
 		}
 	}
 	status.Saving = wire.Together(saving)

@@ -38,7 +38,9 @@ type message struct {
 	PID      int           `json:"pid"`
 	Launcher wire.Launcher `json:"launcher"`
 	// Host is torchrun's --local-addr.
-	Host      string `json:"host"`
+	Host string `json:"host"`
+	// SharedRun is the launch's run id, if it would meet in the job's rendezvous.
+	SharedRun string `json:"sharedRun"`
 	Why       string `json:"why"`
 	Ranks     []rank `json:"ranks"`
 	ExitCodes []int  `json:"exitCodes"`
@@ -137,6 +139,19 @@ type rank struct {
 	PID int `json:"pid"`
 	// ErrorFile is where torch's @record writes.
 	ErrorFile string `json:"errorFile"`
+	// Log is the file that has its standard error, if torchrun redirects that.
+	Log string `json:"log"`
+}
+
+func (r rank) endOfLog() string {
+	file, err := os.Open(r.Log)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()                        //nolint:errcheck // it was only read
+	_, _ = file.Seek(-maxPrinted, io.SeekEnd) // a shorter one is read from its start
+	content, _ := io.ReadAll(io.LimitReader(file, maxPrinted))
+	return string(content)
 }
 
 // takeTraceback returns the exception that a rank has died of, or is dying of, or "".

@@ -28,15 +28,15 @@ func TestTheShimsEventsAreRead(t *testing.T) {
 		got = append(got, m)
 	}
 	require.Equal(t, []message{
-		{Event: wantsToAttach, PID: 7, Launcher: wire.Launcher{MinWorkers: 2, MaxWorkers: 3, Processes: 8, MaxRestarts: 1}, Host: "10.0.0.1"},
+		{Event: wantsToAttach, PID: 7, Launcher: wire.Launcher{MinWorkers: 2, MaxWorkers: 3, Processes: 8, MaxRestarts: 1}, Host: "10.0.0.1", SharedRun: "none"},
 		{Event: cannotAttach, Why: "an unknown torch"},
 		{Event: isReady, Why: "no Python source"},
-		{Event: ranksStarted, Ranks: []rank{{PID: 8, ErrorFile: "/tmp/error.json"}}},
+		{Event: ranksStarted, Ranks: []rank{{PID: 8, ErrorFile: "/tmp/error.json", Log: "/logs/stderr.log"}}},
 		{Event: rankHasFailed},
 		{Event: ranksEnded, ExitCodes: []int{0, -9}},
 		{Event: rankGoesCold, Why: "the task sets HF_HOME"},
 		{Event: rankSpeaks, PID: 8, rankState: rankState{
-			Rank: 1, Thread: 9, Signal: 61, Counts: map[string]uint64{"0": 12},
+			Rank: 1, Thread: 9, Signal: 61, Counts: map[string]uint64{"0": 12}, WaitsIn: "broadcast", Returned: true,
 			Saving:     wire.Saving{Able: true, Held: true, Passed: 4, Saved: true, Failed: true},
 			OwnHandler: true, Writing: true, Framework: "Lightning", Inexact: "an iterable",
 			Libraries: []string{"click"}, TemporaryFolders: []string{"/tmp"}, TemporaryMark: "0a1b2c3d",

@@ -51,10 +51,14 @@ func (s *supervisor) answerInquiry() {
 }
 
 func occasion(inquiry wire.Inquiry) string {
-	if inquiry.Idle {
+	switch {
+	case inquiry.Idle:
 		return "for minutes no rank has entered a collective"
+	case inquiry.How.AllWait():
+		return "all ranks are waiting in a collective"
+	default:
+		return "the others are waiting for rank " + strconv.Itoa(inquiry.Rank)
 	}
-	return "the others are waiting for rank " + strconv.Itoa(inquiry.Rank)
 }
 
 // indented keeps stacks from being taken for a crash's.

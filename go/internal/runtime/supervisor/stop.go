@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
@@ -24,8 +25,9 @@ type stop struct {
 	writes  writeWatch
 	// terminated are the ranks without a shim that have got SIGTERM.
 	terminated map[int]bool
-	// ends are how the ranks ended, and killedAt when their orphans were first killed.
+	// ends are how the ranks ended, printed their last output, and killedAt when their orphans were first killed.
 	ends     []worker.RankEnd
+	printed  string
 	killedAt time.Time
 }
 
@@ -138,20 +140,26 @@ func (s *supervisor) endRanks(now time.Time) {
 
 // onRanksEnded leaves alone what ranks that have succeeded have left running, such as an upload.
 func (s *supervisor) onRanksEnded(exitCodes []int, now time.Time) {
-	var ends []worker.RankEnd
+	var (
+		ends    []worker.RankEnd
+		printed string
+	)
 	for i, r := range s.ranks[:min(len(s.ranks), len(exitCodes))] {
 		ends = append(ends, worker.RankEnd{ExitCode: exitCodes[i], Traceback: r.takeTraceback(s.Folder)})
+		if exitCodes[i] != 0 && exitCodes[i] != -int(syscall.SIGKILL) {
+			printed += s.output.take(catchUpTime) + r.endOfLog()
+		}
 	}
 	s.ranks = nil
 	if s.stop == nil && !slices.ContainsFunc(exitCodes, func(code int) bool { return code != 0 }) {
-		s.finishGeneration(ends)
+		s.finishGeneration("", ends)
 		return
 	}
 	orphans := newStop(endingOrphans, now)
 	if s.stop != nil && s.stop.HasSeenWriting() {
 		orphans.Patience = s.stop.Patience
 	}
-	s.stop, orphans.ends = orphans, ends
+	s.stop, orphans.ends, orphans.printed = orphans, ends, printed
 }
 
 // endOrphans needs two samples to see whether they write.
@@ -159,7 +167,7 @@ func (s *supervisor) endOrphans(now time.Time) {
 	p, orphans := s.stop, s.orphans()
 	switch {
 	case len(orphans) == 0, !p.killedAt.IsZero() && now.Sub(p.killedAt) >= vanishTime:
-		s.finishGeneration(p.ends)
+		s.finishGeneration(p.printed, p.ends)
 	case p.writes.at.After(p.beganAt.Add(sampleTime/2)) && !p.WritesGoOn(worker.Lull, now):
 		if killTrees(orphans); p.killedAt.IsZero() {
 			p.killedAt = now
@@ -167,7 +175,7 @@ func (s *supervisor) endOrphans(now time.Time) {
 	}
 }
 
-func (s *supervisor) finishGeneration(ends []worker.RankEnd) {
-	s.RanksEnded(ends...)
+func (s *supervisor) finishGeneration(printed string, ends []worker.RankEnd) {
+	s.RanksEnded(printed, ends...)
 	s.stop, s.FinishingSave, s.Address = nil, false, s.freeAddress()
 }

@@ -7,11 +7,13 @@ import (
 	"context"
 	"io"
 	"log"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -55,8 +57,12 @@ type Options struct {
 type supervisor struct {
 	Options
 	worker.Worker
-	link  *link
-	child int
+	link *link
+	// orderedAt is when the coordinator last spoke, and probe the last that it asked for.
+	orderedAt time.Time
+	probe     wire.Probe
+	child     int
+	output    output
 	// launcher is nil unless one is attached. host is the address that it was told to use, if any.
 	launcher *shim
 	host     string
@@ -64,6 +70,8 @@ type supervisor struct {
 	heard    heardRanks
 	// exiting are the ranks that have hung up, which is the last that their Python does.
 	exiting map[int]bool
+	// returnedAt is when each of them did, by its number.
+	returnedAt map[int]time.Time
 	// unfinished are the saves of this generation's ranks that have ended in mid-save.
 	unfinished []wire.Saving
 	// save and inquiry are the last that the ranks were given. stacksDue fires when they have had time to answer.
@@ -83,6 +91,7 @@ func Run(ctx context.Context, options Options) int {
 	defer cancel()
 	s := &supervisor{Options: options, heard: heardRanks{}}
 	s.Status = wire.Status{Pod: options.Pod, Phase: wire.Starting}
+	s.Unjoined = options.Coordinator != ""
 	signals, children, messages := make(chan os.Signal, 8), make(chan os.Signal, 1), make(chan message)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
 	signal.Notify(children, syscall.SIGCHLD)
@@ -94,10 +103,11 @@ func Run(ctx context.Context, options Options) int {
 		log.Print(err)
 		return cannotStart
 	}
-	s.link = newLink(s.Coordinator, s.Token)
+	s.link = newLink(s.Coordinator, s.Token, s.Status)
+	s.ProbeAddress = s.link.answerProbes(ctx, s.Host)
 	s.link.tell(s.Status)
 	go s.link.keep(ctx)
-	for looks := time.Tick(lookInterval); ; {
+	for looks, probed := time.Tick(lookInterval), make(chan wire.ProbeResult); ; {
 		select {
 		case <-children:
 			if code, ended := reap(s.child); ended {
@@ -108,6 +118,9 @@ func Run(ctx context.Context, options Options) int {
 		case m := <-messages:
 			s.onMessage(m)
 		case s.Order = <-s.link.orders:
+			s.orderedAt = time.Now()
+			s.startProbe(ctx, probed)
+		case s.Probed = <-probed:
 		case <-looks:
 			s.lookForRanks()
 			s.askRanks(time.Now())
@@ -115,12 +128,14 @@ func Run(ctx context.Context, options Options) int {
 			s.answerInquiry()
 		case <-s.stop.due():
 		}
+		s.CutOff = time.Since(s.orderedAt) >= cutOffTime
 		s.pursueStop(time.Now())
 		for next := s.Next(); next != worker.Wait; next = s.Next() {
 			s.do(next)
 		}
 		s.passOnOrder(time.Now())
 		s.heard.describe(&s.Status, s.unfinished, time.Now())
+		s.listReturned(time.Now())
 		s.link.tell(s.Status)
 	}
 }
@@ -152,7 +167,7 @@ func (s *supervisor) startCommand() error {
 	if err != nil {
 		return err
 	}
-	child, err := os.StartProcess(path, s.Command, &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}})
+	child, err := os.StartProcess(path, s.Command, &os.ProcAttr{Files: s.output.streams()})
 	if err == nil {
 		s.child = child.Pid
 	}
@@ -160,11 +175,11 @@ func (s *supervisor) startCommand() error {
 }
 
 func (s *supervisor) finish(code int) int {
-	code, account := s.LastWord(code)
+	code, account := s.LastWord(code, s.output.take(lastCatchUpTime))
 	if account == nil {
 		return code
 	}
-	if own, _ := os.ReadFile(s.TerminationLog); len(own) == 0 {
+	if own, _ := os.ReadFile(s.TerminationLog); len(own) == 0 || account.Fault != "" {
 		_ = os.WriteFile(s.TerminationLog, []byte(account.Message()), 0o600) // the plugin can do without it
 	}
 	return code
@@ -191,7 +206,7 @@ func (s *supervisor) terminateTask() {
 func (s *supervisor) onMessage(m message) {
 	switch {
 	case m.Event == wantsToAttach:
-		s.shimWorks = true
+		s.shimWorks, s.Unjoined = true, false
 		m.from.tell(command{Do: s.answer(m)})
 	case m.Event == cannotAttach:
 		s.detach(m.Why)
@@ -200,6 +215,7 @@ func (s *supervisor) onMessage(m message) {
 		s.heard.hear(m, time.Now())
 		s.leftovers.note(m.rankState)
 		delete(s.exiting, m.PID) // it has started over in a new Python
+		delete(s.returnedAt, m.Rank)
 	case m.Event == rankGoesCold:
 		s.Why = wire.Text(m.Why)
 	case m.Event == hungUp && s.heard[m.from] != nil:
@@ -221,7 +237,13 @@ func (s *supervisor) onMessage(m message) {
 // answer leaves to torch a launch that is not the job's training: one on this pod alone, or one after it.
 func (s *supervisor) answer(m message) verb {
 	fitsJob := (m.Launcher.MaxWorkers > 1) == (s.MaxWorkers > 1) && m.Launcher.Check() == nil
-	if s.launcher != nil || s.RunIsOver() || !fitsJob {
+	if s.launcher != nil || s.RunIsOver() {
+		return stayAway
+	}
+	if s.LoneLaunch = ""; !fitsJob {
+		if m.Launcher.MaxWorkers == 1 {
+			s.LoneLaunch = wire.Text(m.SharedRun)
+		}
 		return stayAway
 	}
 	s.launcher, s.host = m.from, m.Host
@@ -235,7 +257,7 @@ func (s *supervisor) answer(m message) verb {
 
 func (s *supervisor) detach(why string) {
 	if s.launcher == nil && !s.RunIsOver() && s.Phase != wire.Detached {
-		s.Phase, s.Why = wire.Detached, wire.Text(why)
+		s.Phase, s.Why, s.Unjoined = wire.Detached, wire.Text(why), false
 	}
 }
 
@@ -262,7 +284,16 @@ func (s *supervisor) onRankLeft(line *shim) {
 	}
 	_ = os.Remove(s.stacksFile(r))
 	delete(s.heard, line)
-	s.exiting[r.PID] = true
+	s.exiting[r.PID], s.returnedAt[r.Rank] = true, time.Now()
+}
+
+// listReturned leaves a rank that has failed the time to show that.
+func (s *supervisor) listReturned(now time.Time) {
+	for _, number := range slices.Sorted(maps.Keys(s.returnedAt)) {
+		if s.Phase == wire.Running && s.stop == nil && now.Sub(s.returnedAt[number]) >= wire.StillTime && len(s.Still) < wire.MaxStill {
+			s.Still = append(s.Still, wire.StillRank{Rank: number, Returned: true})
+		}
+	}
 }
 
 func (s *supervisor) onLauncherLeft() {
@@ -288,7 +319,8 @@ func (s *supervisor) do(next worker.Action) {
 			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
 		}
 		s.clearLeftovers()
-		s.heard, s.exiting, s.unfinished = heardRanks{}, map[int]bool{}, nil
+		s.output.forget()
+		s.heard, s.exiting, s.returnedAt, s.unfinished = heardRanks{}, map[int]bool{}, map[int]time.Time{}, nil
 		s.launcher.tell(command{Do: start, Seat: s.Seat})
 	case worker.StopRanks:
 		s.stopRanks(time.Now())
@@ -297,14 +329,20 @@ func (s *supervisor) do(next worker.Action) {
 	case worker.LetReturn:
 		s.launcher.tell(command{Do: giveResult})
 	case worker.Dismiss:
-		log.Print(dismissal(s.Ending))
+		log.Print(s.dismissal())
 		killTrees([]int{s.child})
 	}
 }
 
-func dismissal(ending report.Ending) string {
-	if ending.Failed {
-		return "stopping, since the task has failed in pod " + ending.Pod.Name
+func (s *supervisor) dismissal() string {
+	switch {
+	case s.Order.Leave:
+		return "leaving, since this machine has a fault: " + s.Failure.Summary
+	case s.Ending.Failed && s.Ending.Generation == 0:
+		return s.Ending.Traceback
+	case s.Ending.Failed:
+		return "stopping, since the task has failed in pod " + s.Ending.Pod.Name
+	default:
+		return "stopping, since training has finished without this pod"
 	}
-	return "stopping, since training has finished without this pod"
 }

@@ -1,6 +1,10 @@
 package wire
 
-import "time"
+import (
+	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+)
 
 const (
 	// StillTime is how long a rank goes without a collective before a status lists it.
@@ -18,6 +22,10 @@ type StillRank struct {
 	Counts map[string]uint64 `json:"counts,omitempty"`
 	// Busy is true for one that keeps the GIL. It is waiting for nobody, and its counts may be old.
 	Busy bool `json:"busy,omitempty"`
+	// WaitsIn names a collective that it has entered, and that has not ended.
+	WaitsIn string `json:"waitsIn,omitempty"`
+	// Returned is true once the task's code has come to its end.
+	Returned bool `json:"returned,omitempty"`
 }
 
 // Inquiry asks where a rank is in its code.
@@ -27,8 +35,9 @@ type Inquiry struct {
 	Rank    int   `json:"rank"`
 	// Aloud has the stacks of all ranks written to their pods' logs.
 	Aloud bool `json:"aloud,omitempty"`
-	// Idle is true if that rank is not behind the others.
-	Idle bool `json:"idle,omitempty"`
+	// Idle is true if no rank waits or is behind. Otherwise How says how they stand.
+	Idle bool              `json:"idle,omitempty"`
+	How  report.Standstill `json:"how,omitempty"`
 }
 
 // Answer has a place and a stack only from the pod of the rank in question.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"strings"
 	"time"
@@ -27,7 +28,9 @@ const (
 // five goroutines for each connection, a coordinator of thousands needs over twice the memory.
 type Stream[In, Out any] struct {
 	connection net.Conn
-	lines      *bufio.Scanner
+	// unread bounds what lines takes from the connection.
+	unread *io.LimitedReader
+	lines  *bufio.Scanner
 	// last spares the decoding of a heartbeat, which repeats it.
 	last     In
 	lastLine string
@@ -41,9 +44,10 @@ type (
 )
 
 func newStream[In, Out any](connection net.Conn) *Stream[In, Out] {
-	lines := bufio.NewScanner(connection)
+	unread := &io.LimitedReader{R: connection, N: math.MaxInt64}
+	lines := bufio.NewScanner(unread)
 	lines.Buffer(make([]byte, usualMessage), maxMessage)
-	return &Stream[In, Out]{connection: connection, lines: lines}
+	return &Stream[In, Out]{connection: connection, unread: unread, lines: lines}
 }
 
 // Join connects to HOST:PORT or unix://PATH, for as long as the context lasts.
@@ -61,9 +65,10 @@ func Join(ctx context.Context, target, token string) (ClientStream, error) {
 	return newStream[Order, Status](connection), err
 }
 
-// Admit returns an error unless the peer soon shows that it has the token.
+// Admit returns an error unless the peer soon shows that it has the token. Until then it takes up little memory.
 func Admit(connection net.Conn, token string) (ServerStream, error) {
 	stream := newStream[Status, Order](connection)
+	stream.unread.N = int64(len(greeting+token) + usualMessage/2)
 	if err := connection.SetReadDeadline(time.Now().Add(Silence)); err != nil {
 		return stream, err
 	}
@@ -74,6 +79,7 @@ func Admit(connection net.Conn, token string) (ServerStream, error) {
 	if subtle.ConstantTimeCompare(line, []byte(greeting+token)) != 1 {
 		return stream, errors.New("the token is not this attempt's, or the protocol not this runtime's")
 	}
+	stream.unread.N = math.MaxInt64
 	return stream, connection.SetReadDeadline(time.Time{})
 }
 

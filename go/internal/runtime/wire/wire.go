@@ -63,6 +63,9 @@ type Status struct {
 	Launcher Launcher `json:"launcher,omitzero"`
 	// Address is where this worker's first rank would serve the others, if it were rank 0.
 	Address Address `json:"address,omitzero"`
+	// ProbeAddress is where its supervisor answers probes, and Probed the result of the last that it made itself.
+	ProbeAddress Address     `json:"probeAddress,omitzero"`
+	Probed       ProbeResult `json:"probed,omitzero"`
 	// Seat is the last that it took, and Failure how its ranks failed there.
 	Seat    Seat    `json:"seat,omitzero"`
 	Failure Failure `json:"failure,omitzero"`
@@ -70,6 +73,8 @@ type Status struct {
 	OutOf int `json:"outOf,omitempty"`
 	// SavedIn is the latest in which it was told that all ranks had saved, which a new coordinator cannot know.
 	SavedIn int `json:"savedIn,omitempty"`
+	// LoneLaunch is the run id of a launch on one node that its command has made in the job's own rendezvous.
+	LoneLaunch string `json:"loneLaunch,omitempty"`
 	// Why says why it is Detached, or else why it starts its ranks cold.
 	Why    string        `json:"why,omitempty"`
 	Ending report.Ending `json:"ending,omitzero"`
@@ -127,6 +132,8 @@ type Failure struct {
 	TimedOut bool `json:"timedOut,omitempty"`
 	// Aborted is true if any got SIGABRT. That is how NCCL gives up, and how much else ends.
 	Aborted bool `json:"aborted,omitempty"`
+	// LostPeer is true if a connection broke for its ranks, and none of them had ended before that.
+	LostPeer bool `json:"lostPeer,omitempty"`
 }
 
 // Blame is how sure it is that a failure began in the rank that had it.
@@ -140,6 +147,8 @@ const (
 	// Unexplained is an exit code alone.
 	Unexplained
 	OwnError
+	// MachineFault is a fault of the node, its GPUs or its network adapters.
+	MachineFault
 )
 
 // Order is what the coordinator wants of a worker: to end, or else to train in a seat, or else to be ready.
@@ -154,11 +163,14 @@ type Order struct {
 	Hung bool `json:"hung,omitempty"`
 	// Overtaken is true for ranks whose successors are training, so that what they would still save is out of date.
 	Overtaken bool `json:"overtaken,omitempty"`
+	// Leave is for a pod whose machine has a fault.
+	Leave bool `json:"leave,omitempty"`
 	// Saved is true if that generation has been stopped after a save.
 	Saved bool `json:"saved,omitempty"`
 	// Save and Inquiry are for the ranks in the seat.
 	Save    Save    `json:"save,omitzero"`
 	Inquiry Inquiry `json:"inquiry,omitzero"`
+	Probe   Probe   `json:"probe,omitzero"`
 }
 
 // Text makes any words fit for a status.
@@ -171,7 +183,7 @@ func Ended(ending report.Ending) bool { return !ending.At.IsZero() }
 func (s Status) Check() error {
 	texts := []string{
 		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Framework, s.Inexact, s.Answer.Place,
-		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place,
+		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place, s.ProbeAddress.Host, s.LoneLaunch, string(s.Ending.Hang.How),
 	}
 	for _, text := range texts {
 		if len(text) > MaxText {

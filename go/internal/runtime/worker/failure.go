@@ -21,11 +21,12 @@ type RankEnd struct {
 // mostTelling returns the failure that is likeliest to have begun in this pod. If the supervisor killed the ranks,
 // their SIGKILL is none.
 func mostTelling(ends []RankEnd, killed bool) (most wire.Failure) {
-	failed, timedOut, aborted := false, false, false
+	failed, timedOut, aborted, anyWentFirst := false, false, false, false
 	for _, end := range ends {
 		failed = failed || end.ExitCode != 0
 		failure := end.failure(killed)
 		timedOut, aborted = timedOut || failure.TimedOut, aborted || failure.Aborted
+		anyWentFirst = anyWentFirst || end.ExitCode == 0 || failure.Aborted
 		if failure.Blame > most.Blame {
 			most = failure
 		}
@@ -33,9 +34,27 @@ func mostTelling(ends []RankEnd, killed bool) (most wire.Failure) {
 	if !failed {
 		return wire.Failure{}
 	}
-	most.TimedOut, most.Aborted = timedOut, aborted
+	most.TimedOut, most.Aborted, most.LostPeer = timedOut, aborted, most.LostPeer && !anyWentFirst
 	return most
 }
+
+// orMachineFault looks for the cause of a failure in what the pod's ranks printed as they died.
+func orMachineFault(failure wire.Failure, printed string) wire.Failure {
+	if failure.Blame == wire.NoFailure || failure.Blame == wire.MachineFault {
+		return failure
+	}
+	code := int32(failure.ExitCode) //nolint:gosec // an exit code
+	if code < 0 {
+		code = 128 - code
+	}
+	cause := diagnose.Crash(printed+"\n"+failure.Traceback, diagnose.Exit{Code: code})
+	if cause.Kind != diagnose.MachineFault {
+		return failure
+	}
+	return wire.Failure{Blame: wire.MachineFault, Summary: wire.Text(cause.Summary), Traceback: fitted(cause.Detail), ExitCode: failure.ExitCode}
+}
+
+func fitted(traceback string) string { return plaintext.End(traceback, wire.MaxTraceback-len("...")) }
 
 func (e RankEnd) failure(killed bool) wire.Failure {
 	failure := wire.Failure{Blame: wire.OwnError, ExitCode: e.ExitCode}
@@ -45,8 +64,12 @@ func (e RankEnd) failure(killed bool) wire.Failure {
 		if failure.Summary = wire.Text(cmp.Or(cause.Summary, "an exception")); cause.Kind.CanBeEffect() {
 			failure.Blame = wire.Effect // and no traceback, since the log may show its cause
 			failure.TimedOut = cause.Kind == diagnose.CollectiveTimeout || cause.Kind == diagnose.StoreUnreachable
+			failure.LostPeer = cause.Kind == diagnose.LostPeer
 		} else {
-			failure.Traceback = plaintext.End(cmp.Or(cause.Detail, plaintext.Clean(e.Traceback)), wire.MaxTraceback-len("..."))
+			failure.Traceback = fitted(cmp.Or(cause.Detail, plaintext.Clean(e.Traceback)))
+		}
+		if cause.Kind == diagnose.MachineFault {
+			failure.Blame = wire.MachineFault
 		}
 	case e.ExitCode == 0, killed && signal == syscall.SIGKILL:
 		return wire.Failure{}

@@ -2,6 +2,7 @@
 package worker
 
 import (
+	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
@@ -10,9 +11,14 @@ import (
 type Worker struct {
 	wire.Status
 	Order wire.Order
+	// CutOff is true while no coordinator has been heard for some heartbeats.
+	CutOff bool
+	// Unjoined is true, in a job of several pods, until the command comes to a launcher.
+	Unjoined bool
 	// stopping is true from the order to stop the ranks until they have ended.
 	stopping       bool
 	noticePassedOn bool
+	isBroken       bool
 	exit           report.Exit
 }
 
@@ -55,6 +61,9 @@ func (w *Worker) Next() Action {
 	switch {
 	case w.Notified: // the ranks are saving, or are being stopped
 		return Wait
+	case w.Order.Leave && w.Phase == wire.Ready:
+		w.exit, w.isBroken = report.Terminated, true
+		return Dismiss
 	case superseded && w.Phase == wire.Running && !w.stopping:
 		w.stopping = true
 		return StopRanks
@@ -89,9 +98,11 @@ func (w *Worker) NoticePassedOn() bool { return w.noticePassedOn }
 // RunIsOver reports whether the run has ended for this pod.
 func (w *Worker) RunIsOver() bool { return w.exit != "" }
 
-// awaitsSave needs no timer: the kubelet ends the pod when its grace period does.
+// awaitsSave needs no timer: the kubelet ends the pod when its grace period does. A pod that is cut off goes by its own
+// ranks, since it will not be told when all have saved.
 func (w *Worker) awaitsSave() bool {
-	return w.Phase == wire.Running && w.Order.Seat == w.Seat && w.Order.Save.Possible
+	hasDoneItsPart := w.CutOff && (w.Saving.Saved || w.Saving.Failed)
+	return w.Phase == wire.Running && w.Order.Seat == w.Seat && w.Order.Save.Possible && !hasDoneItsPart
 }
 
 func (w *Worker) end() Action {
@@ -115,8 +126,8 @@ func (w *Worker) end() Action {
 }
 
 // RanksEnded takes no rank for finished that was told to stop, since a framework may return normally from that.
-func (w *Worker) RanksEnded(ends ...RankEnd) {
-	failure := mostTelling(ends, w.stopping)
+func (w *Worker) RanksEnded(printed string, ends ...RankEnd) {
+	failure := orMachineFault(mostTelling(ends, w.stopping), printed)
 	switch {
 	case w.stopping && w.StopsGently():
 		w.Phase = wire.Ready
@@ -140,18 +151,26 @@ func (w *Worker) LauncherLeft() {
 
 // LastWord returns the exit code for the container, and its account. That is nil where it would say less than the end
 // of the log, which the kubelet otherwise takes.
-func (w *Worker) LastWord(code int) (int, *report.Account) {
+func (w *Worker) LastWord(code int, printed string) (int, *report.Account) {
 	account := &report.Account{Exit: w.exit}
 	if wire.Ended(w.Ending) {
 		account.Ending = &w.Ending
 	}
 	switch {
+	case w.isBroken: // after any other code, the kubelet would start it again on the same machine
+		account.Fault, account.LastWords = w.Failure.Summary, w.Failure.Traceback
+		return 0, account
 	case w.exit == report.Dismissed && w.Ending.Failed:
 		return 1, account
 	case w.exit == report.Dismissed:
 		return 0, account
 	case w.Notified:
 		account.Exit = report.Terminated
+		return code, account
+	case w.Unjoined && !w.RunIsOver():
+		if account.Exit = report.Unjoined; code != 0 {
+			account.LastWords = fitted(plaintext.Clean(printed))
+		}
 		return code, account
 	case !w.RunIsOver(), code != 0 && w.Ending.Traceback == "":
 		return code, nil

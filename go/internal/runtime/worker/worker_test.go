@@ -39,7 +39,7 @@ func TestRanksOfTwoGenerationsNeverRunTogether(t *testing.T) {
 	require.Equal(t, Wait, w.told(wire.Order{}), "a new coordinator has yet to decide")
 	require.Equal(t, StopRanks, w.told(seat(3)))
 	require.Equal(t, Wait, w.Next())
-	w.RanksEnded(RankEnd{})
+	w.RanksEnded("", RankEnd{})
 	require.Equal(t, StartRanks, w.Next())
 	require.Equal(t, 3, w.Seat.Generation)
 }
@@ -51,7 +51,7 @@ func TestARankThatReturnsAfterASignalHasNotFinished(t *testing.T) {
 	require.Equal(t, StopRanks, evicted.told(wire.Order{OutOf: 1}))
 	require.Equal(t, Wait, evicted.Next())
 	for _, w := range []*Worker{joined, evicted} {
-		w.RanksEnded(RankEnd{})
+		w.RanksEnded("", RankEnd{})
 		require.Equal(t, wire.Ready, w.Phase)
 	}
 }
@@ -70,9 +70,9 @@ func TestOnlyTheLastGenerationReturnsToTheTask(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := training(t)
-			w.RanksEnded(c.end)
+			w.RanksEnded("", c.end)
 			require.Equal(t, c.want, w.told(c.order))
-			code, _ := w.LastWord(7)
+			code, _ := w.LastWord(7, "")
 			require.Equal(t, c.code, code)
 		})
 	}
@@ -82,7 +82,7 @@ func TestRanksThatOutlastRankZeroGoOnToTheirEnd(t *testing.T) {
 	for _, end := range []RankEnd{{}, {1, bug}} {
 		w := training(t)
 		require.Equal(t, Wait, w.told(ended(1, false)))
-		w.RanksEnded(end)
+		w.RanksEnded("", end)
 		require.Equal(t, LetReturn, w.Next())
 	}
 }
@@ -120,7 +120,7 @@ func TestANoticeWaitsOnlyWhileASaveMayCome(t *testing.T) {
 		require.Equal(t, Wait, w.told(saving), name)
 		require.Equal(t, StopRanks, w.told(then), name)
 		require.Equal(t, Wait, w.Next(), "%s: the task gets SIGTERM only once its ranks have ended", name)
-		w.RanksEnded(RankEnd{ExitCode: -9})
+		w.RanksEnded("", RankEnd{ExitCode: -9})
 		require.Equal(t, PassOnNotice, w.Next(), name)
 		require.Equal(t, Wait, w.Next(), name)
 	}

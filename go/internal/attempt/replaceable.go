@@ -1,0 +1,123 @@
+package attempt
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+)
+
+// The runtime outlives two kinds of error as losses: a fault of a pod's machine, and a failure before the pod has
+// joined. Either is the task's if every pod has it.
+
+// leaveBrokenMachine is for a member whose supervisor has left because of its machine.
+func (m *Member) leaveBrokenMachine() {
+	m.lose(BrokenMachine, m.Exit.FinishedAt.Time)
+	m.Left.Cause = diagnose.Cause{Kind: diagnose.MachineFault, Summary: m.Account.Fault, Detail: m.Account.LastWords}
+}
+
+// failedUnjoined reads the account itself, since a pod that is being deleted has none.
+func (m *Member) failedUnjoined() bool {
+	if m.Error == nil || m.Exit == nil || m.Error.Cause.Kind == diagnose.OutOfMemory {
+		return false
+	}
+	account := report.ReadAccount(m.Exit.Message)
+	return account != nil && account.Exit == report.Unjoined
+}
+
+// readFailedStarts turns the errors of pods that never joined into their losses.
+func (b *builder) readFailedStarts() {
+	if b.Job.Layout != PeersAndCoordinator || b.Job.Recovery != Replacement {
+		return
+	}
+	b.Facts = slices.DeleteFunc(b.Facts, b.awaitsAccount)
+	failed := b.Members.Where((*Member).failedUnjoined)
+	if b.noPodCanStart = len(failed) > 1 && b.noPodGetsFurther(failed); b.noPodCanStart {
+		return
+	}
+	for _, m := range failed {
+		failure, restarts := m.Error, m.State == Exited && m.Exit.ExitCode != 0 && (m.Restarted || restartsContainers(m.Pod))
+		b.Facts = slices.DeleteFunc(b.Facts, func(f *Fact) bool { return f.Member == m })
+		m.lose(FailedToStart, m.Exit.FinishedAt.Time)
+		if m.Error, m.Left.Cause = nil, failure.Cause; restarts {
+			m.State = Restarting
+		}
+	}
+}
+
+// awaitsAccount matches the error file of a pod that is about to exit, and will then say whether it had joined.
+func (b *builder) awaitsAccount(f *Fact) bool {
+	return f.Source == FromResultFile && f.Member != nil && f.Member.State == Running && b.Ending == nil && b.Since(f.At) < SettleTime
+}
+
+// noPodGetsFurther does not wait for the last pod of a large job, since the first use up max-replacements.
+func (b *builder) noPodGetsFurther(failed Members) bool {
+	if b.Memory.GenerationAtMilli != 0 || b.Report != nil && (b.Report.Standby > 0 || b.Report.Training) {
+		return false
+	}
+	slots := sets.New[string]()
+	for _, m := range failed {
+		slots.Insert(m.Slot)
+	}
+	mayGetFurther := func(m *Member) bool { return m.isWorkerThatRan() && !slots.Has(m.Slot) }
+	return !b.Members.Any(mayGetFurther) || len(failed) > int(b.Job.Terms.MaxReplacements)
+}
+
+// weighErrorsOfEveryPod puts such errors down to the task. Pods that share one node may well share its fault.
+func (b *builder) weighErrorsOfEveryPod() {
+	for _, f := range b.Facts.Where(IsError) {
+		if b.noPodCanStart && f.Member != nil && f.Member.failedUnjoined() {
+			f.Standing, f.Incident = OwnCause, nil
+		}
+		if b.RunFailed() && b.Ending.InEveryPod && IsMachineFault(f) && b.workersSpanNodes() {
+			f.Cause.Kind = diagnose.TaskError
+		}
+	}
+}
+
+func (b *builder) workersSpanNodes() bool {
+	workers := b.Members.Where(func(m *Member) bool { return m.isWorkerThatRan() && m.State != Lost })
+	return workers.Any(func(m *Member) bool { return m.Pod.Spec.NodeName != workers[0].Pod.Spec.NodeName })
+}
+
+// readFaultsBehindErrors goes by the runtime, which has seen what an aborted rank printed. Its error file has only the
+// signal.
+func (b *builder) readFaultsBehindErrors() {
+	for _, f := range b.Facts.Where(IsError) {
+		traceback := ""
+		if f.Member != nil {
+			traceback = f.Member.ownTraceback()
+		}
+		if b.IsErrorThatEndedRun(f) {
+			traceback = b.Ending.Traceback
+		}
+		if traceback == "" || f.Source != FromResultFile {
+			continue
+		}
+		if cause := diagnose.Crash(traceback, diagnose.Exit{Code: 1}); cause.Kind == diagnose.MachineFault {
+			f.Cause = cause
+		}
+	}
+}
+
+// repeatedFailedStarts leaves out each node's first, which says little about the node.
+func (a *Attempt) repeatedFailedStarts() (faults Facts) {
+	seen := sets.New[string]()
+	for _, f := range a.Facts {
+		if f.Loss != FailedToStart || f.Member == nil {
+			continue
+		}
+		if seen.Has(f.Node) {
+			faults = append(faults, f)
+		}
+		seen.Insert(f.Node)
+	}
+	return faults
+}
+
+// FaultsOfLostPods returns the losses that are their nodes' fault, and would strike a replacement there too.
+func (a *Attempt) FaultsOfLostPods() Facts {
+	return append(a.Facts.Where(func(f *Fact) bool { return IsLoss(f) && f.Member != nil && IsMachineFault(f) }), a.repeatedFailedStarts()...)
+}
