@@ -28,9 +28,9 @@ const (
 // truth is what has happened, whoever has seen it.
 type truth struct {
 	// ownErrors counts the generations in which the task's code raised or hung.
-	ownErrors, hangs, machineErrors int
-	strikes                         int
-	erredAfterRestart               bool
+	ownErrors, hangs, machineErrors   int
+	strikes, failedStarts             int
+	erredAfterRestart, ranksWereReset bool
 	// steppedAt is the last step, and reportedAt the last of which a coordinator could tell the plugin.
 	steppedAt, reportedAt int
 	// finishedIn is the pod in which rank 0 last returned.
@@ -93,20 +93,20 @@ func (w *world) checkFailure(failure *core.ExecutionError) {
 
 func (w *world) userIsAtFault() bool {
 	t := w.truth
-	noRestartIsLeft := t.ownErrors > 0 && t.ownErrors+t.machineErrors > w.task.maxRestarts
+	noRestartIsLeft := t.ownErrors > w.task.maxRestarts
 	return noRestartIsLeft || w.task.hangTimeout > 0 && t.hangs >= maxHangs
 }
 
 func (w *world) hasHappened(code outcome.Code) bool {
 	t := w.truth
 	switch code {
-	case outcome.NodeFault:
-		return t.machineErrors > 0
+	case outcome.ContainerStartFailed:
+		return t.failedStarts > 1
 	case outcome.QuorumLost:
 		couldHaveRecovered := w.now-w.faults.allOverAt > recoveryTime
 		return w.now-t.reportedAt >= w.task.quorumTimeout-silenceTime && !couldHaveRecovered
 	case outcome.TooManyReplacements:
-		return t.strikes > w.task.maxReplacements
+		return t.strikes+t.machineErrors+t.failedStarts > w.task.maxReplacements
 	case outcome.Preempted:
 		mayNotBeRestartable := w.task.maxRestarts == 0 && t.erredAfterRestart
 		return t.resultAtRisk || mayNotBeRestartable

@@ -29,7 +29,12 @@ type coordinatorProcess struct {
 	toldToEndAt int
 	// unlistedAt is when DNS tells it that it has left its Service.
 	unlistedAt int
+	// stillUntil is when it goes on after standing still. It then finds that the lines in dropped have ended.
+	stillUntil int
+	dropped    []coordinator.Peer
 }
+
+func (c *coordinatorProcess) standsStill() bool { return c.world.now < c.stillUntil }
 
 // line is one connection. Either end learns that the other has closed it only while they reach each other.
 type line struct {
@@ -59,6 +64,13 @@ func (c *coordinatorProcess) end() {
 
 // decide reports whether any order has changed.
 func (c *coordinatorProcess) decide() bool {
+	if c.standsStill() {
+		return false
+	}
+	for _, peer := range c.dropped {
+		c.Drop(peer, c.world.time())
+	}
+	c.dropped = nil
 	dispatches := c.Decide(c.world.time())
 	for _, dispatch := range dispatches {
 		if l := c.lines[dispatch.Peer]; dispatch.HangUp {
@@ -70,6 +82,7 @@ func (c *coordinatorProcess) decide() bool {
 	if latest := c.Report(); !reflect.DeepEqual(latest, c.reported) {
 		c.reported, c.pod.log.last = latest, latest.Line()
 		c.markSilent()
+		c.world.checkBlame(latest)
 	}
 	return len(dispatches) > 0
 }
@@ -80,11 +93,18 @@ func (c *coordinatorProcess) markSilent() {
 			p.fellSilent = true
 		}
 	}
+	if outage := c.reported.AlsoSilent; outage.Slots != "" {
+		for _, p := range c.world.api.pods {
+			p.fellSilent = p.fellSilent || outage.Slots.Has(p.slot.Index) && p.node != nil && !p.node.isConnected(c.world.now)
+		}
+	}
 }
 
 func (c *coordinatorProcess) tick() {
 	w := c.world
 	switch {
+	case c.standsStill():
+		return
 	case c.isListed():
 		c.unlistedAt = never
 	case c.unlistedAt == never:
@@ -131,7 +151,7 @@ func (w *world) keepLine(s *supervisor) {
 			s.resolved = c.pod
 		}
 	}
-	if s.resolved == nil || !w.reach(s.pod, s.resolved) {
+	if s.resolved == nil || w.now < s.redialAt || !w.reach(s.pod, s.resolved) {
 		return
 	}
 	if c, listens := s.resolved.container.(*coordinatorProcess); listens {
@@ -142,16 +162,14 @@ func (w *world) keepLine(s *supervisor) {
 
 func (w *world) hangUp(s *supervisor) {
 	if l := s.line; l != nil && w.reach(s.pod, l.coordinator.pod) {
-		l.coordinator.Drop(l.peer, w.time())
+		l.coordinator.dropped = append(l.coordinator.dropped, l.peer)
 	}
 	s.line = nil
 }
 
 // converse has a coordinator decide on some statuses before it hears the rest. It reports whether there was news.
 func (w *world) converse() (news bool) {
-	connected := where(w.supervisors, func(s *supervisor) bool {
-		return s.line != nil && !s.line.hungUp && w.reach(s.pod, s.line.coordinator.pod)
-	})
+	connected := w.connected()
 	w.random.Shuffle(len(connected), func(i, j int) { connected[i], connected[j] = connected[j], connected[i] })
 	early := w.between(0, 2*len(connected))
 	for i, s := range connected {
@@ -167,7 +185,8 @@ func (w *world) converse() (news bool) {
 	}
 	for _, s := range connected {
 		if !s.line.hungUp {
-			s.Order, s.line.heardAt = s.line.order, w.now
+			s.Order, s.line.heardAt, s.orderedAt = s.line.order, w.now, w.now
+			s.answerProbe(s.Order.Probe)
 			s.obey()
 		}
 	}

@@ -23,11 +23,20 @@ var platformFaults = []fault{
 	{"lost coordinator", 3, (*world).loseCoordinator},
 	{"propeller restart", 3, (*world).restartPropeller},
 	{"stale cache", 3, (*world).holdBackCache},
+	{"many silent pods", 1, (*world).silenceMany},
+	{"broken GPU", 2, onRank(func(_ *world, r *rank) { r.pod.node.hasBadGPU = true })},
+	{"failed download", 1, (*world).failNextDownload},
+}
+
+// blips are to cost nothing. Some runs have no other faults, so that this can be checked.
+var blips = []fault{
+	{"connection reset", 4, (*world).resetConnections},
+	{"stalled coordinator", 2, (*world).stallCoordinator},
 }
 
 // errorFaults soon end an attempt, so only some runs have them.
 var errorFaults = []fault{
-	{"broken GPU", 2, onRank(func(_ *world, r *rank) { r.pod.node.hasBadGPU = true })},
+	{"stuck link", 2, onRank((*world).stickLink)},
 	{"bug", 3, onRank((*world).raiseBug)},
 	{"hang", 2, onRank((*world).hang)},
 }
@@ -41,13 +50,19 @@ type schedule struct {
 	bugAtStep, deadlockAtStep int
 	// allOverAt is when all that has struck is over.
 	allOverAt int
+	// failingDownloads counts the next workers to start that will not get their code.
+	failingDownloads int
+	// outage holds other faults back until it has been checked.
+	outage outage
 }
 
 // drawSchedule leaves some kinds out, so that the others meet more often.
 func (w *world) drawSchedule() schedule {
 	s := schedule{left: w.between(5, 80), nextAt: w.between(1, 60+w.task.machineTime), pause: oneOf(w, 20, 60, 200)}
-	kinds := platformFaults
-	if w.oneIn(3) {
+	kinds := slices.Concat(platformFaults, blips)
+	if w.oneIn(12) {
+		kinds = blips
+	} else if w.oneIn(3) {
 		kinds = slices.Concat(kinds, errorFaults)
 	}
 	for i, kind := range kinds {
@@ -72,7 +87,7 @@ func (s *schedule) aimAtTheEnd(w *world) {
 
 // injectFaults has one in three follow hard on the last.
 func (w *world) injectFaults() {
-	for s := &w.faults; s.left > 0 && w.now >= s.nextAt && w.Verdict == ""; s.left-- {
+	for s := &w.faults; s.left > 0 && w.now >= s.nextAt && w.now > s.outage.checkAt && w.Verdict == ""; s.left-- {
 		kind := oneOf(w, s.kinds...)
 		if struck := kind.strike(w); struck != "" {
 			w.note("FAULT %s: %s", kind.name, struck)
@@ -166,6 +181,11 @@ func (w *world) addRejectingNode() string {
 	broken := w.nodes.newNode()
 	broken.rejectsPods, w.nodes.free = true, slices.Insert(w.nodes.free, 0, broken)
 	return broken.name
+}
+
+func (w *world) failNextDownload() string {
+	w.faults.failingDownloads++
+	return "the next worker to start"
 }
 
 func (w *world) withholdNodes() string {

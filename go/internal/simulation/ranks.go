@@ -79,7 +79,7 @@ func (r *rank) answer(inquiry wire.Inquiry) wire.Answer {
 }
 
 // still has a rank that waits for the others one collective ahead.
-func (r *rank) still(now int) []wire.StillRank {
+func (r *rank) still(now int, seesWaits bool) []wire.StillRank {
 	if time.Duration(now-r.group.movedAt)*time.Second < wire.StillTime {
 		return nil
 	}
@@ -89,7 +89,11 @@ func (r *rank) still(now int) []wire.StillRank {
 	} else if r.waitsForPeers() {
 		counts["default"]++
 	}
-	return []wire.StillRank{{Rank: r.index, Counts: counts}}
+	still := wire.StillRank{Rank: r.index, Counts: counts}
+	if seesWaits && r.waitsForPeers() {
+		still.WaitsIn = "all_reduce"
+	}
+	return []wire.StillRank{still}
 }
 
 func (r *rank) waitsForPeers() bool { return r.runs && !r.hangs && !r.isHeld() && !r.group.finished }
@@ -103,6 +107,8 @@ type group struct {
 	// step counts from the start of training, and passed from that of the group.
 	step, passed, movedAt int
 	finished, erred       bool
+	// stuck is true once a collective will never end.
+	stuck bool
 }
 
 func (w *world) groupFor(seat wire.Seat) *group {

@@ -44,6 +44,8 @@ type world struct {
 	supervisors  []*supervisor
 	groups       []*group
 	checkpoint   int
+	// failedDownload is what flytekit prints for one.
+	failedDownload string
 
 	faults schedule
 	truth  truth
@@ -54,6 +56,7 @@ func Run(t *testing.T, seed uint64, load Loader) (result Result) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{random: rand.New(rand.NewPCG(seed, 0)), clock: clocktesting.NewFakePassiveClock(fixtures.At(0).Time)}
 		w.task = w.drawTask()
+		w.failedDownload = string(fixtures.Read(t, "testdata", "downloads", "busy.txt"))
 		w.Workers, w.Faults = w.task.workers, map[string]int{}
 		w.api, w.propeller, w.faults = newAPIServer(w), newPropeller(t, w, load), w.drawSchedule()
 		w.note("%+v", w.task)
@@ -77,6 +80,7 @@ func (w *world) tick() {
 	w.noteTruth()
 	w.propeller.tick()
 	w.checkPods()
+	w.checkOutage()
 	w.checkProgress()
 }
 

@@ -18,9 +18,11 @@ type supervisor struct {
 	pod    *pod
 	exited bool
 
-	line          *line
-	resolved      *pod
-	resolvedUntil int
+	line                *line
+	resolved            *pod
+	resolvedUntil       int
+	redialAt, orderedAt int
+	lastProbe           wire.Probe
 
 	// rank is that of its last seat.
 	rank *rank
@@ -32,7 +34,19 @@ type supervisor struct {
 func (w *world) startSupervisor(p *pod) *supervisor {
 	s := &supervisor{world: w, pod: p}
 	s.Status = wire.Status{Pod: report.Pod{Name: p.Name, UID: string(p.UID)}, Phase: wire.Starting}
+	s.ProbeAddress, s.Unjoined = wire.Address{Host: s.Pod.UID, Port: w.now}, true
+	downloadFails := w.faults.failingDownloads > 0
+	if downloadFails {
+		w.faults.failingDownloads--
+	}
 	s.after(w.between(2, 10), func() {
+		if s.Unjoined = downloadFails; downloadFails {
+			w.truth.failedStarts++
+			w.disturbFor(0)
+			p.log.last = w.failedDownload
+			s.exit(1)
+			return
+		}
 		s.Phase, s.Launcher = wire.Ready, wire.Launcher{MinWorkers: w.task.minWorkers, MaxWorkers: w.task.maxWorkers, Processes: 1, MaxRestarts: w.task.maxRestarts}
 		s.takeAddress()
 	})
@@ -68,6 +82,7 @@ func (s *supervisor) tick() {
 }
 
 func (s *supervisor) obey() {
+	s.CutOff = s.world.now-s.orderedAt >= 3
 	for next := s.Next(); next != worker.Wait; next = s.Next() {
 		s.do(next)
 	}
@@ -81,7 +96,7 @@ func (s *supervisor) obey() {
 	}
 	seatIsConfirmed := s.Order.Seat == s.Seat && s.line != nil && s.line.heardAt == s.world.now
 	s.rank.cutOff = !s.pod.node.isConnected(s.world.now) || s.rank.cutOff && !seatIsConfirmed
-	s.Saving, s.Still = s.rank.saving, s.rank.still(s.world.now)
+	s.Saving, s.Still = s.rank.saving, s.rank.still(s.world.now, s.world.task.seesWaits)
 }
 
 func (s *supervisor) do(next worker.Action) {

@@ -21,6 +21,8 @@ type task struct {
 	// seesPeersGo is true for Gloo. Under NCCL a rank waits for a lost peer until collectiveTimeout.
 	seesPeersGo       bool
 	collectiveTimeout int
+	// seesWaits is true where a rank can tell that it waits in a collective.
+	seesWaits bool
 	// lastSaveTime is how long rank 0 works on after the last step.
 	lastSaveTime int
 	// machineTime is how long the cluster takes to add a node.
@@ -35,7 +37,7 @@ func (w *world) drawTask() task {
 		quorumTimeout: oneOf(w, 600, 1200), hangTimeout: oneOf(w, 0, 120), declaresOutputs: w.oneIn(2),
 		steps: oneOf(w, 20, 100, 300, 900), checkpointEvery: oneOf(w, 1, 5, 30), savesOnNotice: w.oneIn(2),
 		seesPeersGo: w.oneIn(2), collectiveTimeout: oneOf(w, 180, 600), lastSaveTime: oneOf(w, 0, 3, 20),
-		machineTime: oneOf(w, 1, 30, 120),
+		machineTime: oneOf(w, 1, 30, 120), seesWaits: !w.oneIn(4),
 	}
 	t.workers = min(t.workers, mostWorkers)
 	return t

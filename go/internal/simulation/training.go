@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"syscall"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
@@ -37,7 +38,7 @@ func (w *world) canStep(g *group) bool {
 	holdsUp := func(r *rank) bool {
 		return r == nil || !r.waitsForPeers() || r.exception != "" || len(g.ranks) > 1 && !r.pod.node.isConnected(w.now)
 	}
-	return !slices.ContainsFunc(g.ranks, holdsUp)
+	return !g.stuck && !slices.ContainsFunc(g.ranks, holdsUp)
 }
 
 func (w *world) step(g *group) {
@@ -60,8 +61,7 @@ func (w *world) goesWrong(g *group) bool {
 	onBadGPU := slices.IndexFunc(g.ranks, func(r *rank) bool { return r.pod.node.hasBadGPU })
 	switch {
 	case onBadGPU >= 0:
-		g.ranks[onBadGPU].raise(w.now+1, fixtures.BadMemory)
-		w.truth.machineErrors++
+		w.meetBadGPU(g.ranks[onBadGPU])
 	case g.step == w.faults.bugAtStep:
 		w.raiseBug(oneOf(w, g.ranks...))
 	case g.step == w.faults.deadlockAtStep && len(g.ranks) > 1:
@@ -70,6 +70,26 @@ func (w *world) goesWrong(g *group) bool {
 		return false
 	}
 	return true
+}
+
+// meetBadGPU has the rank raise, or NCCL's watchdog abort it.
+func (w *world) meetBadGPU(r *rank) {
+	w.truth.machineErrors++
+	w.disturbFor(0)
+	if w.oneIn(2) {
+		r.raise(w.now+1, fixtures.BadMemory)
+		return
+	}
+	r.group.stuck, r.printed = true, "terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  "+fixtures.BadMemory+"\n"
+	r.endAt(w.now+1, worker.RankEnd{ExitCode: -int(syscall.SIGABRT)})
+}
+
+// stickLink is the task's fault only if it comes again, or if the ranks cannot tell what they are waiting in.
+func (w *world) stickLink(r *rank) {
+	r.group.stuck = true
+	if w.truth.hangs++; w.truth.hangs > 1 || !w.task.seesWaits {
+		w.countOwnError(r.group)
+	}
 }
 
 func (w *world) raiseBug(r *rank) {
