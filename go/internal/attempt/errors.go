@@ -22,6 +22,7 @@ func (b *builder) readErrors() {
 			b.readErrorFile(file, byName[file.GetWorker()])
 		}
 	}
+	b.readToldErrors()
 	for _, m := range b.Members {
 		if m.Error == nil && m.endedByItself() && m.Exit.ExitCode != 0 && m.Role != Coordinator {
 			b.addError(b.readCrash(m))

@@ -194,7 +194,7 @@ func (r *podReader) readExit(m *Member) {
 	switch {
 	case m.saysThat(report.Dismissed):
 		m.State = Dismissed
-	case m.Account != nil && m.Account.Fault != "":
+	case m.Account.LeftItsMachine():
 		m.leaveBrokenMachine()
 	case m.OutOfMemory():
 	case hostsRanks && r.job.Recovery == Replacement, m.saysThat(report.Terminated) && m.Exit.ExitCode == 0 && r.job.Layout != SinglePod:

@@ -15,7 +15,22 @@ import (
 // leaveBrokenMachine is for a member whose supervisor has left because of its machine.
 func (m *Member) leaveBrokenMachine() {
 	m.lose(BrokenMachine, m.Exit.FinishedAt.Time)
-	m.Left.Cause = diagnose.Cause{Kind: diagnose.MachineFault, Summary: m.Account.Fault, Detail: m.Account.LastWords}
+	m.Left.Cause = causeOf(m.Account.Error)
+}
+
+func causeOf(told report.Error) diagnose.Cause {
+	return diagnose.Cause{Kind: diagnose.Kind(told.Kind), Summary: told.Summary, Detail: told.Detail}
+}
+
+// readToldErrors goes by the supervisors, which have read their pods' output already.
+func (b *builder) readToldErrors() {
+	for _, m := range b.Members {
+		if m.Error == nil && m.saysThat(report.Unjoined) && m.Exit.ExitCode != 0 {
+			fact := newFact(Raised, FromRuntime, m, m.Exit.FinishedAt.Time)
+			fact.Cause = causeOf(m.Account.Error)
+			b.addError(fact)
+		}
+	}
 }
 
 // failedUnjoined reads the account itself, since a pod that is being deleted has none.

@@ -39,7 +39,7 @@ func (p *presence) isInTouch(now time.Time) bool {
 }
 
 // admit returns nil for a connection that its pod has given up. Those wait in line while the coordinator stands still.
-func (s *State) admit(peer Peer, status wire.Status) *member {
+func (s *State) admit(peer Peer, status wire.Status, now time.Time) *member {
 	m := s.byPod[status.Pod]
 	switch {
 	case m == nil:
@@ -47,7 +47,9 @@ func (s *State) admit(peer Peer, status wire.Status) *member {
 		s.hangUps = append(s.hangUps, peer)
 		return nil
 	case m.gone == "" && s.isSameRun(m, status):
-		s.hangUp(m)
+		if s.hangUp(m); !m.away {
+			m.brokeAt = now
+		}
 		m.peer, m.away, m.ordered, s.byPeer[peer] = peer, false, nil, m
 		return m
 	case m.gone == "":
@@ -124,7 +126,8 @@ func (m *member) lostAPeer() bool { return m.failed() && m.Failure.Blame == wire
 func (s *State) whyGone(m *member, ranksLostAPeer bool, now time.Time) report.Reason {
 	since := func(times ...time.Time) time.Duration { return now.Sub(latest(append(times, s.outOfTouchUntil)...)) }
 	hasSaidGoodbye := m.Notified && !m.Phase.HasRanks() || wire.Ended(m.Ending)
-	isMissedByRanks := ranksLostAPeer && m.Phase.HasRanks() && m.aliveAt.Before(m.brokeAt) && since() > 0
+	probeIsLost := m.aliveAt.Before(m.brokeAt) && since(m.brokeAt) >= probeInterval
+	isMissedByRanks := ranksLostAPeer && m.Phase.HasRanks() && probeIsLost
 	// A mesh's proxy ends long before its pod does. The pod's grace period bounds this wait.
 	savesOnItsNotice := m.away && m.Notified && m.Saving.Held
 	switch {

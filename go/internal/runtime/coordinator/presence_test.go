@@ -57,10 +57,10 @@ func TestAWorkerThatDoesNotComeBack(t *testing.T) {
 		r.probesAreLost = true
 		r.kill("a").wait(4).is("1:  b").wait(1).is("2: c b").because(report.Vanished, "a", 5*time.Second)
 	})
-	t.Run("and none once its peers' ranks miss it", func(t *testing.T) {
+	t.Run("and a second once its peers' ranks miss it", func(t *testing.T) {
 		r := newRun(t, 2, 2, 1, 0).training().wait(1)
 		r.probesAreLost = true
-		r.kill("a").fail("b", wire.Effect).is("2: c b").because(report.Vanished, "a", 0)
+		r.kill("a").fail("b", wire.Effect).wait(1).is("2: c b").because(report.Vanished, "a", time.Second)
 	})
 }
 

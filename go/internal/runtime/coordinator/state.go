@@ -102,7 +102,7 @@ func NewState(job Job, now time.Time) *State {
 func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	m := s.byPeer[peer]
 	if m == nil {
-		if m = s.admit(peer, status); m == nil {
+		if m = s.admit(peer, status, now); m == nil {
 			return
 		}
 	}

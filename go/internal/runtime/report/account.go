@@ -11,10 +11,15 @@ type Account struct {
 	Exit    Exit `json:"exit"`
 	// Ending is nil if the run had not ended.
 	Ending *Ending `json:"ending,omitempty"`
-	// Fault names what is wrong with the machine of a pod that has left for that. Its exit is Terminated.
-	Fault string `json:"fault,omitempty"`
-	// LastWords show that fault, or the end of an Unjoined pod's log.
-	LastWords string `json:"-"`
+	// Error is that of a pod which left its broken machine, with the exit Terminated, or which failed Unjoined.
+	Error Error `json:"error,omitzero"`
+}
+
+// Error is a pod's own, as the package diagnose has read it in the pod's output.
+type Error struct {
+	Kind    string `json:"kind,omitempty"`
+	Summary string `json:"summary,omitempty"`
+	Detail  string `json:"-"`
 }
 
 // Exit is why a supervisor exited.
@@ -32,10 +37,15 @@ const (
 	Unjoined Exit = "unjoined"
 )
 
+// LeftItsMachine reports whether the pod has made way for one on another machine.
+func (a *Account) LeftItsMachine() bool {
+	return a != nil && a.Exit == Terminated && a.Error.Kind != ""
+}
+
 // Message returns the account as a termination message. The traceback comes last and as plain text, since the
 // kubelet cuts the message short in a pod with many containers.
 func (a Account) Message() string {
-	traceback := a.LastWords
+	traceback := a.Error.Detail
 	if a.Version = Version; a.Ending != nil {
 		a.Ending = new(*a.Ending)
 		traceback, a.Ending.Traceback = a.Ending.Traceback, ""
@@ -54,7 +64,7 @@ func ReadAccount(message string) *Account {
 	if a.Ending != nil {
 		a.Ending.Traceback = traceback
 	} else {
-		a.LastWords = traceback
+		a.Error.Detail = traceback
 	}
 	return &a
 }

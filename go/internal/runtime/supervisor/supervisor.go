@@ -179,7 +179,7 @@ func (s *supervisor) finish(code int) int {
 	if account == nil {
 		return code
 	}
-	if own, _ := os.ReadFile(s.TerminationLog); len(own) == 0 || account.Fault != "" {
+	if own, _ := os.ReadFile(s.TerminationLog); len(own) == 0 || account.LeftItsMachine() {
 		_ = os.WriteFile(s.TerminationLog, []byte(account.Message()), 0o600) // the plugin can do without it
 	}
 	return code

@@ -9,6 +9,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
@@ -43,15 +44,23 @@ func orMachineFault(failure wire.Failure, printed string) wire.Failure {
 	if failure.Blame == wire.NoFailure || failure.Blame == wire.MachineFault {
 		return failure
 	}
-	code := int32(failure.ExitCode) //nolint:gosec // an exit code
-	if code < 0 {
-		code = 128 - code
-	}
-	cause := diagnose.Crash(printed+"\n"+failure.Traceback, diagnose.Exit{Code: code})
+	cause := crashOf(failure.ExitCode, printed+"\n"+failure.Traceback)
 	if cause.Kind != diagnose.MachineFault {
 		return failure
 	}
 	return wire.Failure{Blame: wire.MachineFault, Summary: wire.Text(cause.Summary), Traceback: fitted(cause.Detail), ExitCode: failure.ExitCode}
+}
+
+// crashOf takes a negative exit code for a signal.
+func crashOf(exitCode int, printed string) diagnose.Cause {
+	if exitCode < 0 {
+		exitCode = 128 - exitCode
+	}
+	return diagnose.Crash(printed, diagnose.Exit{Code: int32(exitCode)}) //nolint:gosec // an exit code
+}
+
+func errorOf(cause diagnose.Cause) report.Error {
+	return report.Error{Kind: string(cause.Kind), Summary: wire.Text(cause.Summary), Detail: fitted(cause.Detail)}
 }
 
 func fitted(traceback string) string { return plaintext.End(traceback, wire.MaxTraceback-len("...")) }

@@ -2,7 +2,7 @@
 package worker
 
 import (
-	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
@@ -158,7 +158,7 @@ func (w *Worker) LastWord(code int, printed string) (int, *report.Account) {
 	}
 	switch {
 	case w.isBroken: // after any other code, the kubelet would start it again on the same machine
-		account.Fault, account.LastWords = w.Failure.Summary, w.Failure.Traceback
+		account.Error = errorOf(diagnose.Cause{Kind: diagnose.MachineFault, Summary: w.Failure.Summary, Detail: w.Failure.Traceback})
 		return 0, account
 	case w.exit == report.Dismissed && w.Ending.Failed:
 		return 1, account
@@ -169,7 +169,7 @@ func (w *Worker) LastWord(code int, printed string) (int, *report.Account) {
 		return code, account
 	case w.Unjoined && !w.RunIsOver():
 		if account.Exit = report.Unjoined; code != 0 {
-			account.LastWords = fitted(plaintext.Clean(printed))
+			account.Error = errorOf(crashOf(code, printed))
 		}
 		return code, account
 	case !w.RunIsOver(), code != 0 && w.Ending.Traceback == "":
