@@ -149,7 +149,8 @@ func (a *Attempt) SilentFor(m *Member) time.Duration {
 	if i := slices.IndexFunc(a.Report.Silent, func(s report.Silence) bool { return m.is(s.Pod) }); i >= 0 {
 		return a.Since(a.Report.Silent[i].Since)
 	}
-	if outage := a.Report.AlsoSilent; m.Role == Worker && m.HasRun() && m.StartedAt.Before(outage.Since.Add(clockSlack)) {
+	// A coordinator that hears nobody may be the one that is cut off. The first replacements will show that.
+	if outage := a.Report.AlsoSilent; !a.Report.Alone && m.Role == Worker && m.HasRun() && m.StartedAt.Before(outage.Since.Add(clockSlack)) {
 		if slot, numbered := report.SlotOf(m.Slot); numbered && outage.Slots.Has(slot) {
 			return a.Since(outage.Since)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
@@ -95,7 +96,7 @@ func (c *coordinatorProcess) markSilent() {
 	}
 	if outage := c.reported.AlsoSilent; outage.Slots != "" {
 		for _, p := range c.world.api.pods {
-			p.fellSilent = p.fellSilent || outage.Slots.Has(p.slot.Index) && p.node != nil && !p.node.isConnected(c.world.now)
+			p.fellSilent = p.fellSilent || outage.Slots.Has(p.slot.Index) && !fixtures.At(p.createdAt).After(outage.Since)
 		}
 	}
 }

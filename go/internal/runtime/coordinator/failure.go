@@ -89,9 +89,11 @@ func (g *generation) sawConnectionBreak(m *member) bool {
 	return m.brokeAt.After(g.formedAt) && g.failedAt.Sub(m.brokeAt) < breakTime
 }
 
-// allLostTheirPeers reports whether no rank can have been the first to go.
+// allLostTheirPeers reports whether no rank can have been the first to go, or have kept the others waiting.
 func (g *generation) allLostTheirPeers() bool {
-	return len(g.members) > 1 && g.all(func(m *member) bool { return m.failed() && m.Failure.LostPeer })
+	return len(g.members) > 1 && g.all(func(m *member) bool {
+		return m.lostAPeer() && (m.Failure.LostPeer || m.Failure.TimedOut)
+	})
 }
 
 func (m *member) blamesItsMachine() bool {

@@ -12,7 +12,7 @@ import (
 // Report returns the state of the run, as the plugin reads it.
 func (s *State) Report() report.Report {
 	r, silent := report.Report{Generations: s.history, Alone: s.isAlone(), Kept: s.kept}, s.silent.clone()
-	if g := s.current; g != nil && g.started && !g.stopped() && !r.Alone {
+	if g := s.current; g != nil && g.started && !g.stopped() && !r.Alone && !g.any(func(m *member) bool { return m.missed }) {
 		r.Training, r.Workers, r.Wait = true, len(g.members), s.lastWait.report()
 	}
 	var firstReadyAt time.Time
@@ -25,11 +25,11 @@ func (s *State) Report() report.Report {
 			silent.add(report.Silence{Pod: m.Pod, Since: m.stuckSince})
 		}
 		r.Cold, r.Inexact = cmp.Or(r.Cold, m.Why), cmp.Or(r.Inexact, m.Inexact)
-		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) && !r.Alone {
+		if m.Phase == wire.Ready && !m.Notified && !s.current.seats(m) && !m.missed && !r.Alone {
 			r.Standby, firstReadyAt = r.Standby+1, cmp.Or(firstReadyAt, m.readyAt)
 		}
 	}
-	r.Silent, r.AlsoSilent = silent.report()
+	r.Silent, r.AlsoSilent = silent.report(s.bySlot)
 	if s.latest > 0 || r.Standby > 0 {
 		r.Detached = "" // that was a step which came before the training
 	}
@@ -38,10 +38,21 @@ func (s *State) Report() report.Report {
 		r.Ending = new(s.ending)
 	case s.pause != nil:
 		r.WaitingSince = s.pause.stoppedAt
+	case !r.Training && s.current != nil && s.current.started: // its members are out of touch
+		r.WaitingSince = s.current.lastHeardAt()
 	case !r.Training:
 		r.WaitingSince = firstReadyAt
 	}
 	return r
+}
+
+func (g *generation) lastHeardAt() (at time.Time) {
+	for _, m := range g.members {
+		if m != nil && m.missed {
+			at = latest(at, m.heardAt)
+		}
+	}
+	return at
 }
 
 // isAlone gives the members their time to come back, so that a reset of all connections is no news.

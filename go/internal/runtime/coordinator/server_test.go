@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -78,4 +79,29 @@ func TestBadPeersAreRefusedAndDisturbNothing(t *testing.T) {
 	standing, err := exchange(worker, honest)
 	require.NoError(t, err)
 	require.Equal(t, seated, standing)
+}
+
+func TestStrangersTakeUpLittleAndKeepNoWorkerOut(t *testing.T) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	go coordinator.Serve(t.Context(), listener, coordinator.Options{Token: "secret", Job: coordinator.Job{Workers: 1}, Reports: io.Discard})
+	inUse := func() uint64 {
+		var memory runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&memory)
+		return memory.HeapInuse + memory.StackInuse
+	}
+	before := inUse()
+	for i := range 2000 {
+		stranger, err := new(net.Dialer).DialContext(t.Context(), "tcp", listener.Addr().String())
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = stranger.Close() })
+		_, _ = stranger.Write(make([]byte, i%2*60_000)) // it may have been refused already
+	}
+	worker, err := wire.Join(t.Context(), listener.Addr().String(), "secret")
+	require.NoError(t, err)
+	require.NoError(t, worker.Send(&wire.Status{Pod: report.Pod{Name: "a", UID: "1"}, Phase: wire.Starting}))
+	_, err = worker.Receive()
+	require.NoError(t, err)
+	require.Less(t, inUse(), before+8<<20)
 }

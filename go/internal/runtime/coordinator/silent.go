@@ -3,7 +3,6 @@ package coordinator
 import (
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
@@ -11,35 +10,34 @@ import (
 // silentPods are those that the plugin is to replace. A report names the latest, and has only the slots of the rest.
 type silentPods struct {
 	named []report.Silence
-	// rest has the pods' names by their slots. The last of them fell silent at restSince.
-	rest      map[string]string
-	restSince time.Time
+	// bySlot has the last of each slot.
+	bySlot map[string]report.Silence
 }
 
 func (p *silentPods) add(silence report.Silence) {
-	if len(p.named) == maxSilent {
-		oldest := p.named[0]
-		if p.rest == nil {
-			p.rest = map[string]string{}
-		}
-		p.rest[oldest.Pod.Slot()], p.restSince = oldest.Pod.Name, latest(p.restSince, oldest.Since)
-	}
-	p.named = keepLast(p.named, silence, maxSilent)
+	p.named, p.bySlot[silence.Pod.Slot()] = keepLast(p.named, silence, maxSilent), silence
 }
 
-// answered keeps a named pod whose replacement has another name, so that it is deleted all the same.
+// answered keeps naming a pod whose replacement has another name, so that it is deleted all the same.
 func (p *silentPods) answered(pod report.Pod) {
 	p.named = slices.DeleteFunc(p.named, func(silence report.Silence) bool { return silence.Pod.Name == pod.Name })
-	delete(p.rest, pod.Slot())
+	if p.bySlot[pod.Slot()].Pod.Name == pod.Name {
+		delete(p.bySlot, pod.Slot())
+	}
 }
 
 func (p *silentPods) clone() *silentPods {
-	return &silentPods{named: slices.Clone(p.named), rest: maps.Clone(p.rest), restSince: p.restSince}
+	return &silentPods{named: slices.Clone(p.named), bySlot: maps.Clone(p.bySlot)}
 }
 
-func (p *silentPods) report() ([]report.Silence, report.Outage) {
-	if len(p.rest) == 0 {
-		return p.named, report.Outage{}
+// report leaves out a slot that another member holds, which the plugin could not tell from the silent one.
+func (p *silentPods) report(holders map[string]*member) (named []report.Silence, rest report.Outage) {
+	var pods []string
+	for slot, silence := range p.bySlot {
+		if holder := holders[slot]; (holder == nil || holder.Pod == silence.Pod) && !slices.Contains(p.named, silence) {
+			pods, rest.Since = append(pods, silence.Pod.Name), latest(rest.Since, silence.Since)
+		}
 	}
-	return p.named, report.Outage{Slots: report.OutageSlotsOf(slices.Collect(maps.Values(p.rest))), Since: p.restSince}
+	rest.Slots = report.OutageSlotsOf(pods)
+	return p.named, rest
 }

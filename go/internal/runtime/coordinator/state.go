@@ -94,7 +94,7 @@ type Dispatch struct {
 func NewState(job Job, now time.Time) *State {
 	return &State{
 		Job: job, bornAt: now, decidedAt: now, byPeer: map[Peer]*member{}, byPod: map[report.Pod]*member{}, bySlot: map[string]*member{},
-		flaps: map[string]flap{},
+		flaps: map[string]flap{}, silent: silentPods{bySlot: map[string]report.Silence{}},
 	}
 }
 

@@ -47,6 +47,15 @@ func TestAStoredAccountOpens(t *testing.T) {
 	require.Nil(t, report.ReadAccount(`{"the task's": "own"}`))
 }
 
+func TestAStoredOutageAndAStoredFaultOpen(t *testing.T) {
+	got, _ := report.Latest(string(fixtures.Read(t, "testdata", "stored", "report-v1-outage.jsonl")))
+	require.Equal(t, report.Report{Version: 1, AlsoSilent: report.Outage{Slots: "0-7", Since: at}, Ending: &report.Ending{
+		Failed: true, Generation: 2, Pod: pod, At: at, InEveryPod: true, Hang: report.Hang{Straggler: report.Straggler{How: report.InOneCollective}, Waited: time.Second},
+	}}, got)
+	account := report.ReadAccount(string(fixtures.Read(t, "testdata", "stored", "account-v1-error.txt")))
+	require.Equal(t, &report.Account{Version: 1, Exit: report.Terminated, Error: report.Error{Kind: "machine", Summary: "an ECC error", Detail: "its traceback\n"}}, account)
+}
+
 func TestSlots(t *testing.T) {
 	slots := report.SlotsOf([]string{"a-1-worker-10", "a-1-worker-2", "a-1-worker-0", "a-1-worker-1", "a-1-worker-7", "pod"})
 	require.EqualValues(t, "0-2,7,10", slots)

@@ -1,0 +1,66 @@
+package worker
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+)
+
+const watchdog = "terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  Process group watchdog thread terminated with exception: " +
+	"CUDA error: uncorrectable ECC error encountered\n"
+
+var aborted = RankEnd{ExitCode: -int(syscall.SIGABRT)}
+
+func TestWhoseFailureItIs(t *testing.T) {
+	for name, c := range map[string]struct {
+		printed string
+		end     RankEnd
+		want    wire.Blame
+	}{
+		"an ECC error":                    {"", RankEnd{1, fixtures.Traceback(fixtures.BadMemory)}, wire.MachineFault},
+		"an abort for one":                {watchdog, aborted, wire.MachineFault},
+		"an abort that says nothing":      {"step 7\n", aborted, wire.Effect},
+		"a bug, after such words":         {"checking for an uncorrectable ECC error.\nstep 7\n", RankEnd{1, bug}, wire.OwnError},
+		"such words, and a rank's return": {watchdog, RankEnd{}, wire.NoFailure},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := training(t)
+			w.RanksEnded(c.printed, c.end)
+			require.Equal(t, c.want, w.Failure.Blame)
+		})
+	}
+}
+
+func TestAPeerIsLostOnlyIfNoRankOfThePodWentFirst(t *testing.T) {
+	lost := RankEnd{1, lostPeer}
+	for want, others := range map[bool][]RankEnd{true: {lost, {ExitCode: -int(syscall.SIGTERM)}}, false: {{}, aborted}} {
+		for _, other := range others {
+			require.Equal(t, want, mostTelling([]RankEnd{lost, other}, false).LostPeer, other)
+		}
+	}
+}
+
+func TestAPodLeavesItsBrokenMachineOnlyWhenItIsTold(t *testing.T) {
+	w := training(t)
+	w.RanksEnded(watchdog, aborted)
+	require.Equal(t, Wait, w.told(wire.Order{OutOf: 1}))
+	require.Equal(t, Dismiss, w.told(wire.Order{OutOf: 1, Leave: true}))
+	code, account := w.LastWord(137, "")
+	require.Zero(t, code)
+	require.True(t, report.ReadAccount(account.Message()).LeftItsMachine())
+}
+
+func TestAPodThatIsCutOffEndsOnceItsOwnRanksHaveSaved(t *testing.T) {
+	w, order := training(t), seat(1)
+	order.Save.Possible, w.Notified, w.CutOff = true, true, true
+	require.Equal(t, Wait, w.told(order))
+	w.Saving.Saved, w.CutOff = true, false
+	require.Equal(t, Wait, w.Next())
+	w.CutOff = true
+	require.Equal(t, StopRanks, w.Next())
+}
