@@ -38,3 +38,37 @@ func TestATimeoutBlamesTheStraggler(t *testing.T) {
 	j.fails()
 	require.Regexp(t, `(?s)"hang":{"rank":1,"place":"[^"]*steps.py:\d+ in strike","waited":\d+}`, j.pods["worker-0"].read("message"))
 }
+
+func TestRanksThatAllWaitAreRestarted(t *testing.T) {
+	for fault, how := range map[string]string{
+		"both-receive": `"rank":0,"place":"[^"]*steps.py:\d+ in strike_link","how":"one-collective"`,
+		"mismatch":     `"how":"different-collectives"`,
+		"returns":      `"rank":1,"how":"returned"`,
+	} {
+		t.Run(fault, func(t *testing.T) {
+			onEachTorch(t, func(t *testing.T, j *job) {
+				j.ask(fault+"@0", fault+"@1").start(task{command: torchrun, min: 2, max: 2, hangTimeout: "6s"})
+				j.awaitReport(`"reason":"hung"`)
+				require.Regexp(t, how, j.lastReport())
+				j.finishes(2)
+			})
+		})
+	}
+}
+
+func TestRanksThatAllWaitInNativeCodeAreRestarted(t *testing.T) {
+	j := onNewestTorch(t).ask("native-wait@0", "native-wait@1").start(task{command: torchrun, min: 2, max: 2, hangTimeout: "6s"})
+	j.awaitReport(`"how":"one-collective"`)
+	j.finishes(2)
+}
+
+func TestRanksThatAllWorkAloneAreLeftAlone(t *testing.T) {
+	j := onNewestTorch(t).ask("compile@0", "compile@1", "released").start(task{command: torchrun, min: 2, max: 2, hangTimeout: "4s"})
+	j.finishes(1)
+}
+
+func TestTheFirstTimeoutOfAllInOneCollectiveSpendsNoRestart(t *testing.T) {
+	j := onNewestTorch(t).ask("both-receive@0", "both-receive@1", "impatient@0", "impatient@1").start(task{command: torchrun, min: 2, max: 2})
+	j.awaitReport(`"reason":"stuck"`)
+	j.finishes(2)
+}

@@ -70,6 +70,9 @@ type job struct {
 	coordinator         *process
 	pods                map[string]*process
 	started             int
+	// These are nil unless the job is onNetwork.
+	network         *network
+	coordinatorHost *host
 }
 
 type process struct {
@@ -77,6 +80,7 @@ type process struct {
 	// folder has its log. A pod's also has its own disk, and its temporary files.
 	folder string
 	ended  chan struct{}
+	host   *host
 }
 
 // onEachTorch runs a test in all environments, and onNewestTorch in the last.
@@ -122,7 +126,7 @@ func (j *job) start(task task) *job {
 }
 
 func (j *job) startCoordinator() {
-	j.coordinator = j.run(j.newFolder(), []string{"FLYTE_ELASTIC_TOKEN=secret"}, program, "coordinate", "--listen", j.address, fmt.Sprint("--workers=", j.max+j.spares), j.hangFlag())
+	j.coordinator = j.run(j.coordinatorHost, j.newFolder(), []string{"FLYTE_ELASTIC_TOKEN=secret"}, program, "coordinate", "--listen", j.address, fmt.Sprint("--workers=", j.max+j.spares), j.hangFlag())
 }
 
 func (j *job) hangFlag() string { return "--hang-timeout=" + cmp.Or(j.hangTimeout, "0") }
@@ -149,8 +153,13 @@ func (j *job) startPod(name string) {
 	if j.keepState != "" {
 		args = append(args, "--keep-state="+j.keepState)
 	}
-	own := []string{"FLYTE_ELASTIC_TOKEN=secret", "FLYTE_ELASTIC_POD_NAME=" + name, "FLYTE_ELASTIC_POD_UID=" + filepath.Base(folder), "FLYTE_ELASTIC_POD_IP=127.0.0.1"}
-	j.pods[name] = j.run(folder, append(j.variables(name, folder), own...), slices.Concat(args, []string{"--"}, j.words())...)
+	host := j.network.newHost()
+	ip, link := host.place()
+	own := []string{
+		"FLYTE_ELASTIC_TOKEN=secret", "FLYTE_ELASTIC_POD_NAME=" + name, "FLYTE_ELASTIC_POD_UID=" + filepath.Base(folder), "FLYTE_ELASTIC_POD_IP=" + ip,
+		"GLOO_SOCKET_IFNAME=" + link,
+	}
+	j.pods[name] = j.run(host, folder, append(j.variables(name, folder), own...), slices.Concat(args, []string{"--"}, j.words())...)
 }
 
 func (j *job) words() []string {
@@ -180,13 +189,13 @@ func deviceVariables() []string {
 	return variables
 }
 
-func (j *job) run(folder string, env []string, args ...string) *process {
+func (j *job) run(host *host, folder string, env []string, args ...string) *process {
 	j.t.Helper()
 	output, err := os.Create(filepath.Join(folder, "log"))
 	require.NoError(j.t, err)
-	p := &process{Cmd: exec.CommandContext(context.Background(), args[0], args[1:]...), folder: folder, ended: make(chan struct{})}
+	p := &process{Cmd: exec.CommandContext(context.Background(), args[0], args[1:]...), folder: folder, ended: make(chan struct{}), host: host}
 	p.Env, p.Dir, p.Stdout, p.Stderr = env, "tasks", output, output
-	require.NoError(j.t, p.Start())
+	require.NoError(j.t, host.within(p.Start))
 	go func() {
 		_, _ = p.Wait(), output.Close()
 		close(p.ended)

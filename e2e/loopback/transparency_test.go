@@ -31,7 +31,7 @@ func TestARankSeesWhatItWouldWithoutTheRuntime(t *testing.T) {
 
 				words := j.words()
 				words[0] = filepath.Join(j.environment, "bin", words[0])
-				without := j.run(j.newFolder(), j.variables("worker-0", with.folder), words...)
+				without := j.run(nil, j.newFolder(), j.variables("worker-0", with.folder), words...)
 				require.Equal(t, j.exitCode(without), code)
 				lines := func(p *process) []string {
 					return strings.SplitAfter(strings.Join(seen.FindAllString(p.read("log"), -1), "\n"), ", ")

@@ -38,6 +38,10 @@ def save_later(step):
 
 def loop():
     def save(step):
+        if asked("slow-save"):
+            note("saving")
+            while not (RUN / "save-goes-on").exists():
+                time.sleep(0.01)
         if asked("disk-full"):
             raise OSError("no space left")
         if asked("crash") and dist.get_rank() == 0:

@@ -40,6 +40,10 @@ def strike():
         time.sleep(600)
     if asked_once("gil"):
         ctypes.PyDLL(None).sleep(600)
+    if asked_once("hold-on"):
+        note("held")
+        while not (RUN / "go-on").exists():
+            time.sleep(0.01)
     if asked("bug"):
         raise ValueError("the batch has no labels")
     if asked("segfault"):
@@ -49,6 +53,39 @@ def strike():
             for _ in range(20):
                 model.write(bytes(1 << 20))
                 time.sleep(0.1)
+
+
+def strike_machine():
+    fault = "CUDA error: uncorrectable ECC error encountered"
+    if asked_once("ecc"):
+        raise RuntimeError(fault)
+    if asked_once("ecc-abort"):
+        words = f"[PG ID 0 PG GUID 0(default_pg) Rank 0] Process group watchdog thread terminated with exception: {fault}"
+        os.write(2, f"terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  {words}\n".encode())
+        os.abort()
+
+
+def strike_link():
+    """Each of these is asked of both ranks."""
+    rank, one = dist.get_rank(), torch.ones(1, device=DEVICE)
+    if asked_once("both-receive"):
+        dist.broadcast(one, 1 - rank)
+    if asked_once("native-wait"):
+        dist.broadcast(one, 1 - rank, async_op=True).wait()
+    if asked_once("mismatch"):
+        dist.barrier() if rank else dist.broadcast(one, 1)
+    if asked_once("returns") and rank:
+        if os.fork() == 0:  # Gloo would see the sockets close, which NCCL does not
+            time.sleep(600)
+        os._exit(0)
+    if asked_once("compile"):
+        time.sleep(12)
+    if asked_once("large-collective"):
+        began = time.time()
+        dist.broadcast(torch.ones(300_000, device=DEVICE), 1)
+        dist.barrier()
+        note("sent", step=int(time.time() - began))
+    one.item()
 
 
 def refuse_renames():
@@ -78,7 +115,9 @@ def train(on_step=lambda: None):
         time.sleep(600)
     if asked("dawdler"):
         time.sleep(0.5)
-    dist.init_process_group(BACKEND, timeout=timedelta(seconds=10 if asked("impatient") else 1800))
+    place = {"rank": int(os.environ["RANK"]), "world_size": int(os.environ["WORLD_SIZE"])}
+    url = f"tcp://{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}" if asked("by-url") else "env://"
+    dist.init_process_group(BACKEND, url, timeout=timedelta(seconds=10 if asked("impatient") else 1800), **place)
     try:
         released = torch.zeros(1, device=DEVICE)
         while not released.item():
@@ -88,6 +127,8 @@ def train(on_step=lambda: None):
                 note("steps")
             on_step()
             strike()
+            strike_machine()
+            strike_link()
             time.sleep(0.05)
     finally:
         dist.destroy_process_group()
