@@ -43,6 +43,9 @@ var runtimeScenarios = []struct {
 	{"notice in the examples", savesInTheExamples},
 	{"hangs", namesHangs},
 	{"a dead node", replacesAWorkerOnADeadNode},
+	{"a broken machine", outlivesABrokenMachine},
+	{"a failed download", outlivesAFailedDownload},
+	{"an error before any pod joins", failsOfAnErrorWithWhichNoPodJoins},
 	{"Kueue", sharesAQuota},
 }
 

@@ -86,18 +86,22 @@ func TestTheFlytekitExampleOutlivesFiveEvictions(t *testing.T) {
 	startExample(t, flytekitExample(training.PyflyteExecute("flytekit_task", "fit")), exampleSteps).outlive(5)
 }
 
-// With pyflyte run, the task's module comes from the blob store, and another process stands before flytekit's.
-func TestFastRegistration(t *testing.T) {
-	notInSmokeTest(t)
+// unpacking uploads the examples as the package "project", and returns the start of a command that downloads them.
+func unpacking(t *testing.T) []string {
+	t.Helper()
 	source, folder := os.DirFS(local.Checkout("examples")), t.TempDir()
 	require.NoError(t, os.CopyFS(filepath.Join(folder, "project"), source))
 	archive, err := exec.CommandContext(t.Context(), "tar", "-cz", "-C", folder, "project").Output()
 	require.NoError(t, err)
 	const distribution = cluster.MetadataBucket + "/code/fast.tar.gz"
 	require.NoError(t, local.Blobs.WriteRaw(t.Context(), distribution, int64(len(archive)), storage.Options{}, bytes.NewReader(archive)))
+	return []string{"pyflyte-fast-execute", "--additional-distribution", distribution, "--dest-dir", ".", "--"}
+}
 
-	unpack := []string{"pyflyte-fast-execute", "--additional-distribution", distribution, "--dest-dir", ".", "--"}
-	startExample(t, flytekitExample(append(unpack, training.PyflyteExecute("project.flytekit_task", "fit")...)), exampleSteps).outlive(1)
+// With pyflyte run, the task's module comes from the blob store, and another process stands before flytekit's.
+func TestFastRegistration(t *testing.T) {
+	notInSmokeTest(t)
+	startExample(t, flytekitExample(append(unpacking(t), training.PyflyteExecute("project.flytekit_task", "fit")...)), exampleSteps).outlive(1)
 }
 
 func TestTheTorchrunExample(t *testing.T) {

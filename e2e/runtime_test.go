@@ -283,7 +283,6 @@ func namesAWrongImage(t *testing.T) {
 // These scenarios must end alike with the runtime and without it.
 func keepsTheVerdicts(t *testing.T) {
 	t.Run("out of memory", TestOutOfMemory)
-	t.Run("ECC", TestECCErrorIsTheNodes)
 	t.Run("abort", TestAbort)
 	t.Run("fast registration", TestFastRegistration)
 	t.Run("exit 0 on SIGTERM", TestWorkerThatExitsZeroIsReplaced)

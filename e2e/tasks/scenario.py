@@ -16,6 +16,7 @@ from train import SharedCheckpoint, train
 RUN = Path(os.environ["E2E_RUN"])
 POD = os.environ["E2E_POD"]
 FAULT, _, VICTIM = os.environ.get("E2E_FAULT", "").partition("@")
+ECC_ERROR = "CUDA error: uncorrectable ECC error encountered"
 # It also bounds how much later than its peers a rank may start.
 COLLECTIVE_TIMEOUT = timedelta(seconds=15)
 
@@ -42,6 +43,8 @@ def is_victim():
 def is_due(step):
     if FAULT.startswith("late-"):
         return (RUN / "released").exists()
+    if FAULT.startswith("asked-"):
+        return (RUN / "asked").exists()
     # A hang returns in every generation, whichever step that resumes from.
     return step >= 3 if FAULT == "hang" else step == 3
 
@@ -50,7 +53,10 @@ def strike(fault):
     if fault == "bug":
         raise ValueError("the batch has no labels")
     if fault == "ecc":
-        raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
+        raise RuntimeError(ECC_ERROR)
+    if fault == "ecc-abort":
+        os.write(2, f"terminate called after throwing 'c10::DistBackendError'\n  what():  {ECC_ERROR}\n".encode())
+        os.abort()
     if fault == "memory":
         _ = b"x" * (8 << 30)
     if fault in ("hang", "sleep") or (fault == "sleep-once" and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0"):
@@ -73,7 +79,7 @@ def record_step(step, loss):
 def on_step(step, loss):
     record_step(step, loss)
     if is_due(step) and is_victim():
-        strike(FAULT.removeprefix("late-"))
+        strike(FAULT.removeprefix("late-").removeprefix("asked-"))
     # While the scenario holds the run, it is paced; once released, it races to its end.
     if not (RUN / "released").exists():
         time.sleep(0.5)
