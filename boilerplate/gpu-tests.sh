@@ -18,6 +18,7 @@ chmod +x environment/bin/python environment/bin/torchrun
 PYTHONUSERBASE=$("$python" -m site --user-base) || true
 export PYTHONUSERBASE
 
-tests='TestASpareTakesOver/(torchrun|spawn)|TestAHangIsNamedAndOutlived/sleep|TestADeadRanksWorkers|TestAShortSweep|TestAPeerIsLostDuring'
+tests='TestASpareTakesOver/(torchrun|spawn)|TestAHangIsNamedAndOutlived/sleep|TestRanksThatAllWaitAreRestarted/(both|returns)|TestASpareTakesTheSeat/an_abort$'
+tests="$tests"'|TestADeadRanksWorkers|TestAShortSweep|TestAPeerIsLostDuring'
 exec ./loopback -test.v -test.timeout=9m -test.run="$tests" \
 	-program "$PWD/flyte-elastic-runtime" -environments "$PWD/environment" -device "$device" "$@"

@@ -18,13 +18,13 @@ import (
 func outlivesABrokenMachine(t *testing.T) {
 	for fault, launcher := range map[string]training.Launcher{"ecc": training.Torchrun, "ecc-abort": training.Flytekit} {
 		t.Run(fault, func(t *testing.T) {
-			s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Steps: longRun, Fault: "asked-" + fault + "@worker-1", Options: spares("1")})
+			s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Steps: longRun, Fault: "asked-" + fault + "@rank-0", Options: spares("1")})
 			s.awaitReason("and 1 spare")
-			node := s.awaitPod(s.pod("worker-1")).Spec.NodeName
-			s.awaitStep(2)
+			broken := s.awaitStep(2).Pod
+			node := s.awaitPod(broken).Spec.NodeName
 			require.NoError(t, os.WriteFile(s.File("asked"), nil, 0o644))
-			require.Contains(t, training.Describe(s.awaitReason(s.pod("worker-1")+" on node "+node+" met a fault of its machine")), "uncorrectable ECC error")
-			s.awaitReason("because " + s.pod("worker-1") + " met a fault of its machine")
+			require.Contains(t, training.Describe(s.awaitReason(broken+" on node "+node+" met a fault of its machine")), "uncorrectable ECC error")
+			s.awaitReason("because " + broken + " met a fault of its machine")
 			s.awaitPodThat("waits for another node", func(pod corev1.Pod) bool { return unschedulable(pod) && rulesOut(pod.Spec, node) })
 			s.release().succeeds(0)
 			s.tookEveryStep(longRun)

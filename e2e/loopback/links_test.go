@@ -28,7 +28,7 @@ func (j *job) resetAllConnections() {
 // reports counts them, so that a test can show that the plugin has heard nothing.
 func (j *job) reports() int { return strings.Count(j.coordinator.read("log"), "\n") }
 
-func TestResetsRestartNothingAndASaveCompletesThroughThem(t *testing.T) {
+func TestOnANetworkResetsRestartNothingAndASaveCompletesThroughThem(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).ask("slow-save@0").start(task{command: "torchrun saves.py loop", min: 2, max: 2, spares: 1})
 	j.awaitReport(`"training":true,"workers":2,"standby":1`)
 	victim, reports := j.pods[j.stepsOn(1).Pod], j.reports()
@@ -59,7 +59,7 @@ func (j *job) hasLeft(pod *process) {
 	}
 }
 
-func TestASaveGoesOnWhenAMeshsProxyEndsFirst(t *testing.T) {
+func TestOnANetworkASaveGoesOnWhenAMeshsProxyEndsFirst(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).ask("slow-save@0").start(task{command: "torchrun saves.py loop", min: 2, max: 2, spares: 1})
 	victim := j.pods[j.stepsOn(1).Pod]
 	require.NoError(t, victim.Process.Signal(syscall.SIGTERM))
@@ -73,18 +73,18 @@ func TestASaveGoesOnWhenAMeshsProxyEndsFirst(t *testing.T) {
 	require.Contains(t, j.lastReport(), `"saved":true`)
 }
 
-func TestAKillIsSeenWhileThePeersRanksNoticeNothing(t *testing.T) {
+func TestOnANetworkAKillIsSeenWhileThePeersRanksNoticeNothing(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).start(task{command: torchrun, min: 2, max: 2, spares: 1})
 	j.awaitReport(`"training":true,"workers":2,"standby":1`)
 	j.ask("hold-on@0").awaitNote("held")
-	j.kill("worker-1")
+	j.kill(j.awaitRanks("starts", 2)[1].Pod)
 	j.awaitReport(`"training":false`)
 	j.ask("go-on").awaitStep(2)
 	j.awaitReport(`"reason":"vanished"`)
 	j.finishes(2)
 }
 
-func TestResetsBetweenRanksSpendNoRestart(t *testing.T) {
+func TestOnANetworkResetsBetweenRanksSpendNoRestart(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).start(task{command: torchrun, min: 2, max: 2})
 	j.awaitStep(1)
 	require.Positive(t, j.pods["worker-0"].host.reset(j.pods["worker-1"].host)+j.pods["worker-1"].host.reset(j.pods["worker-0"].host))
@@ -92,7 +92,7 @@ func TestResetsBetweenRanksSpendNoRestart(t *testing.T) {
 	j.finishes(2)
 }
 
-func TestACoordinatorThatIsAwayForAWhileRestartsNothing(t *testing.T) {
+func TestOnANetworkACoordinatorThatIsAwayForAWhileRestartsNothing(t *testing.T) {
 	for name, c := range map[string]struct{ leave, comeBack func(*job) }{
 		"frozen":  {func(j *job) { j.coordinator.signalAll(syscall.SIGSTOP) }, func(j *job) { j.coordinator.signalAll(syscall.SIGCONT) }},
 		"cut off": {func(j *job) { j.coordinatorHost.cut() }, func(j *job) { j.coordinatorHost.mend() }},
@@ -113,7 +113,7 @@ func TestACoordinatorThatIsAwayForAWhileRestartsNothing(t *testing.T) {
 	}
 }
 
-func TestAStuckLinkIsNamedAndOutlived(t *testing.T) {
+func TestOnANetworkAStuckLinkIsNamedAndOutlived(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).start(task{command: torchrun, min: 2, max: 2, hangTimeout: "6s"})
 	j.awaitStep(1)
 	isolate := func(on bool) {
@@ -131,7 +131,7 @@ func TestAStuckLinkIsNamedAndOutlived(t *testing.T) {
 	j.finishes(2)
 }
 
-func TestASlowLinkIsNoFault(t *testing.T) {
+func TestOnANetworkASlowLinkIsNoFault(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).ask("large-collective@0", "large-collective@1").start(task{command: torchrun, min: 2, max: 2, hangTimeout: "30s"})
 	j.pods["worker-1"].host.slow(100 << 10)
 	sent := j.awaitNote("sent")
@@ -139,7 +139,7 @@ func TestASlowLinkIsNoFault(t *testing.T) {
 	j.finishes(1)
 }
 
-func TestPodsWithOnlyIPv6(t *testing.T) {
+func TestOnANetworkPodsWithOnlyIPv6(t *testing.T) {
 	onEachTorch(t, func(t *testing.T, j *job) {
 		j.onNetwork(ipv6).ask("by-url@0", "by-url@1").start(task{command: torchrun, min: 2, max: 2, spares: 1})
 		j.kill(j.awaitStep(1).Pod)

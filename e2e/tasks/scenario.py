@@ -79,6 +79,7 @@ def record_step(step, loss):
 def on_step(step, loss):
     record_step(step, loss)
     if is_due(step) and is_victim():
+        (RUN / "asked").unlink(missing_ok=True)
         strike(FAULT.removeprefix("late-").removeprefix("asked-"))
     # While the scenario holds the run, it is paced; once released, it races to its end.
     if not (RUN / "released").exists():
