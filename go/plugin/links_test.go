@@ -5,23 +5,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 )
 
-// links merges the events' links as FlyteAdmin does: the latest of each name, and none from a task that is pending.
+// links returns the addresses that FlyteAdmin has, by name.
 func (p *propeller) links() map[string]string {
 	links := map[string]string{}
-	for _, e := range p.events {
-		for _, link := range e.GetLogs() {
-			links[strings.TrimPrefix(link.GetName(), "Kubernetes Logs ")] = link.GetUri()
-		}
-		if e.GetPhase() == core.TaskExecution_QUEUED || e.GetPhase() == core.TaskExecution_INITIALIZING {
-			clear(links)
-		}
+	for _, link := range p.admin.AttemptOf(p.last()).Links {
+		links[strings.TrimPrefix(link.GetName(), "Kubernetes Logs ")] = link.GetUri()
 	}
 	return links
 }
@@ -59,9 +53,10 @@ func TestALinkIsSentAgainIfItsEventWasLost(t *testing.T) {
 	a.settle()
 	a.put(fixtures.NewPod(a.object(firstAttempt), "worker-0", 20).Running(21).Pod)
 	a.at(22)
-	saved, events := a.savedStatus(), a.events
-	a.settle()
-	a.workflow.Status, a.events = saved, events
+	a.adminIsDown = true
+	a.sync()
+	require.Error(t, a.executor.HandleFlyteWorkflow(t.Context(), a.workflow))
+	a.adminIsDown = false
 	require.Len(t, a.settle().links(), 6)
 	require.Len(t, a.last().GetLogs(), 1)
 }

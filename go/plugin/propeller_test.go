@@ -18,6 +18,7 @@ import (
 	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/mpi"
 	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/pytorch"
 	_ "github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/pod"
+	"github.com/flyteorg/flyte/flytepropeller/events"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
 	propellerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/controller/executors"
@@ -45,6 +46,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/internal/flyteadmin"
 	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 	"github.com/flyte-elastic/flyte-elastic/mocks"
 )
@@ -104,17 +106,21 @@ func (s spy) Handle(ctx context.Context, task pluginscore.TaskExecutionContext) 
 // propeller is Flyte's own workflow executor, node executor and task handler, over a fake cluster.
 type propeller struct {
 	*fakeCluster
-	config   config.Config
-	blobs    *blobs
-	store    *storage.DataStore
-	scope    promutils.Scope
-	executor executors.Workflow
-	workflow *v1alpha1.FlyteWorkflow
-	events   []*event.TaskExecutionEvent
-	deck     string
-	woken    []string
-	plugin   pluginscore.Plugin
-	task     pluginscore.TaskExecutionContext
+	config      config.Config
+	blobs       *blobs
+	store       *storage.DataStore
+	scope       promutils.Scope
+	executor    executors.Workflow
+	workflow    *v1alpha1.FlyteWorkflow
+	admin       flyteadmin.Admin
+	adminIsDown bool
+	sink        events.EventSink
+	// events are those that FlyteAdmin has accepted, and dropped the others.
+	events, dropped []*event.TaskExecutionEvent
+	deck            string
+	woken           []string
+	plugin          pluginscore.Plugin
+	task            pluginscore.TaskExecutionContext
 }
 
 func newPropeller(c *fakeCluster) *propeller {
@@ -129,6 +135,9 @@ func newPropeller(c *fakeCluster) *propeller {
 func (p *propeller) restart() error {
 	p.cache, p.scope = &fakeCache{}, promutils.NewTestScope()
 	ctx, cfg := context.WithValue(p.t.Context(), propellerKey{}, p), propellerconfig.GetConfig()
+	var err error
+	p.sink, err = p.admin.NewSink(ctx)
+	require.NoError(p.t, err)
 	kube := mocks.NewMockKubeClient(gomock.NewController(p.t))
 	kube.EXPECT().GetCache().Return(p.cache).AnyTimes()
 	kube.EXPECT().GetClient().Return(cacheFirst{p.client(), p.cache}).AnyTimes()
@@ -206,13 +215,22 @@ func (p *propeller) node() *v1alpha1.NodeStatus {
 }
 
 // Sink receives propeller's events.
-func (p *propeller) Sink(_ context.Context, message protoiface.MessageV1) error {
+func (p *propeller) Sink(ctx context.Context, message protoiface.MessageV1) error {
 	if node, ok := message.(*event.NodeExecutionEvent); ok && node.GetId().GetNodeId() == workflows.NodeID {
 		p.deck = node.GetDeckUri()
 	}
-	if task, ok := message.(*event.TaskExecutionEvent); ok {
-		p.events = append(p.events, task)
+	task, ok := message.(*event.TaskExecutionEvent)
+	if !ok {
+		return nil
 	}
+	if p.adminIsDown {
+		return errDown
+	}
+	if err := p.sink.Sink(ctx, task); err != nil {
+		p.dropped = append(p.dropped, task)
+		return err
+	}
+	p.events = append(p.events, task)
 	return nil
 }
 

@@ -18,13 +18,11 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 )
 
-func (p *propeller) requireVersionsCountFromZero() {
+// requireAllArrived also holds FlyteAdmin's count of running tasks to the truth.
+func (p *propeller) requireAllArrived() {
 	p.t.Helper()
-	sent := map[core.TaskExecution_Phase]uint32{}
-	for _, e := range p.events {
-		require.Equal(p.t, sent[e.GetPhase()], e.GetPhaseVersion(), "%q", p.timeline())
-		sent[e.GetPhase()]++
-	}
+	require.Empty(p.t, p.dropped, "%q", p.timeline())
+	require.Equal(p.t, p.last().GetPhase() == core.TaskExecution_RUNNING, p.admin.Active() == 1)
 }
 
 // refusePod leaves the event with which the operator tells that it could not create a pod.
@@ -37,7 +35,7 @@ func (a *trial) refusePod(second int, answer string) *corev1.Event {
 	return event
 }
 
-func TestEachPhaseStartsAtVersionZeroAndNeverRepeatsOne(t *testing.T) {
+func TestNoEventIsDroppedAsATaskGoesToAndFroBetweenWaits(t *testing.T) {
 	a := launch(t, elastic)
 	job := a.object(firstAttempt)
 	fixtures.SetCondition(job, kubeflowv1.JobCreated, corev1.ConditionTrue, 1, "")
@@ -51,7 +49,7 @@ func TestEachPhaseStartsAtVersionZeroAndNeverRepeatsOne(t *testing.T) {
 		require.Equal(t, core.TaskExecution_QUEUED, a.settle().last().GetPhase())
 	}
 	a.training().finish().succeeds()
-	a.requireVersionsCountFromZero()
+	a.requireAllArrived()
 }
 
 func TestAFailedTaskKeepsTheLinkToItsDeck(t *testing.T) {
@@ -63,12 +61,11 @@ func TestAFailedTaskKeepsTheLinkToItsDeck(t *testing.T) {
 		a.raise("worker-0", fixtures.Bug)
 		require.Equal(t, core.TaskExecution_FAILED, a.settle().last().GetPhase())
 		require.Equal(t, published, strings.HasSuffix(a.deck, "/deck.html"))
-		a.requireVersionsCountFromZero()
+		a.requireAllArrived()
 	}
 }
 
-// FlyteAdmin drops an event whose version it has seen, and refuses a phase that goes back.
-func TestVersionsNeverFallBack(t *testing.T) {
+func TestNoEventIsDroppedAndNoPhaseFallsBack(t *testing.T) {
 	for seed := range 30 {
 		a := launch(t, elastic)
 		job := a.object(firstAttempt)
@@ -99,7 +96,7 @@ func TestVersionsNeverFallBack(t *testing.T) {
 		}
 		order := []core.TaskExecution_Phase{core.TaskExecution_QUEUED, core.TaskExecution_INITIALIZING, core.TaskExecution_RUNNING}
 		require.Greater(t, len(a.events), 3)
-		a.requireVersionsCountFromZero()
+		a.requireAllArrived()
 		for i, after := range a.events[1:] {
 			before := a.events[i]
 			require.GreaterOrEqual(t, slices.Index(order, after.GetPhase()), slices.Index(order, before.GetPhase()), "seed %d: %q", seed, a.timeline())

@@ -11,15 +11,15 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/event"
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/service"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+
+	"github.com/flyte-elastic/flyte-elastic/internal/flyteadmin"
 )
 
 const adminAddress = Address + ":8089"
 
-// Admin takes FlyteAdmin's place as the receiver of events, and keeps those about tasks.
+// Admin takes FlyteAdmin's place as the receiver of events, and keeps those about tasks that it accepts.
 type Admin struct {
-	service.UnimplementedAdminServiceServer
+	flyteadmin.Admin
 	mutex  sync.Mutex
 	events map[string][]Event
 	hook   func(Event)
@@ -29,10 +29,6 @@ type Admin struct {
 type Event struct {
 	*event.TaskExecutionEvent
 	Received time.Time
-}
-
-func (e Event) repeats(last Event) bool {
-	return e.GetRetryAttempt() == last.GetRetryAttempt() && e.GetPhase() == last.GetPhase() && e.GetPhaseVersion() <= last.GetPhaseVersion()
 }
 
 func startAdmin(ctx context.Context) (*Admin, error) {
@@ -60,28 +56,19 @@ func (a *Admin) OnEvent(hook func(Event)) {
 	a.hook = hook
 }
 
-// CreateTaskEvent keeps the event, unless FlyteAdmin would drop it as one that it has seen.
-func (a *Admin) CreateTaskEvent(_ context.Context, request *admin.TaskExecutionEventRequest) (*admin.TaskExecutionEventResponse, error) {
+// CreateTaskEvent keeps the event, unless FlyteAdmin would refuse it.
+func (a *Admin) CreateTaskEvent(ctx context.Context, request *admin.TaskExecutionEventRequest) (*admin.TaskExecutionEventResponse, error) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
+	response, err := a.Admin.CreateTaskEvent(ctx, request)
+	if err != nil {
+		return nil, err
+	}
 	execution := request.GetEvent().GetParentNodeExecutionId().GetExecutionId().GetName()
 	event := Event{request.GetEvent(), time.Now()}
-	if earlier := a.events[execution]; len(earlier) > 0 && event.repeats(earlier[len(earlier)-1]) {
-		return nil, status.Error(codes.AlreadyExists, "this phase and version are recorded")
-	}
 	a.events[execution] = append(a.events[execution], event)
 	if a.hook != nil {
 		a.hook(event)
 	}
-	return &admin.TaskExecutionEventResponse{}, nil
-}
-
-// CreateNodeEvent accepts the event.
-func (*Admin) CreateNodeEvent(context.Context, *admin.NodeExecutionEventRequest) (*admin.NodeExecutionEventResponse, error) {
-	return &admin.NodeExecutionEventResponse{}, nil
-}
-
-// CreateWorkflowEvent accepts the event.
-func (*Admin) CreateWorkflowEvent(context.Context, *admin.WorkflowExecutionEventRequest) (*admin.WorkflowExecutionEventResponse, error) {
-	return &admin.WorkflowExecutionEventResponse{}, nil
+	return response, nil
 }
