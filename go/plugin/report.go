@@ -10,7 +10,6 @@ import (
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
 	pluginsk8s "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
-	taskconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/config"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/utils"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -47,29 +46,25 @@ func (r *round) delayed(err error) *judge.Judgment {
 // report turns a verdict into Flyte's terms. Propeller sends an event, and saves the state, only when the phase or
 // the version changes. So any change within a phase takes the next version.
 func (r *round) report(ctx context.Context, verdict *judge.Judgment) (pluginscore.PhaseInfo, error) {
-	last, now := r.saved.K8sPluginState, r.clock.Now()
 	if verdict.Phase == pluginscore.PhaseWaitingForResources && r.state.launched() && r.stateless() {
 		verdict.Phase = pluginscore.PhaseQueued // an ArrayNode takes a waiting task for one that is yet to be launched
 	}
-	info := &pluginscore.TaskInfo{OccurredAt: &now, AdditionalReasons: r.objectEvents(ctx, verdict)}
-	for _, line := range verdict.Lines {
-		info.AdditionalReasons = append(info.AdditionalReasons, pluginscore.ReasonInfo{Reason: line, OccurredAt: &now})
-	}
-	r.state.K8sPluginState = pluginsk8s.PluginState{Phase: verdict.Phase, PhaseVersion: last.PhaseVersion}
-	if !verdict.Phase.IsTerminal() {
-		r.state.K8sPluginState.Reason = verdict.Message
-	}
-	if verdict.Attempt != nil {
-		r.state.Memory = verdict.Attempt.Memory
-		r.noteLinks(verdict.Attempt)
-	}
+	verdict.Lines = append(r.saved.untoldLines(), verdict.Lines...)
+	now := r.clock.Now()
+	info := &pluginscore.TaskInfo{OccurredAt: &now, AdditionalReasons: append(r.objectEvents(ctx, verdict), reasons(now, verdict.Lines...)...)}
+	r.noteVerdict(verdict)
 	if r.state == r.saved && len(info.AdditionalReasons) == 0 && !verdict.Phase.IsTerminal() {
-		return phaseInfo(verdict, last.PhaseVersion, info), nil
+		return phaseInfo(verdict, r.saved.K8sPluginState.PhaseVersion, info), nil
 	}
 
 	r.advanceVersion()
-	r.describe(ctx, verdict, info, now)
 	r.metrics.observe(verdict)
+	if r.versionMayBeTaken() {
+		r.holdNews(verdict.Lines)
+		verdict, info = waiting(verdict.Phase, ""), &pluginscore.TaskInfo{OccurredAt: &now}
+	} else {
+		r.describe(ctx, verdict, info, now)
+	}
 	if verdict.Phase.IsTerminal() { // propeller drops the link to the Deck unless this reader finds it
 		if err := r.task.OutputWriter().Put(ctx, results{r.task.DataStore(), r.task.OutputWriter()}.outputs(ctx)); err != nil {
 			return pluginscore.PhaseInfoUndefined, fmt.Errorf("handing over the outputs of %s: %w", r.key, err)
@@ -78,32 +73,30 @@ func (r *round) report(ctx context.Context, verdict *judge.Judgment) (pluginscor
 	return phaseInfo(verdict, r.state.K8sPluginState.PhaseVersion, info), r.saveState()
 }
 
-// advanceVersion starts each phase at 0, which is when FlyteAdmin's metrics count it. Only the two waiting phases can
-// recur, and they go on where they left off, because an event with a version that has been sent is dropped.
-func (r *round) advanceVersion() {
-	last, next := r.saved.K8sPluginState, &r.state.K8sPluginState
-	// Past its limit on versions, propeller would fail the task. Falling silent is the lesser harm.
-	following := min(last.PhaseVersion+1, uint32(max(taskconfig.GetConfig().MaxPluginPhaseVersions, 0)))
-	switch {
-	case r.stateless() || next.Phase.IsTerminal():
-		next.PhaseVersion = 0
-	case next.Phase == last.Phase:
-		next.PhaseVersion = following
-	case isWaiting(last.Phase) && isWaiting(next.Phase):
-		next.PhaseVersion, r.state.ReturnVersion = r.saved.ReturnVersion, following
-	default:
-		next.PhaseVersion = 0
+// noteVerdict brings the state up to date, but for its version.
+func (r *round) noteVerdict(verdict *judge.Judgment) {
+	r.state.K8sPluginState = pluginsk8s.PluginState{Phase: verdict.Phase, PhaseVersion: r.saved.K8sPluginState.PhaseVersion}
+	r.state.Untold = ""
+	if !verdict.Phase.IsTerminal() {
+		r.state.K8sPluginState.Reason = verdict.Message
+	}
+	if verdict.Attempt != nil {
+		r.state.Memory = verdict.Attempt.Memory
+		r.noteLinks(verdict.Attempt)
 	}
 }
 
-func isWaiting(phase pluginscore.Phase) bool {
-	return phase == pluginscore.PhaseQueued || phase == pluginscore.PhaseWaitingForResources
+func reasons(now time.Time, lines ...string) (all []pluginscore.ReasonInfo) {
+	for _, line := range lines {
+		all = append(all, pluginscore.ReasonInfo{Reason: line, OccurredAt: &now})
+	}
+	return all
 }
 
 // describe fills in what only an event needs, and a quiet round must not pay for.
 func (r *round) describe(ctx context.Context, verdict *judge.Judgment, info *pluginscore.TaskInfo, now time.Time) {
 	if verdict.Phase == pluginscore.PhaseRunning && (verdict.Message != r.saved.K8sPluginState.Reason || len(verdict.Lines) > 0) {
-		info.AdditionalReasons = append(info.AdditionalReasons, pluginscore.ReasonInfo{Reason: verdict.Message, OccurredAt: &now})
+		info.AdditionalReasons = append(info.AdditionalReasons, reasons(now, verdict.Message)...)
 	}
 	if verdict.Attempt == nil {
 		return
@@ -127,11 +120,11 @@ func (r *round) objectEvents(ctx context.Context, verdict *judge.Judgment) []plu
 	if err != nil || transition.Info().Phase() != pluginscore.PhaseRunning {
 		return nil
 	}
-	reasons := transition.Info().Info().AdditionalReasons
-	if len(reasons) > 0 {
+	events := transition.Info().Info().AdditionalReasons
+	if len(events) > 0 {
 		r.state.LastEventUpdate = task.state.LastEventUpdate
 	}
-	return reasons
+	return events
 }
 
 // phaseInfo never asks for clean-up on failure, which would delete the pods and their logs.

@@ -32,8 +32,12 @@ type state struct {
 	FirstPodsUntil int64
 	// RefusedSince is when the launch was first refused for a reason that may pass, in Unix seconds.
 	RefusedSince int64
-	// ReturnVersion is the next version of the waiting phase that the task has left for the other.
+	// ReturnVersion is from earlier releases: the next version of the waiting phase that the task had left for the other.
 	ReturnVersion uint32
+	// NextVersion is above that of every event so far. It is 0 in the state of a stock plugin or an earlier release.
+	NextVersion uint32
+	// Untold holds lines for the next event.
+	Untold string
 }
 
 func (s state) launched() bool { return s.Phase != k8s.PluginPhaseNotStarted }
@@ -54,9 +58,7 @@ func (r *round) loadState() error {
 }
 
 func (r *round) saveState() error {
-	if r.stateless() {
-		r.watch.keep(r.possibleKeys[0], r.state)
-	}
+	r.watch.keep(r.possibleKeys[0], r.state)
 	if err := r.task.PluginStateWriter().Put(stateVersion, &r.state); err != nil {
 		return fmt.Errorf("writing the plugin state of %s: %w", r.key, err)
 	}

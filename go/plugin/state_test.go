@@ -57,6 +57,13 @@ func stateV3() state {
 	return s
 }
 
+// stateV4 also has every field that version 4 added.
+func stateV4() state {
+	s := stateV3()
+	s.NextVersion, s.Untold = 24, "Pod a was evicted\nA spare takes its place"
+	return s
+}
+
 func decode[T any](t *testing.T, saved []byte) (value T) {
 	require.NoError(t, gob.NewDecoder(bytes.NewReader(saved)).Decode(&value))
 	return value
@@ -65,11 +72,12 @@ func decode[T any](t *testing.T, saved []byte) (value T) {
 // The files in testdata/stored are what releases wrote. They never change.
 func TestStoredDataKeepsOpening(t *testing.T) {
 	if *writeState {
-		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v3.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
+		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v4.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
 		require.NoError(t, err)
-		require.NoError(t, gob.NewEncoder(file).Encode(stateV3()))
+		require.NoError(t, gob.NewEncoder(file).Encode(stateV4()))
 		require.NoError(t, file.Close())
 	}
+	require.Equal(t, stateV4(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v4.gob")))
 	require.Equal(t, stateV3(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v3.gob")))
 	require.Equal(t, stateV2(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v2.gob")))
 	saved := fixtures.Read(t, "testdata", "stored", "state-v1.gob")
