@@ -61,6 +61,7 @@ func stateV3() state {
 func stateV4() state {
 	s := stateV3()
 	s.NextVersion, s.Untold = 24, "Pod a was evicted\nA spare takes its place"
+	s.Memory.Told = attempt.Told{Until: 25, AtUntil: 26}
 	return s
 }
 

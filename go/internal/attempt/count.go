@@ -101,8 +101,7 @@ func (b *builder) countLosses() {
 // noteNewLosses takes the latest of the known losses for the new ones, and infers the rest.
 func (b *builder) noteNewLosses(lost Facts) {
 	b.Change.Losses = b.Memory.Losses - b.before.Losses
-	lost = lost.Where(func(f *Fact) bool { return f.At.Unix() >= b.before.LastLossAt || f.Loss.isNodeDeath() })
-	lost.sort()
+	lost = b.untold(lost).Where(func(f *Fact) bool { return f.At.Unix() >= b.before.LastLossAt || f.Loss.isNodeDeath() })
 	b.Change.Lost = lost[max(0, len(lost)-int(b.Change.Losses)):]
 	if len(b.Change.Lost) < int(b.Change.Losses) {
 		b.Facts = append(b.Facts, &Fact{Kind: Left, Source: Inferred, Loss: Deleted, At: b.latestTimeOfUnseenLoss(), SeenAt: b.Now})

@@ -30,6 +30,7 @@ type Memory struct {
 	// EarlierLosses are those before the latest suspension, which Losses includes.
 	Losses, EarlierLosses int32
 	Restarts              int32
+	Told                  Told
 	// IncidentAt is when the latest incident opened, Loss the fact that opened it, and LastLossAt its latest loss.
 	// Once it has closed, it stays so.
 	IncidentAt, LastLossAt int64

@@ -50,7 +50,7 @@ func losses(a *attempt.Attempt) (lines []string) {
 	if len(lines) == 0 {
 		lines = append(lines, loss(nil))
 	}
-	if a.Change.Losses > maxNamed {
+	if int(a.Change.Losses) > len(lines) {
 		lines = append(lines, fmt.Sprintf("%d pods were lost in all", a.Change.Losses))
 	}
 	hadSpare := a.Job.Workers > a.Job.FullWorld() && a.Count.Running >= a.Job.FullWorld()
