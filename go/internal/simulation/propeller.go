@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	"github.com/flyteorg/flyte/flytepropeller/events"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/flyte-elastic/flyte-elastic/internal/flyteadmin"
 )
 
 // resyncTime is propeller's default for a workflow that nothing wakes.
@@ -37,10 +40,13 @@ type propeller struct {
 	world     *world
 	load      Loader
 	execution *execution
+	admin     flyteadmin.Admin
+	witness   witness
 
 	// plugin and informer are nil while it is down.
 	plugin   pluginscore.Plugin
 	informer *informer
+	sink     events.EventSink
 	woken    atomic.Bool
 	// dying has it stop after its next round, with that round's state unsaved.
 	dying                          bool
@@ -53,11 +59,12 @@ type propeller struct {
 }
 
 func newPropeller(t *testing.T, w *world, load Loader) *propeller {
-	return &propeller{t: t, world: w, load: load, execution: newExecution(t, w.task.template(t))}
+	return &propeller{t: t, world: w, load: load, execution: newExecution(t, w.task.template(t)), witness: witness{ran: map[*pod]bool{}}}
 }
 
 func (p *propeller) tick() {
 	w := p.world
+	p.witness.noteRestarts(w.api.pods)
 	if w.now < p.downUntil || p.finalizedAt != 0 {
 		return
 	}
@@ -79,6 +86,8 @@ func (p *propeller) start() {
 	var err error
 	p.plugin, err = p.load(p.t.Context(), Surroundings{Cache: p.informer, Live: api, Clientset: clientset{api: api}, Clock: p.world.clock, Wake: wake})
 	require.NoError(p.t, err)
+	p.sink, err = p.admin.NewSink(p.t.Context())
+	require.NoError(p.t, err)
 	p.watch()
 	p.informer.catchUp(api.anchor)
 	p.woken.Store(true)
@@ -97,7 +106,7 @@ func (p *propeller) stop() {
 	p.plugin, p.informer, p.dying = nil, nil, false
 }
 
-// round saves the state only with a new phase or version, as propeller does.
+// round sends an event and then saves the state, only with a new phase or version, as propeller does.
 func (p *propeller) round() {
 	w := p.world
 	p.roundAt, p.execution.written = w.now, nil
@@ -106,22 +115,24 @@ func (p *propeller) round() {
 	require.NoError(p.t, err)
 	info := transition.Info()
 	w.checkPhase(info)
+	changed := info.Phase() != p.last.Phase() || info.Version() != p.last.Version()
+	if changed && (!p.dying || w.now%2 == 0) {
+		p.send(info)
+	}
 	switch {
 	case p.dying:
 		w.note("propeller dies before it has saved %s", info.Phase())
 		p.downUntil = w.disturbFor(oneOf(w, 1, 5, 30, 120))
 		p.stop()
-	case info.Phase() != p.last.Phase() || info.Version() != p.last.Version():
+	case changed:
 		p.save(info)
+	default:
+		p.checkTimeline()
 	}
 }
 
 func (p *propeller) save(info pluginscore.PhaseInfo) {
-	var reasons []string
-	for _, reason := range info.Info().AdditionalReasons {
-		reasons = append(reasons, reason.Reason)
-	}
-	p.world.note("%s %s", info.Phase(), strings.Join(append(reasons, info.Reason()), " | "))
+	p.world.note("%s %s", info.Phase(), strings.Join(reasonsOf(info), " | "))
 	p.last, p.execution.saved = info, p.execution.written
 	p.woken.Store(true)
 	if info.Phase() == pluginscore.PhaseRetryableFailure {
