@@ -56,7 +56,7 @@ plugins:
 
     # The pod of the runtime's coordinator, or of the dedicated rendezvous store.
     rendezvous-pod:
-      # These are the store's built-in values; the coordinator's memory is 64Mi, up to 1Gi. Each can be changed alone.
+      # These are the store's built-in values; the coordinator's follow from its job's size. Each can be changed alone.
       resources:
         requests: { cpu: 100m, memory: 512Mi }
         limits: { cpu: 1, memory: 2Gi }

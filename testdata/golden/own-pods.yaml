@@ -7,7 +7,7 @@ items:
       cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
       flyte-elastic/backend: pods
       flyte-elastic/queue: research
-      status.flyte-elastic/pods: '{"workers":2,"coordinator":{"metadata":{"annotations":{"cluster-autoscaler.kubernetes.io/safe-to-evict":"false","flyte-elastic/backend":"pods","flyte-elastic/queue":"research","scheduling.k8s.io/group-name":"execution-n0-0"}},"spec":{"containers":[{"name":"pytorch","image":"flyte-elastic:v1","command":["flyte-elastic-runtime"],"args":["coordinate","--listen=:23456","--workers=2","--service=execution-n0-0-master-0.flyte"],"env":[{"name":"FLYTE_ELASTIC_TOKEN","value":"chosen-at-launch"},{"name":"FLYTE_ELASTIC_POD_IP","valueFrom":{"fieldRef":{"fieldPath":"status.podIP"}}}],"resources":{"limits":{"cpu":"1","memory":"1Gi"},"requests":{"cpu":"100m","memory":"64Mi"}},"terminationMessagePolicy":"FallbackToLogsOnError"}],"restartPolicy":"OnFailure","terminationGracePeriodSeconds":120,"automountServiceAccountToken":false,"schedulerName":"volcano","tolerations":[{"key":"nvidia.com/gpu","operator":"Exists","effect":"NoSchedule"}]}},"gang":{"minAvailable":3,"queue":"research","minResources":{"cpu":"2100m","memory":"2112Mi"}}}'
+      status.flyte-elastic/pods: '{"workers":2,"coordinator":{"metadata":{"annotations":{"cluster-autoscaler.kubernetes.io/safe-to-evict":"false","flyte-elastic/backend":"pods","flyte-elastic/queue":"research","karpenter.sh/do-not-disrupt":"true","scheduling.k8s.io/group-name":"execution-n0-0"}},"spec":{"containers":[{"name":"pytorch","image":"flyte-elastic:v1","command":["flyte-elastic-runtime"],"args":["coordinate","--listen=:23456","--workers=2","--service=execution-n0-0-master-0.flyte"],"env":[{"name":"FLYTE_ELASTIC_TOKEN","value":"chosen-at-launch"},{"name":"FLYTE_ELASTIC_POD_IP","valueFrom":{"fieldRef":{"fieldPath":"status.podIP"}}}],"resources":{"limits":{"cpu":"200m","memory":"128Mi"},"requests":{"cpu":"100m","memory":"64Mi"}},"terminationMessagePolicy":"FallbackToLogsOnError"}],"restartPolicy":"OnFailure","terminationGracePeriodSeconds":120,"automountServiceAccountToken":false,"schedulerName":"volcano","tolerations":[{"key":"nvidia.com/gpu","operator":"Exists","effect":"NoSchedule"}]}},"gang":{"minAvailable":3,"queue":"research","minResources":{"cpu":"2100m","memory":"2112Mi"}}}'
       status.flyte-elastic/terms: '{"container":"pytorch","flytekit":true,"minWorkers":2,"maxWorkers":2,"coordinator":true,"replace":true,"quorumTimeoutSeconds":1200,"maxReplacements":20,"cleanPods":"None"}'
     name: execution-n0-0
     namespace: flyte
@@ -190,6 +190,7 @@ items:
       cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
       flyte-elastic/backend: pods
       flyte-elastic/queue: research
+      karpenter.sh/do-not-disrupt: "true"
       scheduling.k8s.io/group-name: execution-n0-0
     labels:
       status.flyte-elastic/replacement: "0"
@@ -225,8 +226,8 @@ items:
       name: pytorch
       resources:
         limits:
-          cpu: "1"
-          memory: 1Gi
+          cpu: 200m
+          memory: 128Mi
         requests:
           cpu: 100m
           memory: 64Mi

@@ -28,6 +28,7 @@ spec:
         metadata:
           annotations:
             cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
+            karpenter.sh/do-not-disrupt: "true"
         spec:
           automountServiceAccountToken: false
           containers:
@@ -50,8 +51,8 @@ spec:
             name: pytorch
             resources:
               limits:
-                cpu: "1"
-                memory: 1Gi
+                cpu: 200m
+                memory: 128Mi
               requests:
                 cpu: 100m
                 memory: 64Mi

@@ -33,12 +33,19 @@ var (
 	workerOnlyKeys = slices.Concat(extraNetworkKeys, deviceKeys, credentialKeys, agentKeys, groupKeys)
 )
 
+// leaveAlone asks autoscalers not to move the Master. The store's loss ends the attempt, and without a coordinator
+// the workers can neither regroup nor finish.
+var leaveAlone = map[string]string{
+	"karpenter.sh/do-not-disrupt":                    "true",
+	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
 func (r renderer) masterMeta(worker *corev1.PodTemplateSpec, master *corev1.PodSpec) metav1.ObjectMeta {
 	staysWithWorkers := func(key, value string) bool {
 		asksForSomething := hasPrefix(key, workerOnlyKeys) || hasPrefix(key, volumeKeys) && len(master.Volumes) == 0
 		return asksForSomething && !optsOut(value) || r.namesAnotherContainer(key)
 	}
-	meta := metav1.ObjectMeta{Labels: maps.Clone(worker.Labels), Annotations: maps.Clone(worker.Annotations)}
+	meta := metav1.ObjectMeta{Labels: maps.Clone(worker.Labels), Annotations: utils.UnionMaps(leaveAlone, worker.Annotations)}
 	maps.DeleteFunc(meta.Labels, staysWithWorkers)
 	maps.DeleteFunc(meta.Annotations, staysWithWorkers)
 	r.dropRepellingLabels(meta.Labels, worker.Spec.Affinity)

@@ -88,14 +88,24 @@ func (r renderer) coordinator(workers *taskPod) *kubeflowv1.ReplicaSpec {
 	service := "--service=" + r.masterHost() + "." + r.Namespace // the pod's hosts file has the bare name
 	container.Args = slices.Concat(container.Args, []string{service}, r.hangFlags())
 	container.Env = []corev1.EnvVar{r.tokenEnv(), podFieldEnv(setup.PodIPVariable, "status.podIP")}
-	container.Resources = r.masterResources(
-		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("64Mi")},
-		corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")},
-	)
+	container.Resources = r.masterResources(coordinatorResources(r.Size.Workers))
 	replica := r.master(workers, container, nil, kubeflowv1.RestartPolicyOnFailure)
 	// In a suspension it stays for as long as the workers save.
 	replica.Template.Spec.TerminationGracePeriodSeconds = workers.Template.Spec.TerminationGracePeriodSeconds
 	return replica
+}
+
+// coordinatorResources keeps a small job's coordinator small, since quotas count its limits too. It was measured to
+// need 10 MiB and half a MiB for each 16 workers, and one core to regroup thousands in a second.
+func coordinatorResources(workers int32) (requests, limits corev1.ResourceList) {
+	amounts := func(millicores, mebibytes int64) corev1.ResourceList {
+		return corev1.ResourceList{
+			corev1.ResourceCPU:    *resource.NewMilliQuantity(min(millicores, 1000), resource.DecimalSI),
+			corev1.ResourceMemory: *resource.NewQuantity(mebibytes<<20, resource.BinarySI),
+		}
+	}
+	sixteens := int64(workers / 16)
+	return amounts(100+3*sixteens, 64+sixteens), amounts(200+32*sixteens, 128+4*sixteens)
 }
 
 // runtimeContainer takes the task's security context, which is what the namespace admits.

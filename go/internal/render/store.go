@@ -4,7 +4,6 @@ import (
 	_ "embed"
 	"strconv"
 
-	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/utils"
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -18,21 +17,13 @@ const storePort = kubeflowv1.PyTorchJobDefaultPort
 //go:embed store.py
 var storeScript string
 
-// leaveAlone asks autoscalers not to move the store, whose loss ends the attempt.
-var leaveAlone = map[string]string{
-	"karpenter.sh/do-not-disrupt":                    "true",
-	"cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
-}
-
 // store renders the Master replica that holds torch's rendezvous.
 func (r renderer) store(workers *taskPod) *kubeflowv1.ReplicaSpec {
 	var volumes []corev1.Volume
 	if r.Torch.StoreImage == "" {
 		volumes = r.Torch.Interpreter.Volumes
 	}
-	store := r.master(workers, r.storeContainer(workers.Container()), volumes, kubeflowv1.RestartPolicyNever)
-	store.Template.Annotations = utils.UnionMaps(leaveAlone, store.Template.Annotations)
-	return store
+	return r.master(workers, r.storeContainer(workers.Container()), volumes, kubeflowv1.RestartPolicyNever)
 }
 
 func (r renderer) storeContainer(task *corev1.Container) corev1.Container {
