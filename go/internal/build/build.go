@@ -99,6 +99,9 @@ func basePod(ctx context.Context, tCtx pluginscore.TaskExecutionContext, replica
 		return nil, err
 	}
 	pod := &plan.BasePod{Template: corev1.PodTemplateSpec{ObjectMeta: *meta, Spec: *spec}, Primary: primary}
+	if err := dropServerDefaults(ctx, tCtx, pod); err != nil {
+		return nil, err
+	}
 	if replica.Image != "" {
 		pod.Container().Image = replica.Image
 	}
