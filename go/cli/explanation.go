@@ -87,6 +87,9 @@ func nextStep(verdict *judge.Judgment, e *explanation) string {
 	case e.DependsOnResultFiles:
 		return "Look at the task in Flyte, or run this again once the plugin has recorded its verdict."
 	}
+	if advice := narrate.ForRefusedPods(verdict.Attempt); advice != "" {
+		return advice
+	}
 	if wait := verdict.Attempt.Wait(); wait != nil {
 		if straggler := verdict.Attempt.MemberFor(wait.Pod); straggler != nil {
 			return "If it should not take so long, read the stacks: kubectl logs " + plaintext.Line(straggler.Pod.Name)
@@ -96,6 +99,9 @@ func nextStep(verdict *judge.Judgment, e *explanation) string {
 		if pod.State == "Pending" || strings.HasPrefix(pod.Cause, "cannot") {
 			return "Wait, or see what holds up the pod: kubectl describe pod " + pod.Name
 		}
+	}
+	if verdict.Attempt.LacksPods() {
+		return narrate.ForMissingPods(verdict.Attempt)
 	}
 	return "Wait."
 }
