@@ -15,29 +15,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 )
-
-// Abort deletes the task's object, unless that would take a verdict or a finished pod's log with it. Propeller also
-// calls it after every retryable failure, and always goes on to Finalize, which stops whatever is left.
-func (p *plugin) Abort(ctx context.Context, task pluginscore.TaskExecutionContext) error {
-	r := p.newRound(task)
-	return r.forEachObject(ctx, func(m manager, object client.Object) error {
-		if job, err := attempt.NewJob(object); err == nil {
-			pods, err := r.cluster.pods(ctx, job)
-			if err != nil {
-				return err
-			}
-			if job.Recorded != nil || r.planCleanup(job, pods).Keeps {
-				return r.stop(ctx, object)
-			}
-			if err := r.cluster.leaveQueues(ctx, job.Anchor, pods); err != nil {
-				return err
-			}
-		}
-		return m.Abort(ctx, r.managed())
-	})
-}
 
 // Finalize frees the task's machines, and leaves finished pods for their logs.
 func (p *plugin) Finalize(ctx context.Context, task pluginscore.TaskExecutionContext) error {
@@ -84,8 +62,7 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 	status, policy := jobParts(object)
 	operatorGoesOn, anchorIsOpen := status != nil && !job.Finished(), job.Anchor != nil && job.Recorded == nil
 	if operatorGoesOn || anchorIsOpen {
-		aborted := failed(outcome.JobDeleted, "The Flyte task was aborted")
-		if err := r.cluster.record(ctx, object, aborted.Outcome, r.clock.Now()); err != nil {
+		if err := r.recordEnd(ctx, object, job, aborted().Outcome); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/logs"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/tasklog"
+	"github.com/flyteorg/flyte/flytestdlib/logger"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -61,6 +62,14 @@ func (r *round) noteLinks(a *attempt.Attempt) {
 
 // sentLinks holds the link keys behind a value of state.Links. Only the saved state tells which event arrived.
 type sentLinks map[uint64]sets.Set[uint64]
+
+func (r *round) links(ctx context.Context, a *attempt.Attempt) []*core.TaskLog {
+	links, err := r.newLinks(ctx, a)
+	if err != nil {
+		logger.Warnf(ctx, "Task %s has no log links: %v", r.key, err)
+	}
+	return links
+}
 
 // newLinks returns the links that FlyteAdmin lacks: it keeps the earlier ones, by name. A new phase gets them all,
 // since FlyteAdmin discards those that come while a task is pending.

@@ -139,6 +139,9 @@ func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionConte
 	if verdict.SuspectNode != "" {
 		r.suspect(verdict.SuspectNode)
 	}
+	if verdict.Phase.IsTerminal() {
+		p.watch.noteEnd(r.possibleKeys[0])
+	}
 	info, err := r.report(ctx, verdict)
 	if err != nil {
 		return pluginscore.UnknownTransition, err

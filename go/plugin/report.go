@@ -10,7 +10,6 @@ import (
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
 	pluginsk8s "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/k8s"
-	"github.com/flyteorg/flyte/flytestdlib/logger"
 	"github.com/flyteorg/flyte/flytestdlib/utils"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -101,10 +100,7 @@ func (r *round) describe(ctx context.Context, verdict *judge.Judgment, info *plu
 	if verdict.Attempt == nil {
 		return
 	}
-	var err error
-	if info.Logs, err = r.newLinks(ctx, verdict.Attempt); err != nil {
-		logger.Warnf(ctx, "Task %s has no log links: %v", r.key, err)
-	}
+	info.Logs = r.links(ctx, verdict.Attempt)
 	if r.state.Shape == r.shapes[0] && !verdict.Phase.IsTerminal() {
 		info.CustomInfo, _ = utils.MarshalObjToStruct(verdict.Attempt.Job.Status) // as the stock plugins send it; a status always marshals
 	}

@@ -67,6 +67,7 @@ type followed struct {
 	listener   listener
 	// avoidAfter is when to try again to change the job's template.
 	avoidAfter time.Time
+	ended      bool
 }
 
 // view is a family at one moment.
@@ -261,6 +262,12 @@ func (w *watch) lastSeen(key types.NamespacedName) (object client.Object) {
 		}
 	})
 	return object
+}
+
+// noteEnd reports whether this process has been running the attempt, and had no verdict for it.
+func (w *watch) noteEnd(key types.NamespacedName) (first bool) {
+	w.with(key, func(f *family) { first, f.task.ended = !f.task.ended, true })
+	return first
 }
 
 func (w *watch) keep(key types.NamespacedName, s state) {

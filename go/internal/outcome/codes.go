@@ -27,6 +27,7 @@ const (
 	JobDeleted           Code = "JobDeleted"
 	NodeFault            Code = "NodeFault"
 	Hung                 Code = "Hung"
+	Aborted              Code = "Aborted"
 )
 
 // Meaning says who usually pays for a code, and what to do about it.
@@ -62,6 +63,7 @@ var Meanings = []Meaning{
 	{RendezvousLost, system, true, "Keep the store on stable nodes with `rendezvous-pod`. After a timeout, raise `read_timeout`."},
 	{TooManyReplacements, system, true, "Look for a bad node, or raise `max-replacements`."},
 	{JobDeleted, system, true, "Find what deletes the job, such as a short `ttl_seconds_after_finished`."},
+	{Aborted, user, true, "If nobody aborted the execution, raise the task's `timeout`."},
 }
 
 // MeaningOf returns the meaning of a code. One of the task's own means what WorkerFailed does.
