@@ -8,16 +8,16 @@ flytepropeller:
     repository: IMAGE
     tag: VERSION
 
-enabled_plugins:
-  tasks:
-    task-plugins:
-      enabled-plugins: [container, sidecar, k8s-array, connector-service, echo, pytorch, mpi, elastic, elastic-mpi]
-      default-for-task-types:
-        pytorch: elastic
-        mpi: elastic-mpi
-
 configuration:
   inline:
+    # Not under enabled_plugins: what is here wins over that, and Flyte's own EKS and GKE values have their list here.
+    tasks:
+      task-plugins:
+        enabled-plugins: [container, sidecar, k8s-array, connector-service, echo, pytorch, mpi, elastic, elastic-mpi]
+        # Keep this a map. As a list of one-key maps, Flyte would ignore it.
+        default-for-task-types:
+          pytorch: elastic
+          mpi: elastic-mpi
     plugins:
       # config/example.yaml shows every setting.
       elastic:

@@ -2,10 +2,14 @@ package config
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"testing"
 
+	taskconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/nodes/task/config"
+	flyteconfig "github.com/flyteorg/flyte/flytestdlib/config"
+	"github.com/flyteorg/flyte/flytestdlib/config/viper"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -35,10 +39,14 @@ type coreValues struct {
 	}
 }
 
+type inlineValues struct {
+	pluginChoice
+	Plugins map[string]any
+}
+
 type binaryValues struct {
 	Flytepropeller propellerValues
-	Plugins        pluginChoice `json:"enabled_plugins"`
-	Configuration  struct{ Inline map[string]any }
+	Configuration  struct{ Inline inlineValues }
 	RBAC           struct{ ExtraRules []rbacv1.PolicyRule }
 	Components     struct{ Propeller struct{ Disabled bool } } `json:"flyte-core-components"`
 	Deployment     struct{ InitContainers, Sidecars []corev1.Container }
@@ -61,8 +69,59 @@ func TestBothChartsDefaultToThePlugins(t *testing.T) {
 	choice := core.Configmap.Plugins.Tasks.TaskPlugins
 	require.Equal(t, map[string]string{"pytorch": "elastic", "mpi": "elastic-mpi"}, choice.Defaults)
 	require.Subset(t, choice.Enabled, []string{"container", "pytorch", "mpi", "elastic", "elastic-mpi"})
-	require.Equal(t, core.Configmap.Plugins, binary.Plugins)
-	require.Equal(t, core.Configmap.K8s, binary.Configuration.Inline)
+	require.Equal(t, core.Configmap.Plugins, binary.Configuration.Inline.pluginChoice)
+	require.Equal(t, core.Configmap.K8s["plugins"], binary.Configuration.Inline.Plugins)
+}
+
+// helmMerge lays values over others as Helm does: a map goes into a map, and all else is replaced.
+func helmMerge(under, over map[string]any) map[string]any {
+	for key, value := range over {
+		old, wasMap := under[key].(map[string]any)
+		if inner, isMap := value.(map[string]any); wasMap && isMap {
+			value = helmMerge(old, inner)
+		}
+		under[key] = value
+	}
+	return under
+}
+
+// pluginsOfFlyteBinary has Flyte's loader read the chart's two files that choose plugins, the second over the first.
+func pluginsOfFlyteBinary(t *testing.T, values map[string]any) taskconfig.TaskPluginConfig {
+	folder, root, tasks := t.TempDir(), flyteconfig.NewRootSection(), &taskconfig.Config{}
+	for name, content := range map[string]any{"001.yaml": values["enabled_plugins"], "100.yaml": values["configuration"].(map[string]any)["inline"]} {
+		text, err := json.Marshal(content)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), text, 0o600))
+	}
+	section := root.MustRegisterSection("tasks", tasks)
+	loader := viper.NewAccessor(flyteconfig.Options{RootSection: root, SearchPaths: []string{filepath.Join(folder, "*.yaml")}})
+	require.NoError(t, loader.UpdateConfig(t.Context()))
+	return section.GetConfig().(*taskconfig.Config).TaskPlugins
+}
+
+func TestFlyteBinarysPluginsAreOnWhateverValuesCameBefore(t *testing.T) {
+	const chart = `enabled_plugins: {tasks: {task-plugins: {enabled-plugins: [container], default-for-task-types: {container_array: k8s-array}}}}`
+	inline := func(defaults string) string {
+		return `configuration: {inline: {tasks: {task-plugins: {enabled-plugins: [container, sidecar, K8S-ARRAY, connector-service, echo],
+  default-for-task-types: ` + defaults + `}}}}`
+	}
+	parse := func(text string) (values map[string]any) {
+		require.NoError(t, yaml.Unmarshal([]byte(text), &values))
+		return values
+	}
+	for name, earlier := range map[string]string{
+		"none":                    "{}",
+		"as Flyte's, for a cloud": inline("[{container: container}, {container_array: K8S-ARRAY}]"),
+		"with the stock plugin":   inline("{pytorch: pytorch}"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			values := helmMerge(helmMerge(parse(chart), parse(earlier)), firstDocument[map[string]any](t, "flyte-binary-values.yaml"))
+			plugins, err := pluginsOfFlyteBinary(t, values).GetEnabledPlugins()
+			require.NoError(t, err)
+			require.Equal(t, map[string][]string{"elastic": {"pytorch"}, "elastic-mpi": {"mpi"}, "k8s-array": {"container_array"}}, plugins.AllDefaultForTaskTypes)
+			require.Subset(t, plugins.EnabledPlugins.List(), []string{"container", "sidecar", "k8s-array", "connector-service", "echo"})
+		})
+	}
 }
 
 func TestBothChartsAskForAVersionedImage(t *testing.T) {
