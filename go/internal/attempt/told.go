@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -34,8 +35,6 @@ func (t Told) isBeyond(other Told) bool {
 	return cmp.Or(cmp.Compare(t.Until, other.Until), cmp.Compare(t.AtUntil, other.AtUntil)) > 0
 }
 
-// whenLossesShowed goes by its deletion for a pod that was lost with its node, since that loss is dated back to when
-// the node fell silent.
 func (b *builder) whenLossesShowed(lost Facts) map[*Fact]int64 {
 	departedAt := make(map[types.UID]time.Time, len(b.Departures))
 	for _, d := range b.Departures {
@@ -43,11 +42,17 @@ func (b *builder) whenLossesShowed(lost Facts) map[*Fact]int64 {
 	}
 	shownAt := make(map[*Fact]int64, len(lost))
 	for _, loss := range lost {
-		at := loss.At
-		if pod := loss.Member.Pod; loss.Loss.isNodeDeath() {
-			at = later(at, cmp.Or(departedAt[pod.UID], deletionBegan(pod)))
-		}
-		shownAt[loss] = at.Unix()
+		shownAt[loss] = firstSign(loss, departedAt[loss.Member.UID]).Unix()
 	}
 	return shownAt
+}
+
+// firstSign does not go by when a node fell silent. That can be long before its pod counts as lost, or after.
+func firstSign(loss *Fact, departedAt time.Time) time.Time {
+	pod := loss.Member.Pod
+	signs := []time.Time{cmp.Or(departedAt, deletionBegan(pod)), conditionSince(pod, corev1.DisruptionTarget, corev1.ConditionTrue)}
+	if signs = slices.DeleteFunc(signs, time.Time.IsZero); len(signs) == 0 || silentSince(pod).IsZero() {
+		signs = append(signs, loss.At)
+	}
+	return slices.MinFunc(signs, time.Time.Compare)
 }

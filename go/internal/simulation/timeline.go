@@ -56,7 +56,7 @@ func (p *propeller) send(info pluginscore.PhaseInfo) {
 // the cache is behind, or the run is at its end, when pods go for that reason.
 func (p *propeller) checkTimeline() {
 	w := p.world
-	if len(p.informer.pending) > 0 || p.last.Phase() != pluginscore.PhaseRunning || w.truth.finishedIn != nil {
+	if p.cacheIsBehind() || p.last.Phase() != pluginscore.PhaseRunning || w.truth.finishedIn != nil {
 		return
 	}
 	timeline := p.admin.AttemptOf(&event.TaskExecutionEvent{}).Timeline
@@ -72,6 +72,14 @@ func (p *propeller) checkTimeline() {
 	for _, worker := range seen.well {
 		seen.ran[worker] = true
 	}
+}
+
+// cacheIsBehind is also true for what the round itself has just deleted.
+func (p *propeller) cacheIsBehind() bool {
+	return len(p.informer.pending) > 0 || slices.ContainsFunc(p.world.api.pods, func(live *pod) bool {
+		sent := p.informer.sent[live]
+		return sent != nil && (live.removed || sent != live.Pod.Pod)
+	})
 }
 
 // tellsOfLoss accepts a line without the name, which is for a pod that went unseen or with many others.
