@@ -3,6 +3,8 @@ package plugin
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -12,6 +14,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
@@ -20,9 +23,44 @@ import (
 // linkBudget, in bytes, keeps an event well under gRPC's limit of 4 MB. The last pods of a huge job get no link.
 const linkBudget = 2 << 20
 
-// linkKey changes when a pod or its container does, and so its links may have.
-func linkKey(pod *corev1.Pod, container string) uint64 {
-	return xxhash.Sum64String(string(pod.UID)) ^ xxhash.Sum64String(containerID(pod, container))
+const (
+	// linkMargin allows for a node's clock, and for a log collector's.
+	linkMargin = time.Minute
+	// linkRenewal is how often the link to a pod that runs gets a later finish time, which is then twice as far ahead.
+	linkRenewal = 24 * time.Hour
+)
+
+// linksHaveFinishTime reports whether any of Flyte's templates for log links asks for a pod's finish time.
+func linksHaveFinishTime() bool {
+	return strings.Contains(strings.ToLower(fmt.Sprint(*logs.GetLogConfig())), "finishtime")
+}
+
+// finishTime is never before the end of a member's log, since a link stays as it is until the next event.
+func (r *round) finishTime(a *attempt.Attempt, m *attempt.Member) time.Time {
+	switch {
+	case m.Exit != nil && !m.Exit.FinishedAt.IsZero():
+		return m.Exit.FinishedAt.Add(linkMargin)
+	case r.state.K8sPluginState.Phase.IsTerminal():
+		grace := ptr.Deref(m.Pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+		return a.Now.Add(time.Duration(grace)*time.Second + linkMargin)
+	default:
+		return nextRenewal(a).Add(linkRenewal)
+	}
+}
+
+// nextRenewal counts from the job's creation, so that not all tasks send their links at once.
+func nextRenewal(a *attempt.Attempt) time.Time {
+	created := a.Job.GetCreationTimestamp().Time
+	return created.Add(a.Since(created).Truncate(linkRenewal) + linkRenewal)
+}
+
+// linkKey changes when a pod, its container or its finish time does, and so its links may have.
+func (r *round) linkKey(a *attempt.Attempt, m *attempt.Member) uint64 {
+	run := containerID(m.Pod, a.Job.Terms.Container)
+	if r.timedLinks {
+		run += fmt.Sprint(m.UID, r.finishTime(a, m).Unix())
+	}
+	return xxhash.Sum64String(string(m.UID)) ^ xxhash.Sum64String(run)
 }
 
 func containerID(pod *corev1.Pod, container string) string {
@@ -52,7 +90,7 @@ func (r *round) noteLinks(a *attempt.Attempt) {
 	r.state.Links = 0
 	for _, m := range linkedPods(a) {
 		if !m.Gone {
-			r.state.Links += linkKey(m.Pod, a.Job.Terms.Container)
+			r.state.Links += r.linkKey(a, m)
 		}
 		if noneReplaced {
 			r.state.FirstPodsUntil = max(r.state.FirstPodsUntil, m.Pod.CreationTimestamp.Unix())
@@ -100,7 +138,7 @@ func (r *round) newLinks(ctx context.Context, a *attempt.Attempt) ([]*core.TaskL
 		for _, link := range output.TaskLogs {
 			size += len(link.GetUri()) + len(link.GetName())
 		}
-		key := linkKey(m.Pod, a.Job.Terms.Container)
+		key := r.linkKey(a, m)
 		if all.Insert(key); !sent.Has(key) {
 			links = append(links, output.TaskLogs...)
 		}
@@ -131,12 +169,12 @@ func (r *round) linkName(m *attempt.Member) string {
 }
 
 func (r *round) linkInput(a *attempt.Attempt, m *attempt.Member) tasklog.Input {
-	pod, container, now := m.Pod, a.Job.Terms.Container, a.Now
+	pod, container, finish := m.Pod, a.Job.Terms.Container, r.finishTime(a, m)
 	return tasklog.Input{
 		LogName: " (" + r.linkName(m) + ")", TaskExecutionID: r.task.TaskExecutionMetadata().GetTaskExecutionID(),
 		PodName: pod.Name, PodUID: string(pod.UID), Namespace: pod.Namespace, HostName: pod.Spec.Hostname, NodeName: pod.Spec.NodeName,
 		ContainerName: container, ContainerID: containerID(pod, container),
 		PodUnixStartTime: pod.CreationTimestamp.Unix(), PodRFC3339StartTime: pod.CreationTimestamp.Format(time.RFC3339),
-		PodUnixFinishTime: now.Unix(), PodRFC3339FinishTime: now.Format(time.RFC3339),
+		PodUnixFinishTime: finish.Unix(), PodRFC3339FinishTime: finish.Format(time.RFC3339),
 	}
 }

@@ -4,17 +4,21 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/logs"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/tasklog"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 )
 
-// links returns the addresses that FlyteAdmin has, by name.
+// links returns the addresses that FlyteAdmin has for the first attempt, by name.
 func (p *propeller) links() map[string]string {
 	links := map[string]string{}
-	for _, link := range p.admin.AttemptOf(p.last()).Links {
+	for _, link := range p.admin.AttemptOf(p.events[0]).Links {
 		links[strings.TrimPrefix(link.GetName(), "Kubernetes Logs ")] = link.GetUri()
 	}
 	return links
@@ -59,6 +63,38 @@ func TestALinkIsSentAgainIfItsEventWasLost(t *testing.T) {
 	a.adminIsDown = false
 	require.Len(t, a.settle().links(), 6)
 	require.Len(t, a.last().GetLogs(), 1)
+}
+
+func TestALinkWithAFinishTimeCoversItsPodsLife(t *testing.T) {
+	const day = 24 * 60 * 60
+	for template, format := range map[string]func(time.Time) string{
+		"{{ .podUnixFinishTime }}":  func(at time.Time) string { return fmt.Sprint(at.Unix()) },
+		"{{.podrfc3339finishtime}}": func(at time.Time) string { return at.Local().Format(time.RFC3339) },
+	} {
+		before := logs.GetLogConfig()
+		t.Cleanup(func() { require.NoError(t, logs.SetLogConfig(before)) })
+		require.NoError(t, logs.SetLogConfig(&logs.LogConfig{Templates: []tasklog.TemplateLogPlugin{{TemplateURIs: []string{"{{.podUID}} " + template}}}}))
+		a := launch(t, elastic).training()
+		endsAt := func(name string, second int) {
+			t.Helper()
+			_, finish, _ := strings.Cut(a.settle().links()[" ("+name+")"], " ")
+			require.Equal(t, format(fixtures.At(second).Time), finish)
+		}
+		endsAt("worker-0", 2*day)
+		events := len(a.events)
+		a.at(day - 1)
+		require.Len(t, a.settle().events, events)
+		a.at(day + 1)
+		endsAt("worker-0", 3*day)
+
+		a.put(a.pods["worker-1"].Condition(corev1.DisruptionTarget, corev1.ConditionTrue, "TerminationByKubelet", "", day+10).Exited(143, day+20).Pod)
+		a.at(day + 21)
+		endsAt("worker-1", day+20+60)
+		a.at(day + 100)
+		a.remove(a.pods["master-0"].Pod)
+		endsAt("worker-0", day+100+30+60)
+		endsAt("worker-1", day+20+60)
+	}
 }
 
 func TestEventBytesGrowNoFasterThanWorkers(t *testing.T) {

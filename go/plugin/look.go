@@ -57,4 +57,7 @@ func (l *look) reusableEvidence(now time.Time) attempt.Evidence {
 
 func (l *look) note(verdict *judge.Judgment) {
 	l.evidence, l.standsUntil = verdict.Attempt.Evidence, verdict.StandsUntil()
+	if renewal := nextRenewal(verdict.Attempt); renewal.Before(l.standsUntil) {
+		l.standsUntil = renewal
+	}
 }

@@ -61,6 +61,8 @@ type plugin struct {
 	cluster *cluster
 	// cannotOwnPods says which rights propeller lacks for that, if its shapes are without the anchor.
 	cannotOwnPods string
+	// timedLinks is true if log links have a finish time, which has to be kept up.
+	timedLinks bool
 	// rawData is nil where propeller's own store has to do.
 	rawData  *storage.DataStore
 	managers map[plan.Shape]manager
@@ -79,7 +81,7 @@ func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect
 	if err := errors.Join(plan.CheckDefaults(cfg.Defaults), input.CheckConfigFlag(os.Args)); err != nil {
 		return nil, err
 	}
-	p := &plugin{flavor: f, config: cfg, clock: clock, metrics: newMetrics(setup.MetricsScope())}
+	p := &plugin{flavor: f, config: cfg, timedLinks: linksHaveFinishTime(), clock: clock, metrics: newMetrics(setup.MetricsScope())}
 	p.suspectNodes = cache.NewLRUExpireCacheWithClock(maxExecutions, clock)
 	if p.cluster, err = connect(ctx, setup.KubeClient()); err != nil {
 		return nil, err
