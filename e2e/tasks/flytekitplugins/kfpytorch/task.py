@@ -1,4 +1,4 @@
-"""What the real plugin does once its pod runs, quirks included. It cannot register a task: the tests write the template.
+"""What the real plugin does once its pod runs, quirks included. The tests write its task templates.
 
 Only the endpoint comes from the environment, and the run id is the execution's name. Torch's launcher is imported as
 the task is defined, but its names are looked up as it runs. SIGTERM, and every rank but 0, end without outputs.
