@@ -94,7 +94,11 @@ func reasons(now time.Time, lines ...string) (all []pluginscore.ReasonInfo) {
 
 // describe fills in what only an event needs, and a quiet round must not pay for.
 func (r *round) describe(ctx context.Context, verdict *judge.Judgment, info *pluginscore.TaskInfo, now time.Time) {
-	if verdict.Phase == pluginscore.PhaseRunning && (verdict.Message != r.saved.K8sPluginState.Reason || len(verdict.Lines) > 0) {
+	last := r.saved.K8sPluginState
+	switch repeats := verdict.Phase == last.Phase && verdict.Message == last.Reason && len(verdict.Lines) == 0; {
+	case repeats && !verdict.Phase.IsTerminal():
+		verdict.Message = "" // FlyteAdmin would add it to the timeline again
+	case verdict.Phase == pluginscore.PhaseRunning:
 		info.AdditionalReasons = append(info.AdditionalReasons, reasons(now, verdict.Message)...)
 	}
 	if verdict.Attempt == nil {

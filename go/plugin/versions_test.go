@@ -39,6 +39,17 @@ func TestTheFirstLossReachesTheTimeline(t *testing.T) {
 	a.requireAllArrived()
 }
 
+func TestAnEventForALinkAloneRepeatsNoReason(t *testing.T) {
+	a := launch(t, elastic)
+	pod := fixtures.NewPod(a.object(firstAttempt), "worker-0", 1).On("node").Waiting("ContainerCreating")
+	a.put(pod.Pod)
+	events := len(a.settle().events)
+	pod.Status.ContainerStatuses[0].ContainerID = "containerd://1"
+	a.put(pod.Pod)
+	require.Len(t, a.settle().events, events+1)
+	require.Equal(t, 1, a.told("worker-0: starting"), "%q", a.timeline())
+}
+
 func TestATaskInFlightLosesNoEventToAnUpgrade(t *testing.T) {
 	for _, pending := range []uint32{3, 5000} {
 		a := launch(t, elastic)
