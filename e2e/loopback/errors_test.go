@@ -4,6 +4,7 @@ package loopback
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -38,6 +39,14 @@ func TestABugSpendsMaxRestartsAndKeepsItsTraceback(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAFunctionFailsWithTheErrorOfTheRankThatHadItFirst(t *testing.T) {
+	onEachTorch(t, func(t *testing.T, j *job) {
+		j.ask("bug@1").start(task{command: "python functions.py spawn", min: 1, max: 1, processes: 2}).fails()
+		log := j.pods["worker-0"].read("log")
+		require.Contains(t, log[strings.LastIndex(log, "ChildFailedError"):], "ValueError: the batch has no labels")
+	})
 }
 
 func TestASignalIsTheTasksOwnError(t *testing.T) {

@@ -130,7 +130,7 @@ func obey(w *worker.Worker, stream wire.ClientStream, orders <-chan wire.Order) 
 				if next == worker.StartRanks {
 					w.Phase = wire.Running
 				} else {
-					w.RanksEnded("", worker.RankEnd{})
+					w.RanksEnded(worker.RankEnd{})
 				}
 				_ = stream.Send(&w.Status)
 			}

@@ -41,8 +41,9 @@ class Attach(Event):
     pid: int
     launcher: Launcher
     host: str | None
-    # Its run id, if it would meet in the job's rendezvous.
-    shared_run: str
+    # The rendezvous in which torch would have it meet.
+    endpoint: str
+    run_id: str
 
 
 @dataclass(frozen=True)
@@ -158,11 +159,13 @@ class Command:
 
     do: Do
     seat: Seat | None = None
+    # The local rank whose failure is to be returned, if the ranks have failed.
+    culprit: int = 0
 
     @classmethod
     def read(cls, line: dict[str, Any]) -> Command:
         if not (seat := line.get("seat")):
-            return cls(Do(line["do"]))
+            return cls(Do(line["do"]), culprit=line.get("culprit", 0))
         numbers = (seat[name] for name in ("generation", "index", "workers", "firstRank", "ranks"))
         return cls(Do(line["do"]), Seat(*numbers, **seat["rankZero"]))
 

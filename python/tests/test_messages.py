@@ -10,7 +10,7 @@ def lines(testdata, name):
 def test_events_are_written_as_the_supervisor_reads_them(testdata):
     saving = m.Saving(able=True, held=True, passed=4, saved=True, failed=True)
     events = [
-        m.Attach(7, m.Launcher(2, 3, 8, 1), "10.0.0.1", "none"),
+        m.Attach(7, m.Launcher(2, 3, 8, 1), "10.0.0.1", "master:23456", "none"),
         m.Unfit("an unknown torch"),
         m.Ready("no Python source"),
         m.Started([m.Process(8, "/tmp/error.json", "/logs/stderr.log")]),
@@ -27,7 +27,7 @@ def test_events_are_written_as_the_supervisor_reads_them(testdata):
 
 def test_commands_are_read(testdata):
     seat = m.Seat(generation=2, index=1, workers=3, first_rank=8, ranks=24, host="10.0.0.1", port=4242)
-    expected = [m.Command(do, seat if do == m.Do.START else None) for do in m.Do]
+    expected = [m.Command(do, seat if do == m.Do.START else None, int(do == m.Do.RETURN)) for do in m.Do]
     assert list(map(m.Command.read, lines(testdata, "commands"))) == expected
 
 

@@ -23,8 +23,6 @@ type rank struct {
 	endsAt    int
 	end       worker.RankEnd
 	exception string
-	// printed is what it wrote to the pod's log as it died.
-	printed string
 
 	saving wire.Saving
 	saveAt int

@@ -75,7 +75,7 @@ func (s *supervisor) tick() {
 		return
 	}
 	if s.Phase == wire.Running && !s.rank.runs && !s.NoticePassedOn() {
-		s.RanksEnded(s.rank.printed, s.rank.end)
+		s.RanksEnded(s.rank.end)
 		s.takeAddress()
 	}
 	s.obey()

@@ -80,8 +80,9 @@ func (w *world) meetBadGPU(r *rank) {
 		r.raise(w.now+1, fixtures.BadMemory)
 		return
 	}
-	r.group.stuck, r.printed = true, "terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  "+fixtures.BadMemory+"\n"
-	r.endAt(w.now+1, worker.RankEnd{ExitCode: -int(syscall.SIGABRT)})
+	r.group.stuck = true
+	printed := "terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  " + fixtures.BadMemory + "\n"
+	r.endAt(w.now+1, worker.RankEnd{ExitCode: -int(syscall.SIGABRT), Printed: printed})
 }
 
 // stickLink is the task's fault only if it comes again, or if the ranks cannot tell what they are waiting in.

@@ -12,6 +12,7 @@ from torch.distributed import HashStore
 from torch.distributed.elastic.agent.server.api import Worker, WorkerState
 from torch.distributed.elastic.agent.server.local_elastic_agent import LocalElasticAgent
 from torch.distributed.elastic.multiprocessing.api import SignalException
+from torch.distributed.elastic.multiprocessing.errors import ProcessFailure
 
 from .. import leave_environment
 from ..line import Line
@@ -44,6 +45,8 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         super().__init__(**arguments)
         os.register_at_fork(after_in_child=leave_environment)
         self.line = line
+        # Those of the latest generation. One that torch has ended has 0.
+        self.exit_codes: list[int] = []
         self.starter = Starter(arguments["spec"], arguments.get("start_method", "spawn"), warm)
 
     def _invoke_run(self, role: str = "") -> Any:
@@ -68,7 +71,15 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             if command.seat:
                 result = self.train(command.seat)
             elif command.do == Do.RETURN:
-                return result or self._monitor_workers(group)
+                return self.blaming(command.culprit, result or self._monitor_workers(group))
+
+    def blaming(self, culprit: int, result: Any) -> Any:
+        """Of a function's ranks torch names only one that has failed, which may merely have lost the culprit."""
+        worker = self.get_worker_group().workers[culprit]
+        if result.failures and worker.global_rank not in result.failures:
+            failure = ProcessFailure(culprit, worker.id, self.exit_codes[culprit] or 1, self._pcontext.error_files[culprit])
+            result.failures = {worker.global_rank: failure}
+        return result
 
     def train(self, seat: Seat) -> Any:
         """Run one generation. Return its result, or None if it was stopped."""
@@ -85,22 +96,25 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
 
         result = self.await_result(group, ranks)
         if result is None:
-            exit_codes = [peek_exit(rank.pid, wait=True) for rank in ranks]
+            self.exit_codes = [peek_exit(rank.pid, wait=True) for rank in ranks]
         else:
-            exit_codes = [exit_code(result, worker.global_rank) for worker in group.workers]
+            told = (exit_code(result, worker.global_rank) for worker in group.workers)
+            self.exit_codes = [seen or code for seen, code in zip(self.exit_codes, told)]
         self._shutdown()
-        self.line.tell(Ended(exit_codes))
+        self.line.tell(Ended(self.exit_codes))
         return result
 
     def await_result(self, group: Any, ranks: list[Process]) -> Any:
         """Torch ends all ranks as soon as it sees one fail, so it does not look while another may be saving."""
         failing = may_collect = False
+        self.exit_codes = [0] * len(ranks)
         while True:
             if command := self.command(POLL_SECONDS):
                 if command.do == Do.EXPECT_END:
                     return None
                 may_collect = failing and command.do == Do.COLLECT
-            if not failing and any(peek_exit(rank.pid) for rank in ranks):
+            self.exit_codes = [seen or peek_exit(rank.pid) for seen, rank in zip(self.exit_codes, ranks)]
+            if not failing and any(self.exit_codes):
                 failing = True
                 self.line.tell(Failing())
             if may_collect or not failing:
@@ -125,9 +139,12 @@ def clear_files(ended: Any) -> None:
     for path in getattr(ended, "error_files", {}).values():
         if "/torchelastic_" in path:
             rank_folder = os.path.dirname(path)
-            for remove, name in (os.remove, path), (os.rmdir, rank_folder), (os.rmdir, os.path.dirname(rank_folder)):
-                with contextlib.suppress(OSError):
-                    remove(name)
+            with contextlib.suppress(OSError):
+                for file in os.scandir(rank_folder):
+                    if file.path == path or file.stat().st_size == 0:  # such as a mark beside the error
+                        os.remove(file.path)
+                os.rmdir(rank_folder)
+                os.rmdir(os.path.dirname(rank_folder))
 
 
 def exit_code(result: Any, rank: int) -> int:

@@ -53,8 +53,7 @@ def attach(config: Any) -> tuple[Line, bool] | None:
         line.tell(Unfit(f"the runtime does not know torch {sys.modules['torch'].__version__}: it lacks {missing}"))
     else:
         launcher = Launcher(config.min_nodes, config.max_nodes, config.nproc_per_node, config.max_restarts)
-        is_shared = config.rdzv_endpoint == os.environ.get("PET_RDZV_ENDPOINT")
-        line.tell(Attach(os.getpid(), launcher, config.local_addr, str(config.run_id) if is_shared else ""))
+        line.tell(Attach(os.getpid(), launcher, config.local_addr, str(config.rdzv_endpoint), str(config.run_id)))
         answer = Command.read(line.hear() or {}).do
         if answer != Do.STAY_AWAY:
             return line, answer == Do.ATTACH_WARM

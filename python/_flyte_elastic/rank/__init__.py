@@ -149,6 +149,8 @@ class Rank:
     def end(self) -> None:
         """A thread that is inside torch when the interpreter shuts down would abort the process."""
         if self is current:
+            self.activity.is_done = getattr(sys, "last_value", None) is None
+            self.tell()
             self.line.hang_up()
             self.thread.join()
 

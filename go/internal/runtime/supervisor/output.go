@@ -76,7 +76,7 @@ func (o *output) passOnPiece(pipe int, piece []byte, target *os.File) bool {
 
 // take returns the end of what has been printed since the last call, once that has all been passed on.
 func (o *output) take(patience time.Duration) string {
-	for began := time.Now(); !o.hasCaughtUp() && time.Since(began) < patience; {
+	for began := time.Now(); time.Since(began) < patience && !o.hasCaughtUp(); {
 		time.Sleep(time.Millisecond)
 	}
 	o.mutex.Lock()
@@ -100,11 +100,4 @@ func (o *output) hasCaughtUp() bool {
 		}
 	}
 	return true
-}
-
-// forget starts afresh, and waits for nothing.
-func (o *output) forget() {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	o.printed = nil
 }

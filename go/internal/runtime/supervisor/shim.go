@@ -39,8 +39,9 @@ type message struct {
 	Launcher wire.Launcher `json:"launcher"`
 	// Host is torchrun's --local-addr.
 	Host string `json:"host"`
-	// SharedRun is the launch's run id, if it would meet in the job's rendezvous.
-	SharedRun string `json:"sharedRun"`
+	// Endpoint and RunID name the rendezvous in which torch would have the launch meet.
+	Endpoint  string `json:"endpoint"`
+	RunID     string `json:"runId"`
 	Why       string `json:"why"`
 	Ranks     []rank `json:"ranks"`
 	ExitCodes []int  `json:"exitCodes"`
@@ -66,6 +67,8 @@ const (
 type command struct {
 	Do   verb      `json:"do"`
 	Seat wire.Seat `json:"seat,omitzero"`
+	// Culprit is the local rank whose failure is to be returned, if the ranks have failed.
+	Culprit int `json:"culprit,omitempty"`
 }
 
 type verb string

@@ -28,7 +28,7 @@ func TestTheShimsEventsAreRead(t *testing.T) {
 		got = append(got, m)
 	}
 	require.Equal(t, []message{
-		{Event: wantsToAttach, PID: 7, Launcher: wire.Launcher{MinWorkers: 2, MaxWorkers: 3, Processes: 8, MaxRestarts: 1}, Host: "10.0.0.1", SharedRun: "none"},
+		{Event: wantsToAttach, PID: 7, Launcher: wire.Launcher{MinWorkers: 2, MaxWorkers: 3, Processes: 8, MaxRestarts: 1}, Host: "10.0.0.1", Endpoint: "master:23456", RunID: "none"},
 		{Event: cannotAttach, Why: "an unknown torch"},
 		{Event: isReady, Why: "no Python source"},
 		{Event: ranksStarted, Ranks: []rank{{PID: 8, ErrorFile: "/tmp/error.json", Log: "/logs/stderr.log"}}},
@@ -54,7 +54,7 @@ func TestWhatTheShimIsToldIsWritten(t *testing.T) {
 			command{Do: start, Seat: seat},
 			command{Do: expectEnd},
 			command{Do: collect},
-			command{Do: giveResult},
+			command{Do: giveResult, Culprit: 1},
 		},
 		"requests": {request{}, request{Save: wire.Save{Possible: true, Hold: true, At: 5}}, request{Stacks: true}, request{Stop: stopOrder{PID: 8, Gently: true}}},
 	} {

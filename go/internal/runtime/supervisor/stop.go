@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
@@ -25,9 +24,8 @@ type stop struct {
 	writes  writeWatch
 	// terminated are the ranks without a shim that have got SIGTERM.
 	terminated map[int]bool
-	// ends are how the ranks ended, printed their last output, and killedAt when their orphans were first killed.
+	// ends are how the ranks ended, and killedAt when their orphans were first killed.
 	ends     []worker.RankEnd
-	printed  string
 	killedAt time.Time
 }
 
@@ -140,26 +138,17 @@ func (s *supervisor) endRanks(now time.Time) {
 
 // onRanksEnded leaves alone what ranks that have succeeded have left running, such as an upload.
 func (s *supervisor) onRanksEnded(exitCodes []int, now time.Time) {
-	var (
-		ends    []worker.RankEnd
-		printed string
-	)
-	for i, r := range s.ranks[:min(len(s.ranks), len(exitCodes))] {
-		ends = append(ends, worker.RankEnd{ExitCode: exitCodes[i], Traceback: r.takeTraceback(s.Folder)})
-		if exitCodes[i] != 0 && exitCodes[i] != -int(syscall.SIGKILL) {
-			printed += s.output.take(catchUpTime) + r.endOfLog()
-		}
-	}
+	ends := s.rankEnds(exitCodes)
 	s.ranks = nil
 	if s.stop == nil && !slices.ContainsFunc(exitCodes, func(code int) bool { return code != 0 }) {
-		s.finishGeneration("", ends)
+		s.finishGeneration(ends)
 		return
 	}
 	orphans := newStop(endingOrphans, now)
 	if s.stop != nil && s.stop.HasSeenWriting() {
 		orphans.Patience = s.stop.Patience
 	}
-	s.stop, orphans.ends, orphans.printed = orphans, ends, printed
+	s.stop, orphans.ends = orphans, ends
 }
 
 // endOrphans needs two samples to see whether they write.
@@ -167,7 +156,7 @@ func (s *supervisor) endOrphans(now time.Time) {
 	p, orphans := s.stop, s.orphans()
 	switch {
 	case len(orphans) == 0, !p.killedAt.IsZero() && now.Sub(p.killedAt) >= vanishTime:
-		s.finishGeneration(p.printed, p.ends)
+		s.finishGeneration(p.ends)
 	case p.writes.at.After(p.beganAt.Add(sampleTime/2)) && !p.WritesGoOn(worker.Lull, now):
 		if killTrees(orphans); p.killedAt.IsZero() {
 			p.killedAt = now
@@ -175,7 +164,7 @@ func (s *supervisor) endOrphans(now time.Time) {
 	}
 }
 
-func (s *supervisor) finishGeneration(printed string, ends []worker.RankEnd) {
-	s.RanksEnded(printed, ends...)
+func (s *supervisor) finishGeneration(ends []worker.RankEnd) {
+	s.RanksEnded(ends...)
 	s.stop, s.FinishingSave, s.Address = nil, false, s.freeAddress()
 }

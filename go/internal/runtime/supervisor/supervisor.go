@@ -7,13 +7,11 @@ import (
 	"context"
 	"io"
 	"log"
-	"maps"
 	"net"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -70,7 +68,7 @@ type supervisor struct {
 	heard    heardRanks
 	// exiting are the ranks that have hung up, which is the last that their Python does.
 	exiting map[int]bool
-	// returnedAt is when each of them did, by its number.
+	// returnedAt is when the task's code came to its end in a rank, by its number.
 	returnedAt map[int]time.Time
 	// unfinished are the saves of this generation's ranks that have ended in mid-save.
 	unfinished []wire.Saving
@@ -215,7 +213,7 @@ func (s *supervisor) onMessage(m message) {
 		s.heard.hear(m, time.Now())
 		s.leftovers.note(m.rankState)
 		delete(s.exiting, m.PID) // it has started over in a new Python
-		delete(s.returnedAt, m.Rank)
+		s.noteReturn(m.rankState, time.Now())
 	case m.Event == rankGoesCold:
 		s.Why = wire.Text(m.Why)
 	case m.Event == hungUp && s.heard[m.from] != nil:
@@ -241,8 +239,8 @@ func (s *supervisor) answer(m message) verb {
 		return stayAway
 	}
 	if s.LoneLaunch = ""; !fitsJob {
-		if m.Launcher.MaxWorkers == 1 {
-			s.LoneLaunch = wire.Text(m.SharedRun)
+		if m.Launcher.MaxWorkers == 1 && m.Endpoint == os.Getenv("PET_RDZV_ENDPOINT") {
+			s.LoneLaunch = wire.Text(m.RunID)
 		}
 		return stayAway
 	}
@@ -284,16 +282,7 @@ func (s *supervisor) onRankLeft(line *shim) {
 	}
 	_ = os.Remove(s.stacksFile(r))
 	delete(s.heard, line)
-	s.exiting[r.PID], s.returnedAt[r.Rank] = true, time.Now()
-}
-
-// listReturned leaves a rank that has failed the time to show that.
-func (s *supervisor) listReturned(now time.Time) {
-	for _, number := range slices.Sorted(maps.Keys(s.returnedAt)) {
-		if s.Phase == wire.Running && s.stop == nil && now.Sub(s.returnedAt[number]) >= wire.StillTime && len(s.Still) < wire.MaxStill {
-			s.Still = append(s.Still, wire.StillRank{Rank: number, Returned: true})
-		}
-	}
+	s.exiting[r.PID] = true
 }
 
 func (s *supervisor) onLauncherLeft() {
@@ -319,7 +308,7 @@ func (s *supervisor) do(next worker.Action) {
 			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
 		}
 		s.clearLeftovers()
-		s.output.forget()
+		s.output.take(0)
 		s.heard, s.exiting, s.returnedAt, s.unfinished = heardRanks{}, map[int]bool{}, map[int]time.Time{}, nil
 		s.launcher.tell(command{Do: start, Seat: s.Seat})
 	case worker.StopRanks:
@@ -327,7 +316,7 @@ func (s *supervisor) do(next worker.Action) {
 	case worker.PassOnNotice:
 		s.terminateTask()
 	case worker.LetReturn:
-		s.launcher.tell(command{Do: giveResult})
+		s.launcher.tell(command{Do: giveResult, Culprit: s.Failure.LocalRank})
 	case worker.Dismiss:
 		log.Print(s.dismissal())
 		killTrees([]int{s.child})

@@ -123,7 +123,8 @@ type Seat struct {
 
 // Failure is the most telling end among a worker's ranks.
 type Failure struct {
-	Blame Blame `json:"blame"`
+	Blame     Blame `json:"blame"`
+	LocalRank int   `json:"localRank,omitempty"`
 	// Summary names the error in one line. ExitCode is negative for a signal.
 	Summary   string `json:"summary"`
 	Traceback string `json:"traceback,omitempty"`
@@ -132,7 +133,7 @@ type Failure struct {
 	TimedOut bool `json:"timedOut,omitempty"`
 	// Aborted is true if any got SIGABRT. That is how NCCL gives up, and how much else ends.
 	Aborted bool `json:"aborted,omitempty"`
-	// LostPeer is true if a connection broke for its ranks, and none of them had ended before that.
+	// LostPeer is true if a connection broke for its ranks, and none of them had returned.
 	LostPeer bool `json:"lostPeer,omitempty"`
 }
 

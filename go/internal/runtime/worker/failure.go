@@ -3,6 +3,7 @@ package worker
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,42 +14,48 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
-// RankEnd is how one rank ended. Its exit code is negative for a signal.
+// RankEnd is how one rank ended. Its exit code is negative for a signal, and 0 too for a rank that torch has ended.
 type RankEnd struct {
 	ExitCode  int
 	Traceback string
+	// Printed is the end of a log that may have its last words.
+	Printed string
+	// Returned is true if the task's code came to its end.
+	Returned bool
 }
 
 // mostTelling returns the failure that is likeliest to have begun in this pod. If the supervisor killed the ranks,
 // their SIGKILL is none.
 func mostTelling(ends []RankEnd, killed bool) (most wire.Failure) {
-	failed, timedOut, aborted, anyWentFirst := false, false, false, false
-	for _, end := range ends {
-		failed = failed || end.ExitCode != 0
-		failure := end.failure(killed)
+	if !slices.ContainsFunc(ends, func(end RankEnd) bool { return end.ExitCode != 0 }) {
+		return most
+	}
+	var timedOut, aborted, lostPeer, returned bool
+	for i, end := range ends {
+		failure := end.orWhatItPrinted(end.failure(killed))
 		timedOut, aborted = timedOut || failure.TimedOut, aborted || failure.Aborted
-		anyWentFirst = anyWentFirst || end.ExitCode == 0 || failure.Aborted
+		lostPeer, returned = lostPeer || failure.LostPeer, returned || end.Returned
 		if failure.Blame > most.Blame {
 			most = failure
+			most.LocalRank = i
 		}
 	}
-	if !failed {
-		return wire.Failure{}
-	}
-	most.TimedOut, most.Aborted, most.LostPeer = timedOut, aborted, most.LostPeer && !anyWentFirst
+	most.TimedOut, most.Aborted, most.LostPeer = timedOut, aborted, most.Blame == wire.Effect && lostPeer && !returned
 	return most
 }
 
-// orMachineFault looks for the cause of a failure in what the pod's ranks printed as they died.
-func orMachineFault(failure wire.Failure, printed string) wire.Failure {
-	if failure.Blame == wire.NoFailure || failure.Blame == wire.MachineFault {
+// orWhatItPrinted looks there for a machine's fault, and for why NCCL has aborted the rank.
+func (e RankEnd) orWhatItPrinted(failure wire.Failure) wire.Failure {
+	if e.Printed == "" || failure.Blame == wire.NoFailure || failure.Blame == wire.MachineFault {
 		return failure
 	}
-	cause := crashOf(failure.ExitCode, printed+"\n"+failure.Traceback)
-	if cause.Kind != diagnose.MachineFault {
-		return failure
+	switch cause := crashOf(e.ExitCode, e.Printed+"\n"+failure.Traceback); {
+	case cause.Kind == diagnose.MachineFault:
+		return wire.Failure{Blame: wire.MachineFault, Summary: wire.Text(cause.Summary), Traceback: fitted(cause.Detail), ExitCode: e.ExitCode}
+	case failure.Aborted:
+		failure.LostPeer, failure.TimedOut = cause.Kind == diagnose.LostPeer, cause.Kind == diagnose.CollectiveTimeout
 	}
-	return wire.Failure{Blame: wire.MachineFault, Summary: wire.Text(cause.Summary), Traceback: fitted(cause.Detail), ExitCode: failure.ExitCode}
+	return failure
 }
 
 // crashOf takes a negative exit code for a signal.

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"strings"
 	"syscall"
 	"testing"
 
@@ -22,32 +23,39 @@ func TestWhoseFailureItIs(t *testing.T) {
 		end     RankEnd
 		want    wire.Blame
 	}{
-		"an ECC error":                    {"", RankEnd{1, fixtures.Traceback(fixtures.BadMemory)}, wire.MachineFault},
+		"an ECC error":                    {"", RankEnd{ExitCode: 1, Traceback: fixtures.Traceback(fixtures.BadMemory)}, wire.MachineFault},
 		"an abort for one":                {watchdog, aborted, wire.MachineFault},
 		"an abort that says nothing":      {"step 7\n", aborted, wire.Effect},
-		"a bug, after such words":         {"checking for an uncorrectable ECC error.\nstep 7\n", RankEnd{1, bug}, wire.OwnError},
+		"a bug, after such words":         {"checking for an uncorrectable ECC error.\nstep 7\n", RankEnd{ExitCode: 1, Traceback: bug}, wire.OwnError},
 		"such words, and a rank's return": {watchdog, RankEnd{}, wire.NoFailure},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := training(t)
-			w.RanksEnded(c.printed, c.end)
+			c.end.Printed = c.printed
+			w.RanksEnded(c.end)
 			require.Equal(t, c.want, w.Failure.Blame)
 		})
 	}
 }
 
 func TestAPeerIsLostOnlyIfNoRankOfThePodWentFirst(t *testing.T) {
-	lost := RankEnd{1, lostPeer}
-	for want, others := range map[bool][]RankEnd{true: {lost, {ExitCode: -int(syscall.SIGTERM)}}, false: {{}, aborted}} {
+	lost := RankEnd{ExitCode: 1, Traceback: lostPeer}
+	for want, others := range map[bool][]RankEnd{
+		true:  {lost, {}, {ExitCode: -int(syscall.SIGTERM)}},
+		false: {{Returned: true}, {Traceback: bug}},
+	} {
 		for _, other := range others {
-			require.Equal(t, want, mostTelling([]RankEnd{lost, other}, false).LostPeer, other)
+			require.Equal(t, want, mostTelling([]RankEnd{other, lost}, false).LostPeer, other)
 		}
 	}
+	byNCCL := strings.Replace(watchdog, "CUDA error: uncorrectable ECC error encountered", "NCCL error: remote process exited or there was a network error", 1)
+	require.True(t, mostTelling([]RankEnd{{ExitCode: aborted.ExitCode, Printed: byNCCL}}, false).LostPeer)
+	require.False(t, mostTelling([]RankEnd{aborted}, false).LostPeer)
 }
 
 func TestAPodLeavesItsBrokenMachineOnlyWhenItIsTold(t *testing.T) {
 	w := training(t)
-	w.RanksEnded(watchdog, aborted)
+	w.RanksEnded(RankEnd{ExitCode: aborted.ExitCode, Printed: watchdog})
 	require.Equal(t, Wait, w.told(wire.Order{OutOf: 1}))
 	require.Equal(t, Dismiss, w.told(wire.Order{OutOf: 1, Leave: true}))
 	code, account := w.LastWord(137, "")

@@ -126,8 +126,8 @@ func (w *Worker) end() Action {
 }
 
 // RanksEnded takes no rank for finished that was told to stop, since a framework may return normally from that.
-func (w *Worker) RanksEnded(printed string, ends ...RankEnd) {
-	failure := orMachineFault(mostTelling(ends, w.stopping), printed)
+func (w *Worker) RanksEnded(ends ...RankEnd) {
+	failure := mostTelling(ends, w.stopping)
 	switch {
 	case w.stopping && w.StopsGently():
 		w.Phase = wire.Ready

@@ -26,6 +26,8 @@ func ended(generation int, failed bool) wire.Order {
 	return wire.Order{Ending: report.Ending{Generation: generation, Failed: failed, At: time.Unix(1, 0)}}
 }
 
+func exit(code int, traceback string) RankEnd { return RankEnd{ExitCode: code, Traceback: traceback} }
+
 func training(t *testing.T) *Worker {
 	t.Helper()
 	w := &Worker{Status: wire.Status{Phase: wire.Ready}}
@@ -39,7 +41,7 @@ func TestRanksOfTwoGenerationsNeverRunTogether(t *testing.T) {
 	require.Equal(t, Wait, w.told(wire.Order{}), "a new coordinator has yet to decide")
 	require.Equal(t, StopRanks, w.told(seat(3)))
 	require.Equal(t, Wait, w.Next())
-	w.RanksEnded("", RankEnd{})
+	w.RanksEnded(RankEnd{})
 	require.Equal(t, StartRanks, w.Next())
 	require.Equal(t, 3, w.Seat.Generation)
 }
@@ -51,7 +53,7 @@ func TestARankThatReturnsAfterASignalHasNotFinished(t *testing.T) {
 	require.Equal(t, StopRanks, evicted.told(wire.Order{OutOf: 1}))
 	require.Equal(t, Wait, evicted.Next())
 	for _, w := range []*Worker{joined, evicted} {
-		w.RanksEnded("", RankEnd{})
+		w.RanksEnded(RankEnd{})
 		require.Equal(t, wire.Ready, w.Phase)
 	}
 }
@@ -64,13 +66,13 @@ func TestOnlyTheLastGenerationReturnsToTheTask(t *testing.T) {
 		code  int
 	}{
 		"its result":        {RankEnd{}, ended(1, false), LetReturn, 7},
-		"its failure":       {RankEnd{1, lostPeer}, ended(1, true), LetReturn, 7},
+		"its failure":       {exit(1, lostPeer), ended(1, true), LetReturn, 7},
 		"an old result":     {RankEnd{}, ended(2, false), Dismiss, 0},
 		"a peer has failed": {RankEnd{}, ended(1, true), Dismiss, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := training(t)
-			w.RanksEnded("", c.end)
+			w.RanksEnded(c.end)
 			require.Equal(t, c.want, w.told(c.order))
 			code, _ := w.LastWord(7, "")
 			require.Equal(t, c.code, code)
@@ -79,10 +81,10 @@ func TestOnlyTheLastGenerationReturnsToTheTask(t *testing.T) {
 }
 
 func TestRanksThatOutlastRankZeroGoOnToTheirEnd(t *testing.T) {
-	for _, end := range []RankEnd{{}, {1, bug}} {
+	for _, end := range []RankEnd{{}, exit(1, bug)} {
 		w := training(t)
 		require.Equal(t, Wait, w.told(ended(1, false)))
-		w.RanksEnded("", end)
+		w.RanksEnded(end)
 		require.Equal(t, LetReturn, w.Next())
 	}
 }
@@ -94,14 +96,14 @@ func TestTheMostTellingFailure(t *testing.T) {
 		blame   wire.Blame
 		summary string
 	}{
-		"a cause outranks its effect": {[]RankEnd{{1, lostPeer}, {-15, bug}}, false, wire.OwnError, "ValueError: no labels"},
-		"a lost peer":                 {[]RankEnd{{1, lostPeer}}, false, wire.Effect, "Connection closed by peer"},
-		"the watchdog":                {[]RankEnd{{-6, ""}}, false, wire.Effect, "SIGABRT"},
-		"a segfault":                  {[]RankEnd{{-9, ""}, {-11, ""}}, true, wire.OwnError, "SIGSEGV"},
-		"another's SIGKILL":           {[]RankEnd{{-9, ""}}, false, wire.OwnError, "SIGKILL"},
-		"the supervisor's SIGKILL":    {[]RankEnd{{-9, ""}, {0, ""}}, true, wire.NoFailure, ""},
-		"an exit code":                {[]RankEnd{{-15, ""}, {3, ""}}, false, wire.Unexplained, "exit code 3"},
-		"an error that was handled":   {[]RankEnd{{0, bug}}, false, wire.NoFailure, ""},
+		"a cause outranks its effect": {[]RankEnd{exit(1, lostPeer), exit(-15, bug)}, false, wire.OwnError, "ValueError: no labels"},
+		"a lost peer":                 {[]RankEnd{exit(1, lostPeer)}, false, wire.Effect, "Connection closed by peer"},
+		"the watchdog":                {[]RankEnd{exit(-6, "")}, false, wire.Effect, "SIGABRT"},
+		"a segfault":                  {[]RankEnd{exit(-9, ""), exit(-11, "")}, true, wire.OwnError, "SIGSEGV"},
+		"another's SIGKILL":           {[]RankEnd{exit(-9, "")}, false, wire.OwnError, "SIGKILL"},
+		"the supervisor's SIGKILL":    {[]RankEnd{exit(-9, ""), exit(0, "")}, true, wire.NoFailure, ""},
+		"an exit code":                {[]RankEnd{exit(-15, ""), exit(3, "")}, false, wire.Unexplained, "exit code 3"},
+		"an error that was handled":   {[]RankEnd{exit(0, bug)}, false, wire.NoFailure, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			failure := mostTelling(c.ends, c.killed)
@@ -120,7 +122,7 @@ func TestANoticeWaitsOnlyWhileASaveMayCome(t *testing.T) {
 		require.Equal(t, Wait, w.told(saving), name)
 		require.Equal(t, StopRanks, w.told(then), name)
 		require.Equal(t, Wait, w.Next(), "%s: the task gets SIGTERM only once its ranks have ended", name)
-		w.RanksEnded("", RankEnd{ExitCode: -9})
+		w.RanksEnded(RankEnd{ExitCode: -9})
 		require.Equal(t, PassOnNotice, w.Next(), name)
 		require.Equal(t, Wait, w.Next(), name)
 	}
