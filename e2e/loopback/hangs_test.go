@@ -3,6 +3,7 @@
 package loopback
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -54,6 +55,15 @@ func TestRanksThatAllWaitAreRestarted(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestARankThatHasReturnedIsNamedWithinItsPod(t *testing.T) {
+	j := onNewestTorch(t).ask("returns@0", "returns@1").start(task{command: torchrun, min: 1, max: 1, processes: 2, hangTimeout: "6s"})
+	j.await("the stacks", func() bool {
+		return strings.Contains(j.pods["worker-0"].read("log"), "the others are waiting for rank 1")
+	})
+	j.awaitStep(2)
+	j.finishes(2)
 }
 
 func TestRanksThatAllWaitInNativeCodeAreRestarted(t *testing.T) {

@@ -85,7 +85,7 @@ func TestOnANetworkAKillIsSeenWhileThePeersRanksNoticeNothing(t *testing.T) {
 }
 
 func TestOnANetworkResetsBetweenRanksSpendNoRestart(t *testing.T) {
-	j := onNewestTorch(t).onNetwork(ipv4).start(task{command: torchrun, min: 2, max: 2})
+	j := onNewestTorch(t).onNetwork(ipv4).start(task{command: "python functions.py spawn", min: 2, max: 2, processes: 2})
 	j.awaitStep(1)
 	require.Positive(t, j.pods["worker-0"].host.reset(j.pods["worker-1"].host)+j.pods["worker-1"].host.reset(j.pods["worker-0"].host))
 	j.awaitReport(`"reason":"disconnected"`)

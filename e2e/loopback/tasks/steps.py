@@ -77,7 +77,8 @@ def strike_link():
     if asked_once("returns") and rank:
         if os.fork() == 0:  # Gloo would see the sockets close, which NCCL does not
             time.sleep(600)
-        os._exit(0)
+        dist.destroy_process_group = lambda: None
+        sys.exit(0)
     if asked_once("compile"):
         time.sleep(12)
     if asked_once("large-collective"):

@@ -90,7 +90,7 @@ func decide(a *attempt.Attempt) *Verdict {
 	return inPhase(pluginscore.PhaseQueued, Progress)
 }
 
-// furthestPhase keeps a task in the furthest phase that it has reached, since FlyteAdmin refuses a step back.
+// furthestPhase keeps a task in the furthest phase that it has reached, since propeller drops a phase's first event when it recurs.
 func furthestPhase(a *attempt.Attempt, phase pluginscore.Phase) pluginscore.Phase {
 	switch {
 	case a.Memory.Ran:

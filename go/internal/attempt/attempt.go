@@ -94,7 +94,8 @@ func Advance(memory Memory, o Observation) *Attempt {
 	b.Facts.sort()
 	b.openIncidents()
 	b.weighErrors()
-	b.weighErrorsOfEveryPod()
+	b.weighFailedStarts()
+	b.weighFaultInEveryPod()
 	b.Settled = isSettled(b.Attempt)
 	return b.Attempt
 }

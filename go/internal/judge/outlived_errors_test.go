@@ -63,20 +63,20 @@ func TestBrokenMachinesAreBoundedByMaxReplacements(t *testing.T) {
 }
 
 func TestAMachinesErrorInEveryPod(t *testing.T) {
-	failed := func() *world {
-		w := coordinated(t, flytekitTask).ranksRun().runEnds(10, "worker-1", fixtures.BadMemory)
+	failed := func(exception string) *world {
+		w := coordinated(t, flytekitTask).ranksRun().runEnds(10, "worker-1", exception)
 		w.report.Ending.InEveryPod = true
-		w.raise("worker-0", 11, fixtures.BadMemory)
-		w.raise("worker-1", 11, fixtures.BadMemory)
+		for name, pod := range w.pods {
+			pod.On("node-of-" + name)
+		}
+		w.raise("worker-0", 11, exception)
+		w.raise("worker-1", 11, exception)
 		return w
 	}
-	w := failed()
-	for name, pod := range w.pods {
-		pod.On("node-of-" + name)
-	}
-	w.fails(12, permanent, "USER:RuntimeError", user, fixtures.BadMemory)
+	failed(fixtures.BadMemory).fails(12, permanent, "USER:RuntimeError", user, fixtures.BadMemory)
+	failed("RuntimeError: CUDA error 802: system not yet initialized").fails(12, retryable, outcome.NodeFault, system)
 
-	w = failed()
+	w := failed(fixtures.BadMemory)
 	for _, pod := range w.pods {
 		pod.On("the-one-node")
 	}

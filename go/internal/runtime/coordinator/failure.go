@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
@@ -13,6 +12,8 @@ const (
 	rightAfterRestart = time.Minute
 	// breakTime is how long before a rank's error a break of its pod's connection may have shown.
 	breakTime = 15 * time.Second
+	// maxSeenBreaks in a row are the network's, where the coordinator has seen them too.
+	maxSeenBreaks = 10
 )
 
 // causeTime is how long the other ranks are left to show a better cause for a failure, or that they have the same. For
@@ -39,7 +40,7 @@ func (s *State) settleFailure(now time.Time) {
 	if g.explainsTimeout() {
 		s.pause.since = g.wait.since
 	}
-	if cause := s.platformsCause(now); cause.Reason != "" {
+	if cause := s.excuse(now); cause.Reason != "" {
 		s.pause.cause = cause
 		return
 	}
@@ -54,34 +55,54 @@ func (s *State) settleFailure(now time.Time) {
 		cause, ending = g.wait.cause(report.Straggled), g.hungEnding(g.failedAt)
 		g.wait.noteStraggler()
 	}
-	if s.excusedIn = g.number; s.restartsSpent < allowed {
+	s.tasksFailureIn = g.number
+	if s.restartsSpent < allowed {
 		s.restartsSpent, s.pause.cause = s.restartsSpent+1, cause
 	} else {
 		s.ending = ending
 	}
 }
 
-// platformsCause returns no reason for a failure that is the task's. What looks like a fault of the network gets the
-// benefit of the doubt once, and again after progress.
-func (s *State) platformsCause(now time.Time) report.Cause {
+// excuse returns no reason for a failure that is the task's. What only looks like a fault of the network is excused
+// once, and again after progress, so this counts it.
+func (s *State) excuse(now time.Time) report.Cause {
 	g := s.current
-	if loss := s.loss((*member).leaving, now); loss != nil {
+	switch loss := s.loss((*member).leaving, now); {
+	case loss != nil:
 		return loss.cause
-	}
-	culprit := g.culprit
-	switch broken := g.first(g.sawConnectionBreak); {
-	case s.isBroken(culprit) && !g.allBlameTheirMachines():
-		return report.Cause{Reason: report.Broken, Pod: culprit.Pod, Error: culprit.Failure.Summary}
+	case s.isBroken(g.culprit) && !g.allBlameTheirMachines():
+		return report.Cause{Reason: report.Broken, Pod: g.culprit.Pod, Error: g.culprit.Failure.Summary}
 	case g.explainsTimeout():
-		if g.wait.how == report.InOneCollective && s.repeats.count(g.wait.setback(g.failedAt)) == 1 {
-			return g.wait.cause(report.Stuck)
-		}
-	case culprit.Failure.LostPeer && broken != nil:
-		return report.Cause{Reason: report.Disconnected, Pod: broken.Pod}
-	case g.allLostTheirPeers() && s.repeats.count(setback{place: string(report.Disconnected), cost: time.Minute}) == 1:
-		return report.Cause{Reason: report.Disconnected, Pod: culprit.Pod}
+		return s.excuseTimeout()
+	default:
+		return s.excuseLostConnections()
 	}
-	return report.Cause{}
+}
+
+func (s *State) excuseTimeout() report.Cause {
+	g := s.current
+	if g.wait.how != report.InOneCollective {
+		return report.Cause{}
+	}
+	if times := s.hangs.count(g.wait.setback(g.failedAt)); times > 1 {
+		return report.Cause{}
+	}
+	return g.wait.cause(report.Stuck)
+}
+
+func (s *State) excuseLostConnections() report.Cause {
+	g := s.current
+	who, allowed := g.first(g.sawConnectionBreak), maxSeenBreaks
+	if seen := who != nil && g.culprit.Failure.LostPeer && !g.someReturned; !seen {
+		if !g.allLostTheirPeers() {
+			return report.Cause{}
+		}
+		who, allowed = g.culprit, 1
+	}
+	if times := s.breaks.count(setback{cost: time.Minute}); times > allowed {
+		return report.Cause{}
+	}
+	return report.Cause{Reason: report.Disconnected, Pod: who.Pod}
 }
 
 // sawConnectionBreak matches a member whose connection to the coordinator broke about when the ranks failed.
@@ -106,23 +127,5 @@ func (g *generation) allBlameTheirMachines() bool {
 
 // isBroken matches a member that has to make way for a pod on another machine. A pod that is the whole job cannot.
 func (s *State) isBroken(m *member) bool {
-	return m.blamesItsMachine() && m.Seat.Generation != s.excusedIn && s.Workers > 1
+	return m.blamesItsMachine() && m.Seat.Generation != s.tasksFailureIn && s.Workers > 1
 }
-
-// endLoneLaunches ends a run in which several pods meet in one rendezvous that admits only one of them. That one would
-// train alone, and the others wait for it in vain.
-func (s *State) endLoneLaunches(now time.Time) {
-	seen := map[string]bool{}
-	for _, m := range s.members {
-		if m.LoneLaunch == "" {
-			continue
-		}
-		if seen[m.LoneLaunch] {
-			s.ending = report.Ending{Failed: true, Pod: m.Pod, At: now, ExitCode: 1, Traceback: fmt.Sprintf(loneLaunch, s.Workers)}
-		}
-		seen[m.LoneLaunch] = true
-	}
-}
-
-const loneLaunch = "error: the command starts torchrun with --nnodes=1 in each of the task's %d pods, so they cannot train together. " +
-	"Leave --nnodes to PET_NNODES, or add --standalone if each pod is to work alone"

@@ -41,9 +41,10 @@ func TestAMachinesFaultInEveryPodIsTheTasks(t *testing.T) {
 func TestConnectionsThatBreakBetweenRanks(t *testing.T) {
 	t.Run("are the network's if the coordinator's broke too", func(t *testing.T) {
 		r := newRun(t, 2, 2, 0, 0).training()
-		for range 5 {
+		for range 10 {
 			r.wait(1).disconnect("b").reconnect("b").failWith(lostPeer, "a", "b").because(report.Disconnected, "b", 0)
 		}
+		require.True(t, r.wait(1).disconnect("b").reconnect("b").failWith(lostPeer, "a", "b").ending().Failed, "but not for ever")
 	})
 	t.Run("and else once, and again after progress", func(t *testing.T) {
 		r := newRun(t, 2, 2, 0, 0).training().failWith(lostPeer, "a", "b").is("2: a b").wait(60).failWith(lostPeer, "a", "b").is("3: a b")
@@ -51,7 +52,7 @@ func TestConnectionsThatBreakBetweenRanks(t *testing.T) {
 		require.True(t, ending.Failed && !ending.NotRestartable)
 	})
 	t.Run("unless a rank has returned", func(t *testing.T) {
-		require.True(t, newRun(t, 2, 2, 0, 0).training().succeed("b").failWith(lostPeer, "a").ending().Failed)
+		require.True(t, newRun(t, 2, 2, 0, 0).training().wait(1).disconnect("a").reconnect("a").succeed("b").failWith(lostPeer, "a").ending().Failed)
 	})
 }
 

@@ -33,6 +33,8 @@ type generation struct {
 	inherited bool
 	// resultAt is when rank 0's pod was first seen to hold its result.
 	resultAt time.Time
+	// someReturned stays true once all ranks of a pod have.
+	someReturned bool
 	// afterPlatform is true if it follows a generation that a loss or a join ended.
 	afterPlatform bool
 
@@ -40,6 +42,9 @@ type generation struct {
 	saving wire.Saving
 	save   *save
 	wait   *wait
+	// standstill is what findWait last returned. That reads every rank, so it is asked only after a change.
+	standstill        *wait
+	standstillIsKnown bool
 
 	// culprit has the most telling of the failures, the first of which came at failedAt.
 	culprit    *member
@@ -175,6 +180,7 @@ func (s *State) noteStart(now time.Time) {
 }
 
 func (g *generation) noteResult(now time.Time) {
+	g.someReturned = g.someReturned || g.any((*member).succeeded)
 	if first := g.members[0]; first != nil && first.succeeded() {
 		g.resultAt = cmp.Or(g.resultAt, now)
 	}
@@ -211,7 +217,8 @@ func (s *State) conclude(now time.Time) {
 	if g.any(func(m *member) bool { return m.SavedIn == g.number }) {
 		s.pause.cause.Saved = true
 	}
-	s.repeats.trained += g.timeTrained()
+	s.hangs.addGeneration(g.timeTrained())
+	s.breaks.addGeneration(g.timeTrained())
 	switch g.stoppedFor.Reason {
 	case report.Raised:
 		s.settleFailure(now)

@@ -53,7 +53,10 @@ func (w *wait) lasts() bool { return w != nil && w.endedAt.IsZero() }
 func (s *State) noteWait(now time.Time) {
 	g := s.current
 	if g.culprit == nil {
-		found := g.findWait(now)
+		if !g.standstillIsKnown {
+			g.standstill, g.standstillIsKnown = g.findWait(now), true
+		}
+		found := g.standstill
 		if g.wait.lasts() && !g.wait.goesOn(found) {
 			g.wait.endedAt = now
 		}
@@ -154,7 +157,8 @@ func (g *generation) explainsTimeout() bool {
 // settleHang ends the run if restarts do not get it past one place.
 func (s *State) settleHang() {
 	g := s.current
-	if g.wait.noteStraggler(); s.repeats.count(g.wait.setback(g.stoppedAt)) >= maxHangs {
+	g.wait.noteStraggler()
+	if times := s.hangs.count(g.wait.setback(g.stoppedAt)); times >= maxHangs {
 		s.ending = g.hungEnding(g.stoppedAt)
 		s.ending.Hang.Times = maxHangs
 	}

@@ -197,11 +197,19 @@ func TestProgressBetweenHangsResetsTheirCount(t *testing.T) {
 		}
 		return survived
 	}
-	elsewhere, same := func(turn uint64) uint64 { return 100 + turn }, func(uint64) uint64 { return 100 }
+	elsewhere, same := func(turn uint64) uint64 { return 1000 + 100*turn }, func(turn uint64) uint64 { return 1000 + turn%2 }
 	require.EqualValues(t, 30, hangs(2*time.Hour, elsewhere))
 	require.EqualValues(t, 2, hangs(2*time.Hour, same), "it has resumed from the same checkpoint")
 	require.EqualValues(t, 2, hangs(time.Minute, elsewhere))
 	require.EqualValues(t, 5, hangs(10*time.Minute, elsewhere), "each has to be followed by more training")
+}
+
+func TestHangsAtTheStartsOfGenerationsDaysApart(t *testing.T) {
+	r := impatient(t, 2*time.Minute, 0)
+	for range 5 {
+		r.now = r.now.Add(24 * time.Hour)
+		require.Nil(t, r.settle().kill("b").join("b").allWait(1).wait(117).ending())
+	}
 }
 
 func TestASpareTakesARepeatedStragglersPlace(t *testing.T) {

@@ -129,7 +129,7 @@ func (s *State) whyGone(m *member, ranksLostAPeer bool, now time.Time) report.Re
 	probeIsLost := m.aliveAt.Before(m.brokeAt) && since(m.brokeAt) >= probeInterval
 	isMissedByRanks := ranksLostAPeer && m.Phase.HasRanks() && probeIsLost
 	// A mesh's proxy ends long before its pod does. The pod's grace period bounds this wait.
-	savesOnItsNotice := m.away && m.Notified && m.Saving.Held
+	savesOnItsNotice := m.away && m.Notified && m.ordered != nil && m.ordered.Save.At != 0
 	switch {
 	case m.away && (hasSaidGoodbye || isMissedByRanks || since(m.brokeAt, m.aliveAt) >= comebackTime):
 		return report.Vanished

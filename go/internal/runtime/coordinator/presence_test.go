@@ -107,6 +107,11 @@ func TestASaveGoesOnWhenTheNotifiedPodIsCutOff(t *testing.T) {
 	require.Equal(t, report.Cause{Reason: report.Notified, Pod: report.Pod{Name: "a", UID: "1"}, Saved: true}, r.lastGeneration().Cause)
 }
 
+func TestAPodThatIsCutOffBeforeItKnowsWhereToSaveIsNotWaitedFor(t *testing.T) {
+	r := newRun(t, 2, 2, 1, 0).training().says(able, "a", "b").notify("a").says(held(7), "a")
+	r.disconnect("a").says(held(7), "b").wait(10).freeze("a").is("2: c b")
+}
+
 func TestEverySilentPodIsReported(t *testing.T) {
 	r, names := newRun(t, 1, 300, 0, 0), []string{}
 	for i := range 300 {

@@ -1,7 +1,7 @@
 package coordinator
 
 import (
-	"maps"
+	"math"
 	"time"
 )
 
@@ -11,6 +11,8 @@ const (
 	// sureProgress is the most training that is asked for between two hangs at different steps.
 	sureProgress = time.Hour
 	maxDoublings = 16
+	// jitter is the share by which the collectives up to one step may differ, as when a task logs by the clock.
+	jitter = 0.01
 )
 
 // repeats tells a setback that comes back because of the task from those that a long run meets now and then.
@@ -18,9 +20,14 @@ type repeats struct {
 	// byPlace counts those since the run last made progress, and total all.
 	byPlace map[string]int
 	total   int
-	// position is where the last one came, and trained how long ranks have run since.
-	position map[string]uint64
-	trained  time.Duration
+	// position is where the last one came. Since then the ranks have run for earlier, and then for latest in the last
+	// generation.
+	position        map[string]uint64
+	earlier, latest time.Duration
+}
+
+func (r *repeats) addGeneration(trained time.Duration) {
+	r.earlier, r.latest = r.earlier+r.latest, trained
 }
 
 // setback is a hang, or a break of the ranks' connections.
@@ -37,16 +44,28 @@ func (r *repeats) count(s setback) int {
 		r.byPlace = map[string]int{}
 	}
 	r.byPlace[s.place]++
-	r.total, r.position, r.trained = r.total+1, s.position, 0
+	r.total, r.position, r.earlier, r.latest = r.total+1, s.position, 0, 0
 	return r.byPlace[s.place]
 }
 
-// hasProgressed asks for more training each time, starting from what a setback costs, so that no run loops for ever.
-// One that comes at the same position again has resumed from the same checkpoint, however long that took.
+// hasProgressed asks for more training each time, starting from what a setback costs. One that comes at the same
+// position again has resumed from the same checkpoint, however long its generation took to get there.
 func (r *repeats) hasProgressed(s setback) bool {
 	needed := s.cost << min(r.total-1, maxDoublings)
-	if s.position == nil {
-		return r.trained >= needed
+	if s.position != nil {
+		needed = min(needed, sureProgress)
 	}
-	return !maps.Equal(s.position, r.position) && r.trained >= min(needed, sureProgress)
+	if s.position != nil && isAboutEqual(s.position, r.position) {
+		return r.earlier >= needed
+	}
+	return r.earlier+r.latest >= needed
+}
+
+func isAboutEqual(a, b map[string]uint64) bool {
+	for group, count := range a {
+		if math.Abs(float64(count)-float64(b[group])) > jitter*float64(count) {
+			return false
+		}
+	}
+	return true
 }

@@ -5,6 +5,7 @@
 package coordinator
 
 import (
+	"reflect"
 	"slices"
 	"time"
 
@@ -45,8 +46,8 @@ type State struct {
 	// hasFormedOne is false while it has only inherited generations.
 	hasFormedOne  bool
 	restartsSpent int
-	// excusedIn is the last generation whose failure was the task's, whatever its pods said of their machines.
-	excusedIn int
+	// tasksFailureIn is the last generation whose failure was put down to the task, whatever its pods said of their machines.
+	tasksFailureIn int
 	// kept is the size that the run must keep, as the members of generation keptIn have found.
 	kept   report.KeptSize
 	keptIn int
@@ -57,7 +58,8 @@ type State struct {
 	flaps   map[string]flap
 	silent  silentPods
 	history []report.Generation
-	repeats repeats
+	// breaks are those of the ranks' connections.
+	hangs, breaks repeats
 	// lastWait is the current generation's latest that was named.
 	lastWait *wait
 }
@@ -112,6 +114,9 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	}
 	if status.Probed != m.Probed {
 		s.noteProbeResult(status.Probed, now)
+	}
+	if g := s.current; g.seats(m) && (m.Phase != status.Phase || !reflect.DeepEqual(m.Still, status.Still)) {
+		g.standstillIsKnown = false
 	}
 	m.Status, m.heardAt = status, now
 	if m.readyAt.IsZero() && m.Phase != wire.Starting {

@@ -29,7 +29,7 @@ func (s *State) learnFrom(m *member, now time.Time) {
 		s.known, s.pause = seat.Generation, nil
 	}
 	if g := s.current; g.hasVacant(seat) {
-		g.members[seat.Index], m.seat = m, seat
+		g.members[seat.Index], m.seat, g.standstillIsKnown = m, seat, false
 	}
 }
 

@@ -9,19 +9,6 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 )
 
-// The runtime outlives two kinds of error as losses: a fault of a pod's machine, and a failure before the pod has
-// joined. Either is the task's if every pod has it.
-
-// leaveBrokenMachine is for a member whose supervisor has left because of its machine.
-func (m *Member) leaveBrokenMachine() {
-	m.lose(BrokenMachine, m.Exit.FinishedAt.Time)
-	m.Left.Cause = causeOf(m.Account.Error)
-}
-
-func causeOf(told report.Error) diagnose.Cause {
-	return diagnose.Cause{Kind: diagnose.Kind(told.Kind), Summary: told.Summary, Detail: told.Detail}
-}
-
 // readToldErrors goes by the supervisors, which have read their pods' output already.
 func (b *builder) readToldErrors() {
 	for _, m := range b.Members {
@@ -80,39 +67,11 @@ func (b *builder) noPodGetsFurther(failed Members) bool {
 	return !b.Members.Any(mayGetFurther) || len(failed) > int(b.Job.Terms.MaxReplacements)
 }
 
-// weighErrorsOfEveryPod puts such errors down to the task. Pods that share one node may well share its fault.
-func (b *builder) weighErrorsOfEveryPod() {
+// weighFailedStarts lets no earlier one among them pass for a loss that explains the rest.
+func (b *builder) weighFailedStarts() {
 	for _, f := range b.Facts.Where(IsError) {
 		if b.noPodCanStart && f.Member != nil && f.Member.failedUnjoined() {
 			f.Standing, f.Incident = OwnCause, nil
-		}
-		if b.RunFailed() && b.Ending.InEveryPod && IsMachineFault(f) && b.workersSpanNodes() {
-			f.Cause.Kind = diagnose.TaskError
-		}
-	}
-}
-
-func (b *builder) workersSpanNodes() bool {
-	workers := b.Members.Where(func(m *Member) bool { return m.isWorkerThatRan() && m.State != Lost })
-	return workers.Any(func(m *Member) bool { return m.Pod.Spec.NodeName != workers[0].Pod.Spec.NodeName })
-}
-
-// readFaultsBehindErrors goes by the runtime, which has seen what an aborted rank printed. Its error file has only the
-// signal.
-func (b *builder) readFaultsBehindErrors() {
-	for _, f := range b.Facts.Where(IsError) {
-		traceback := ""
-		if f.Member != nil {
-			traceback = f.Member.ownTraceback()
-		}
-		if b.IsErrorThatEndedRun(f) {
-			traceback = b.Ending.Traceback
-		}
-		if traceback == "" || f.Source != FromResultFile {
-			continue
-		}
-		if cause := diagnose.Crash(traceback, diagnose.Exit{Code: 1}); cause.Kind == diagnose.MachineFault {
-			f.Cause = cause
 		}
 	}
 }
@@ -130,9 +89,4 @@ func (a *Attempt) repeatedFailedStarts() (faults Facts) {
 		seen.Insert(f.Node)
 	}
 	return faults
-}
-
-// FaultsOfLostPods returns the losses that are their nodes' fault, and would strike a replacement there too.
-func (a *Attempt) FaultsOfLostPods() Facts {
-	return append(a.Facts.Where(func(f *Fact) bool { return IsLoss(f) && f.Member != nil && IsMachineFault(f) }), a.repeatedFailedStarts()...)
 }
