@@ -140,7 +140,7 @@ func TestOnANetworkASlowLinkIsNoFault(t *testing.T) {
 }
 
 func TestOnANetworkPodsWithOnlyIPv6(t *testing.T) {
-	onEachTorch(t, func(t *testing.T, j *job) {
+	onEachTorch(t, func(_ *testing.T, j *job) {
 		j.onNetwork(ipv6).ask("by-url@0", "by-url@1").start(task{command: torchrun, min: 2, max: 2, spares: 1})
 		j.kill(j.awaitStep(1).Pod)
 		j.awaitStep(2)

@@ -18,7 +18,21 @@ def test_events_are_written_as_the_supervisor_reads_them(testdata):
         m.Ended([0, -9]),
         m.Cold("the task sets HF_HOME"),
         m.RankState(
-            1, 8, 9, 61, {"0": 12}, "broadcast", True, saving, True, True, "Lightning", "an iterable", ["click"], ["/tmp"], "0a1b2c3d"
+            1,
+            8,
+            9,
+            61,
+            {"0": 12},
+            "broadcast",
+            True,
+            saving,
+            True,
+            True,
+            "Lightning",
+            "an iterable",
+            ["click"],
+            ["/tmp"],
+            "0a1b2c3d",
         ),
     ]
     assert [json.loads(event.line()) for event in events] == lines(testdata, "events")

@@ -60,8 +60,12 @@ def strike_machine():
     if asked_once("ecc"):
         raise RuntimeError(fault)
     if asked_once("ecc-abort"):
-        words = f"[PG ID 0 PG GUID 0(default_pg) Rank 0] Process group watchdog thread terminated with exception: {fault}"
-        os.write(2, f"terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  {words}\n".encode())
+        words = (
+            f"[PG ID 0 PG GUID 0(default_pg) Rank 0] Process group watchdog thread terminated with exception: {fault}"
+        )
+        os.write(
+            2, f"terminate called after throwing an instance of 'c10::DistBackendError'\n  what():  {words}\n".encode()
+        )
         os.abort()
 
 

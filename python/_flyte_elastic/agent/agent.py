@@ -77,7 +77,9 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         """Of a function's ranks torch names only one that has failed, which may merely have lost the culprit."""
         worker = self.get_worker_group().workers[culprit]
         if result.failures and worker.global_rank not in result.failures:
-            failure = ProcessFailure(culprit, worker.id, self.exit_codes[culprit] or 1, self._pcontext.error_files[culprit])
+            failure = ProcessFailure(
+                culprit, worker.id, self.exit_codes[culprit] or 1, self._pcontext.error_files[culprit]
+            )
             result.failures = {worker.global_rank: failure}
         return result
 

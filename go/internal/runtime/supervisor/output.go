@@ -54,7 +54,7 @@ func (o *output) passOn(pipe, target *os.File) {
 	raw, _ := pipe.SyscallConn() // a pipe that is open has one
 	piece := make([]byte, 32<<10)
 	_ = raw.Read(func(fd uintptr) bool {
-		for o.passOnPiece(int(fd), piece, target) { //nolint:revive // the condition does the work
+		for o.passOnPiece(int(fd), piece, target) {
 		}
 		return false
 	})
