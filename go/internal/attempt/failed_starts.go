@@ -40,7 +40,8 @@ func (b *builder) readFailedStarts() {
 		return
 	}
 	for _, m := range failed {
-		failure, restarts := m.Error, m.State == Exited && m.Exit.ExitCode != 0 && (m.Restarted || restartsContainers(m.Pod))
+		stays := !m.Gone && m.Pod.DeletionTimestamp == nil && restartsContainers(m.Pod)
+		failure, restarts := m.Error, m.Exit.ExitCode != 0 && (m.Restarted || stays)
 		b.Facts = slices.DeleteFunc(b.Facts, func(f *Fact) bool { return f.Member == m })
 		m.lose(FailedToStart, m.Exit.FinishedAt.Time)
 		if m.Error, m.Left.Cause = nil, failure.Cause; restarts {

@@ -99,6 +99,9 @@ func TestAWorkerThatFailsBeforeItHasJoined(t *testing.T) {
 		verdict := w.is(25, initializing)
 		require.Equal(t, []assess.Removal{{Pod: failed.Pod}}, verdict.Remove)
 		require.Empty(t, verdict.Avoid)
+		w.depart("worker-1", 26)
+		require.Contains(t, w.at(27).Lines[0], noCode.Summary)
+		require.EqualValues(t, 1, w.memory.Losses)
 	})
 	t.Run("is replaced at once if it has written an error file", func(t *testing.T) {
 		w := coordinated(t, flytekitTask, noOutputs).ranksRun()
