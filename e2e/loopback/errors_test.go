@@ -42,11 +42,10 @@ func TestABugSpendsMaxRestartsAndKeepsItsTraceback(t *testing.T) {
 }
 
 func TestAFunctionFailsWithTheErrorOfTheRankThatHadItFirst(t *testing.T) {
-	onEachTorch(t, func(t *testing.T, j *job) {
-		j.ask("bug@1").start(task{command: "python functions.py spawn", min: 1, max: 1, processes: 2}).fails()
-		log := j.pods["worker-0"].read("log")
-		require.Contains(t, log[strings.LastIndex(log, "ChildFailedError"):], "ValueError: the batch has no labels")
-	})
+	j := onNewestTorch(t).ask("bug@1").start(task{command: "python functions.py spawn", min: 1, max: 1, processes: 2})
+	j.fails()
+	log := j.pods["worker-0"].read("log")
+	require.Contains(t, log[strings.LastIndex(log, "ChildFailedError"):], "ValueError: the batch has no labels")
 }
 
 func TestASignalIsTheTasksOwnError(t *testing.T) {

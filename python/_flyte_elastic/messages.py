@@ -117,6 +117,8 @@ class RankState(Event):
     # A collective that it has entered a while ago and that has not ended, or "".
     waits_in: str
     returned: bool
+    # Whether its main thread is on its way out with an exception, or handles one.
+    raising: bool
     saving: Saving
     own_handler: bool
     # Whether any of its threads is saving or uploading.

@@ -25,6 +25,7 @@ def test_events_are_written_as_the_supervisor_reads_them(testdata):
             {"0": 12},
             "broadcast",
             True,
+            True,
             saving,
             True,
             True,

@@ -93,6 +93,7 @@ class Rank:
                 counts=counts,
                 waits_in=self.waits.collective(counts),
                 returned=self.activity.is_done,
+                raising=observe.is_raising(),
                 saving=dataclasses.replace(self.saving, able=bool(self.offers)),
                 own_handler=observe.handles_sigterm(),
                 writing=self.stopper.is_writing(),

@@ -31,6 +31,13 @@ def is_forming_group() -> bool:
     return frame is not None and any(f.f_code.co_name == "init_process_group" for f, _ in traceback.walk_stack(frame))
 
 
+def is_raising() -> bool:
+    """Python 3.9 cannot tell, and 3.10 and 3.11 answer as sys.exc_info does."""
+    read_exceptions = getattr(sys, "_current_exceptions", None)
+    found = read_exceptions().get(threading.main_thread().ident) if read_exceptions else None
+    return (found[1] if isinstance(found, tuple) else found) is not None
+
+
 def handles_sigterm() -> bool:
     """Whether SIGTERM would run a handler of the task's own. A framework may have chained it with its own."""
     handler = signal.getsignal(signal.SIGTERM)

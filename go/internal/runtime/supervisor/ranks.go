@@ -19,9 +19,11 @@ type rankState struct {
 
 	Counts map[string]uint64 `json:"counts"`
 	// WaitsIn and Returned are as in wire.StillRank.
-	WaitsIn  string      `json:"waitsIn"`
-	Returned bool        `json:"returned"`
-	Saving   wire.Saving `json:"saving"`
+	WaitsIn  string `json:"waitsIn"`
+	Returned bool   `json:"returned"`
+	// Raising is true while its main thread is on its way out with an exception, or handles one.
+	Raising bool        `json:"raising"`
+	Saving  wire.Saving `json:"saving"`
 	// OwnHandler is true if SIGTERM would run the task's code, and Writing while any thread saves or uploads.
 	OwnHandler bool `json:"ownHandler"`
 	Writing    bool `json:"writing"`

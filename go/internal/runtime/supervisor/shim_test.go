@@ -36,7 +36,7 @@ func TestTheShimsEventsAreRead(t *testing.T) {
 		{Event: ranksEnded, ExitCodes: []int{0, -9}},
 		{Event: rankGoesCold, Why: "the task sets HF_HOME"},
 		{Event: rankSpeaks, PID: 8, rankState: rankState{
-			Rank: 1, Thread: 9, Signal: 61, Counts: map[string]uint64{"0": 12}, WaitsIn: "broadcast", Returned: true,
+			Rank: 1, Thread: 9, Signal: 61, Counts: map[string]uint64{"0": 12}, WaitsIn: "broadcast", Returned: true, Raising: true,
 			Saving:     wire.Saving{Able: true, Held: true, Passed: 4, Saved: true, Failed: true},
 			OwnHandler: true, Writing: true, Framework: "Lightning", Inexact: "an iterable",
 			Libraries: []string{"click"}, TemporaryFolders: []string{"/tmp"}, TemporaryMark: "0a1b2c3d",

@@ -12,6 +12,8 @@ const (
 	// pollTime is how often a stop is looked after, and sampleTime how often its processes are checked for writes.
 	pollTime   = 10 * time.Millisecond
 	sampleTime = 100 * time.Millisecond
+	// raiseTime is how long a rank gets to come out with its exception, once another of its pod has failed.
+	raiseTime = 5 * time.Second
 	// vanishTime is how long killed orphans get to go, which is when a GPU's memory is free again.
 	vanishTime = 10 * time.Second
 )
@@ -109,7 +111,8 @@ func (s *supervisor) pursueStop(now time.Time) {
 // collectOnceSaved kills orphans, since one that holds a rank's pipe keeps torch from seeing that rank's end.
 func (s *supervisor) collectOnceSaved(now time.Time) {
 	owesAnswer := func(r *heardRank) bool { return !r.askedAt.IsZero() && !r.isBusy(now) }
-	if s.stop.WritesGoOn(worker.Lull, now) || s.heard.any(owesAnswer) {
+	mayHaveTheCause := func(r *heardRank) bool { return r.Raising && now.Sub(s.stop.beganAt) < raiseTime }
+	if s.stop.WritesGoOn(worker.Lull, now) || s.heard.any(owesAnswer) || s.heard.any(mayHaveTheCause) {
 		return
 	}
 	killTrees(s.orphans())
