@@ -31,7 +31,7 @@ simulate: ## Hold the verdict to FAULTS simulated faults, or print what one SEED
 
 .PHONY: golden
 golden: ## Rewrite testdata/golden from the code
-	go test ./go/internal/render ./go/cli -update
+	go test ./go/internal/launch/render ./go/cli -update
 
 .PHONY: fuzz
 fuzz: ## Fuzz each parser for FUZZTIME

@@ -17,5 +17,5 @@ verify: $(LINT)/golangci-lint ## Run all static checks
 	GOLANGCI_LINT_CACHE=$(CURDIR)/bin/lint-cache $(LINT)/golangci-lint run --config boilerplate/golangci.yml
 	$(LINT)/ruff check --config boilerplate/ruff.toml .
 	$(LINT)/ruff format --config boilerplate/ruff.toml --check .
-	$(LINT)/mypy --config-file boilerplate/mypy.ini examples go/internal/render python/*.py python/_flyte_elastic
+	$(LINT)/mypy --config-file boilerplate/mypy.ini examples go/internal/launch/render python/*.py python/_flyte_elastic
 	$(LINT)/shellcheck .ci/run boilerplate/*.sh config/*.sh

@@ -11,7 +11,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 
 // loadConfig puts a file through propeller's own loader, which also sets Flyte's global pod settings.

@@ -13,8 +13,8 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/placement"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 
 // avoidRetryTime is the wait after a job has refused a change to its template, as one does that Kueue has admitted.

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 )
 
 // expectationTime is how long the informer may take to show a new pod. After that it is asked for again.

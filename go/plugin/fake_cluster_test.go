@@ -34,7 +34,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 
 var allShapes = []plan.Shape{plan.ShapePod, plan.ShapePyTorchJob, plan.ShapeMPIJob, plan.ShapeAnchor}

@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 
 // manager is propeller's PluginManager for one kind. It creates, aborts and finalizes objects as it does for the

@@ -6,7 +6,7 @@ import (
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/build"
 )
 
 // possibleKeys has more than one entry only where the name depends on the job's size, or on which plugin launched it.

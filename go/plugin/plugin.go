@@ -16,7 +16,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 
 // Entries returns the plugins, elastic and elastic-mpi, for propeller's registry. Importing the package

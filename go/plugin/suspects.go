@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/placement"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/placement"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 )
 
 // forgivenessTime is how long a pod that the quorum needs waits for another node than an avoided one.

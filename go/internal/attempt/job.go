@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/anchor"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/command"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
 )
 

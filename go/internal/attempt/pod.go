@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
 )
 
 // operatorInit is the init container in which workers wait for the Master. Its restarts are no fault.

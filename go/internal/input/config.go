@@ -12,7 +12,7 @@ import (
 
 	"github.com/flyteorg/flyte/flytestdlib/config/files"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/lenient"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/lenient"
 )
 
 const ourSection = "elastic"

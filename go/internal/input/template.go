@@ -8,7 +8,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/lenient"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/lenient"
 )
 
 // Template reads one task: a bare template, a TaskSpec or a registered task, as JSON, YAML or binary protobuf.

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/protobuf/runtime/protoiface"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/offline"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/offline"
 )
 
 // execution is what outlasts a propeller: the task, its saved state and its files.

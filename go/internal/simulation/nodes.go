@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/placement"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 )
 
 // Kubernetes' defaults for a node that stops reporting.
