@@ -10,8 +10,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/page"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/page"
 )
 
 type explainFlags struct {

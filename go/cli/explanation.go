@@ -9,14 +9,14 @@ import (
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/page"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/page"
 )
 
 // explanation is the JSON that explain prints.

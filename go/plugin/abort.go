@@ -10,11 +10,11 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 )
 
 // Abort deletes the task's object, unless that would take a verdict or a finished pod's log with it. Propeller calls it

@@ -11,17 +11,17 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
 
 // avoidRetryTime is the wait after a job has refused a change to its template, as one does that Kueue has admitted.
 const avoidRetryTime = 5 * time.Minute
 
 // act only logs what fails to keep workers coming: the next round tries again.
-func (r *round) act(ctx context.Context, object client.Object, job *attempt.Job, actions assess.Actions) error {
+func (r *round) act(ctx context.Context, object client.Object, job *attempt.Job, actions rules.Actions) error {
 	if len(actions.Avoid) > 0 {
 		r.avoid(ctx, object, actions.Avoid)
 	}

@@ -24,10 +24,10 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
 
 // cacheTimeout bounds a read of the informer cache, which blocks for as long as its informer cannot list.
@@ -118,7 +118,7 @@ func (c *cluster) pods(ctx context.Context, job *attempt.Job) ([]*corev1.Pod, er
 }
 
 // deletePod deletes that very pod, and never a successor with its name.
-func (c *cluster) deletePod(ctx context.Context, removal assess.Removal) error {
+func (c *cluster) deletePod(ctx context.Context, removal rules.Removal) error {
 	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &removal.Pod.UID}}
 	if removal.Force {
 		options.GracePeriodSeconds = new(int64(0))

@@ -13,8 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
 
 // Finalize frees the task's machines, and leaves finished pods for their logs.
@@ -77,17 +77,17 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 	return errors.Join(r.cluster.leaveQueues(ctx, job.Anchor, pods), r.cluster.cleanUp(ctx, cleanup))
 }
 
-func (c *cluster) cleanUp(ctx context.Context, cleanup assess.Cleanup) error {
+func (c *cluster) cleanUp(ctx context.Context, cleanup rules.Cleanup) error {
 	remove := func(pods []*corev1.Pod, force bool) error {
 		return inParallel(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
-			return c.deletePod(ctx, assess.Removal{Pod: pod, Force: force})
+			return c.deletePod(ctx, rules.Removal{Pod: pod, Force: force})
 		})
 	}
 	return errors.Join(remove(cleanup.Delete, false), remove(cleanup.Stranded, true), inParallel(ctx, cleanup.Stop, c.stopPod))
 }
 
-func (r *round) planCleanup(job *attempt.Job, pods []*corev1.Pod) assess.Cleanup {
-	return assess.PlanCleanup(attempt.Advance(attempt.Memory{}, attempt.Observation{Job: job, Pods: pods, Now: r.clock.Now()}))
+func (r *round) planCleanup(job *attempt.Job, pods []*corev1.Pod) rules.Cleanup {
+	return rules.PlanCleanup(attempt.Advance(attempt.Memory{}, attempt.Observation{Job: job, Pods: pods, Now: r.clock.Now()}))
 }
 
 // haveOperatorSweep covers a pod that the operator was creating just as the job ended. If the patch fails because the

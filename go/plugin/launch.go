@@ -15,11 +15,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
 
 func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 // linkBudget, in bytes, keeps an event well under gRPC's limit of 4 MB. The last pods of a huge job get no link.

@@ -4,10 +4,10 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
 
 type metrics struct {

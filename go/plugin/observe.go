@@ -10,12 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/inspect"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 )
 
 // errStale means that the informer cache cannot be trusted yet. The task stays as it is, with nothing to tell.

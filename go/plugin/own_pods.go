@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/assess"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 
 // tend acts on a job without an operator. It goes by the anchor as the API server has it, so that no pod is created
 // after the verdict, or for a node that has just been blamed.
-func (r *round) tend(ctx context.Context, cached *anchor.Anchor, actions assess.Actions) error {
+func (r *round) tend(ctx context.Context, cached *anchor.Anchor, actions rules.Actions) error {
 	if err := r.cluster.patchPods(ctx, actions.Release, kueue.Release); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (r *round) liveAnchor(ctx context.Context, cached *anchor.Anchor) (*anchor.
 	return anchor.Read(object)
 }
 
-func (r *round) reviseAvoidedNodes(ctx context.Context, job *anchor.Anchor, actions assess.Actions) error {
+func (r *round) reviseAvoidedNodes(ctx context.Context, job *anchor.Anchor, actions rules.Actions) error {
 	blamed := actions.Blame.Where(func(f *attempt.Fact) bool { return !slices.Contains(job.AvoidedNodes, f.Node) })
 	if len(blamed) == 0 && !actions.Forgive {
 		return nil

@@ -13,8 +13,8 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/utils"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/judge"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
 
 // waiting is a verdict that leaves the memory as it is.
