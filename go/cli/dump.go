@@ -14,7 +14,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 )

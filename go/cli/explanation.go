@@ -9,9 +9,9 @@ import (
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
 // executionLabel is where propeller names the execution on all that it creates.

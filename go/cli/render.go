@@ -23,8 +23,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/offline"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
 type renderFlags struct {

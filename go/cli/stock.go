@@ -5,8 +5,8 @@ import (
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
 func endedWith(t *testing.T, record string) string {

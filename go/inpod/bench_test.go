@@ -15,10 +15,10 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 )
 
 const token = "secret"

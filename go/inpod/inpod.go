@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/supervisor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 	"github.com/flyte-elastic/flyte-elastic/internal/version"
 	"github.com/flyte-elastic/flyte-elastic/python"
 )

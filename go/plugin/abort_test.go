@@ -18,8 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 )

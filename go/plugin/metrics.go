@@ -5,7 +5,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )

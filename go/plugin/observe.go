@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"

@@ -12,7 +12,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"

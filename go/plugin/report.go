@@ -13,7 +13,7 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/utils"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
 

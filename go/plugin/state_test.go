@@ -19,8 +19,8 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

@@ -20,7 +20,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
 // table returns the rows of the table whose first heading is given.

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
 const (

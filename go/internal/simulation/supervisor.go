@@ -6,9 +6,9 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // supervisor stands for all that is around the worker's state machine, down to flytekit.

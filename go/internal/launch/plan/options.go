@@ -13,7 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
 // Option names.

@@ -13,7 +13,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
 // Shape is the kind of object that runs a task.

@@ -9,7 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 )
 
 // Runtime is how the runtime runs a task. Whether it has a coordinator's pod is in the terms.

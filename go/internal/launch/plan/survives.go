@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 )
 
 // Survives says in one line whether the task outlives a lost worker, and if not, what would make it.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
 const (

@@ -17,7 +17,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
 // Setting is what the object takes from the execution and the cluster.

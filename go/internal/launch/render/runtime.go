@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 )
 
 // graceSeconds is the time for a step and a save, where the template sets none.

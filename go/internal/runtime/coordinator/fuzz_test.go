@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // FuzzWire has three peers take turns at sending lines. No status that passes the check may bring a coordinator down, or

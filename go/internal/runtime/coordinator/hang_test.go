@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 type counts = map[string]uint64

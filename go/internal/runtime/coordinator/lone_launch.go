@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // endLoneLaunches ends a run in which several pods meet in one rendezvous that admits only one of them. That one would

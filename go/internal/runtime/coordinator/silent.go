@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // silentPods are those that the plugin is to replace. A report names the latest, and has only the slots of the rest.

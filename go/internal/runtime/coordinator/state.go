@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // Peer identifies one connection of a worker. A later one has a higher number.

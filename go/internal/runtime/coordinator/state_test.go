@@ -12,8 +12,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // run is a coordinator on a virtual clock, with workers that obey at once.

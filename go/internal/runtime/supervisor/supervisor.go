@@ -16,9 +16,9 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/python"
 )
 

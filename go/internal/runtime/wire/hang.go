@@ -3,7 +3,7 @@ package wire
 import (
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 const (

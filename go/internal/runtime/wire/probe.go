@@ -1,6 +1,6 @@
 package wire
 
-import "github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+import "github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 
 // Probe asks a worker whether another is alive, whose connection to the coordinator has broken. It goes the way that
 // their ranks talk, and a dead pod refuses it at once, even while those ranks compute or wait for a GPU.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // RankEnd is how one rank ended. Its exit code is negative for a signal, and 0 too for a rank that torch has ended.

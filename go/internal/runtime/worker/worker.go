@@ -3,8 +3,8 @@ package worker
 
 import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // Worker is what a supervisor knows of its pod.

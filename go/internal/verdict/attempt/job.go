@@ -14,8 +14,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
 // Layout is which pods a job has.

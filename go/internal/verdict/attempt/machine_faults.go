@@ -2,7 +2,7 @@ package attempt
 
 import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // leaveBrokenMachine is for a member whose supervisor has left because of its machine.

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // ID identifies a member. A pod's name does not, since its replacement may have the same.

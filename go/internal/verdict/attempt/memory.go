@@ -7,7 +7,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 )
 
 // Memory is what one round leaves for the next, in the same space for a job of any size. It is stored with gob, so its

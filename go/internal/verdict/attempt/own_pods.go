@@ -8,7 +8,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // suspension returns whether the job is suspended, and a time before which its pods are no longer its members. Kueue

@@ -12,7 +12,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // recoveryTime is how long a restarted container has to run for its last exit to be history.

@@ -3,7 +3,7 @@ package attempt
 import (
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 )
 
 // Story returns nil unless a coordinator has told of a generation.

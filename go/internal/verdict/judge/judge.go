@@ -7,7 +7,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"

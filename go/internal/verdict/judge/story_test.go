@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 var rankOne = report.Straggler{Rank: 1, Place: "train.py:12 in load"}

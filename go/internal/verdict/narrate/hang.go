@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/setup"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 )
 
 // Summary sums up a run in one line.

@@ -7,8 +7,8 @@ import (
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

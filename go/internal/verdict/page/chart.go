@@ -5,8 +5,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 )
 

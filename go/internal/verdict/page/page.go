@@ -6,7 +6,7 @@ import (
 	"html/template"
 	"io"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 )
 

@@ -4,7 +4,7 @@ import (
 	"strings"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

@@ -6,7 +6,7 @@ import (
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

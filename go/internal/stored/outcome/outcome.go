@@ -10,7 +10,7 @@ import (
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 )
 
 const maxMessage = 8000

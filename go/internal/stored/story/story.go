@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 // Totals outlast the coordinators that reported them. Times are Unix milliseconds, and 0 is never.
