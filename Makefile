@@ -1,7 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 IMAGE ?= flyte-elastic
 ARCH = $(or $(GOARCH),$(shell go env GOARCH))
-BUILD = go build -ldflags '-X github.com/flyte-elastic/flyte-elastic/internal/version.stamped=$(VERSION)'
+BUILD = go build -ldflags '-X github.com/flyte-elastic/flyte-elastic/go/version.stamped=$(VERSION)'
 
 # The image has no C library, and with one setting all builds share one cache. Only the race detector needs cgo.
 export CGO_ENABLED = 0
@@ -19,7 +19,7 @@ build: ## Build the programs into bin/
 .PHONY: image
 image: ## Write the image IMAGE:VERSION, for GOARCH, to bin/flyte-elastic-image.tar; needs only Go
 	GOOS=linux GOARCH=$(ARCH) $(BUILD) -o bin/linux-$(ARCH)/ ./cmd/...
-	GOOS= GOARCH= go run ./boilerplate/image -name '$(IMAGE):$(VERSION)' -programs bin/linux-$(ARCH) -arch $(ARCH)
+	GOOS= GOARCH= go run ./boilerplate/image/write -name '$(IMAGE):$(VERSION)' -programs bin/linux-$(ARCH) -arch $(ARCH)
 
 .PHONY: test
 test: ## Run the tests that need only Go

@@ -1,6 +1,6 @@
 # Targets that start the local cluster. They need Linux, root, and micromamba, mamba or conda.
 
-E2E = go test -tags e2e -count 1 -parallel 4 -v ./e2e
+E2E = go test -tags e2e -count 1 -parallel 4 -v ./test/e2e
 
 # The last release, which the tests upgrade from and the benchmark compares with. It is built from git's history.
 RELEASE ?= b5ab77c
@@ -14,7 +14,7 @@ $(RELEASED)/flytepropeller:
 
 .PHONY: demo
 demo: ## Train on a local cluster, through an eviction
-	@go run ./e2e/demo
+	@go run ./test/demo
 
 .PHONY: smoke
 smoke: ## Run a few end-to-end scenarios
@@ -38,7 +38,7 @@ bench-regroup: ## Time one coordinator that regroups thousands of members; needs
 
 .PHONY: bench-faults
 bench-faults: $(RELEASED)/flytepropeller ## Compare training under faults with stock and the last release, and redraw the plot
-	go run ./e2e/bench -released $(RELEASED) $(or $(BENCHFLAGS),-plot docs/faults.png)
+	go run ./test/bench -released $(RELEASED) $(or $(BENCHFLAGS),-plot docs/faults.png)
 
 .PHONY: bench-load
 bench-load: ## Run 200 tasks at once, with the race detector in propeller

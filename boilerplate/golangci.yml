@@ -12,7 +12,7 @@ linters:
     rules:
       # Tests and the local cluster run programs, and write files that pods of any user must reach. The simulation
       # wants random numbers that repeat.
-      - { path: '_test\.go$|^e2e/|^go/internal/(fixtures|simulation)/', linters: [gosec] }
+      - { path: '_test\.go$|^test/|^go/internal/test/', linters: [gosec] }
 formatters:
   enable: [gofumpt, goimports]
   settings:

@@ -21,13 +21,13 @@ test-python: $(NEWEST_TORCH)/.installed ## Run the shim's unit tests
 
 .PHONY: loopback
 loopback: $(TORCH_FOLDERS:%=%/.installed) ## Run the runtime's tests on each of TORCHES, or those that match RUN; THOROUGH=1 adds the long ones
-	go test -tags e2e -count 1 -timeout 3h -v ./e2e/loopback -run '$(RUN)' -environments '$(TORCH_FOLDERS)' $(if $(THOROUGH),-thorough)
+	go test -tags e2e -count 1 -timeout 3h -v ./test/loopback -run '$(RUN)' -environments '$(TORCH_FOLDERS)' $(if $(THOROUGH),-thorough)
 
 .PHONY: gpu-tests
 gpu-tests: ## Pack the tests for a machine with a GPU into bin/flyte-elastic-gpu-tests.tar.gz; needs only Go
 	rm -rf bin/gpu-tests && mkdir -p bin/gpu-tests/tasks
-	GOOS=linux go test -c -tags e2e -ldflags -s -o bin/gpu-tests/loopback ./e2e/loopback
+	GOOS=linux go test -c -tags e2e -ldflags -s -o bin/gpu-tests/loopback ./test/loopback
 	GOOS=linux $(BUILD) -o bin/gpu-tests/ ./cmd/flyte-elastic-runtime
-	cp e2e/loopback/tasks/*.py bin/gpu-tests/tasks/
+	cp test/loopback/tasks/*.py bin/gpu-tests/tasks/
 	cp boilerplate/gpu-tests.sh bin/gpu-tests/run
 	tar -cz -f bin/flyte-elastic-gpu-tests.tar.gz -C bin gpu-tests

@@ -13,7 +13,7 @@ import (
 	pluginsconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/config"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/internal/jsonfault"
+	"github.com/flyte-elastic/flyte-elastic/go/jsonfault"
 )
 
 // Config is the plugins.elastic section.

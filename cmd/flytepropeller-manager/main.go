@@ -7,7 +7,7 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/cmd/manager/cmd"
 	flyteversion "github.com/flyteorg/flyte/flytestdlib/version"
 
-	"github.com/flyte-elastic/flyte-elastic/internal/version"
+	"github.com/flyte-elastic/flyte-elastic/go/version"
 )
 
 func main() {

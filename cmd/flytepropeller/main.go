@@ -23,7 +23,7 @@ import (
 	"github.com/flyteorg/flyte/flytepropeller/cmd/controller/cmd"
 	flyteversion "github.com/flyteorg/flyte/flytestdlib/version"
 
-	"github.com/flyte-elastic/flyte-elastic/internal/version"
+	"github.com/flyte-elastic/flyte-elastic/go/version"
 	_ "github.com/flyte-elastic/flyte-elastic/plugins"
 )
 

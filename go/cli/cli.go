@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
-	"github.com/flyte-elastic/flyte-elastic/internal/version"
+	"github.com/flyte-elastic/flyte-elastic/go/version"
 )
 
 // softMemoryLimit keeps garbage from doubling the memory that the largest files take. A lower GOMEMLIMIT wins.

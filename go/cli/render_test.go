@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/flyte-elastic/flyte-elastic/go/cli"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 var gpuTask = fixtures.Path("testdata", "templates", "elastic-2-to-4-gpu.json")

@@ -20,7 +20,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/supervisor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
-	"github.com/flyte-elastic/flyte-elastic/internal/version"
+	"github.com/flyte-elastic/flyte-elastic/go/version"
 	"github.com/flyte-elastic/flyte-elastic/python"
 )
 

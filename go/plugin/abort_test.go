@@ -17,11 +17,11 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
-	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
+	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
 const storyAt100 = "In all: 1m30s training, 0.0 s paused, 10.0 s starting. No restart"

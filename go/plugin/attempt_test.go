@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
 const firstAttempt = "execution-n0-0"

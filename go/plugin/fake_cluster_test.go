@@ -33,8 +33,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 var allShapes = []plan.Shape{plan.ShapePod, plan.ShapePyTorchJob, plan.ShapeMPIJob, plan.ShapeAnchor}

@@ -14,11 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
 // launchOwnPods stops once the anchor is there, on a cluster with no operator.

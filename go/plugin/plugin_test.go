@@ -19,9 +19,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
 const elastic = "elastic-2-to-4-gpu"

@@ -46,9 +46,9 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
-	"github.com/flyte-elastic/flyte-elastic/internal/flyteadmin"
-	"github.com/flyte-elastic/flyte-elastic/internal/workflows"
 	"github.com/flyte-elastic/flyte-elastic/mocks"
+	"github.com/flyte-elastic/flyte-elastic/test/flyteadmin"
+	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
 // TestMain registers our plugins, and the stock ones as stock-pytorch and so on, for whichever propeller loads them.

@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/tools/record"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/simulation"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/simulation"
 )
 
 var (

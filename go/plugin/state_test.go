@@ -17,10 +17,10 @@ import (
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 

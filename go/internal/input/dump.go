@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/flyte-elastic/flyte-elastic/internal/jsonfault"
+	"github.com/flyte-elastic/flyte-elastic/go/jsonfault"
 )
 
 // Dump is the output of "kubectl get".

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 func (g given) withoutOperator() given {

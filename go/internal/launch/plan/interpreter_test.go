@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 // withVolumes is a task with the container in YAML, a claim at /nfs and at /data, an emptyDir and a secret.

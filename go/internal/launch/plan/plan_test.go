@@ -13,9 +13,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 const base = "elastic-2-to-4-gpu"

@@ -6,8 +6,8 @@ import (
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 const sparesWarning = "spares are not started, because without the runtime they can make torch restart all workers for ever; " +

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/flyte-elastic/flyte-elastic/internal/jsonfault"
+	"github.com/flyte-elastic/flyte-elastic/go/jsonfault"
 )
 
 // The task types that have a plan.

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 func runtimePods(t *testing.T, edits ...fixtures.Edit) (workers, coordinator corev1.PodTemplateSpec) {

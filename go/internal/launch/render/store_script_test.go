@@ -16,7 +16,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/config"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 // rendezvous is what the agents write to the store, in the steps of testdata/scripted_torch.py.

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/offline"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 // storeTemplate gives propeller the PodTemplate "base", with what the API server adds to a manifest.

@@ -11,11 +11,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
-	"github.com/flyte-elastic/flyte-elastic/internal/captured"
+	"github.com/flyte-elastic/flyte-elastic/test/captured"
 )
 
 // capturedVerdicts gives a pattern for each file's verdict. The first prefix of its name that matches applies.

@@ -1,0 +1,84 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/flyte-elastic/flyte-elastic/test/internal/cluster"
+	"github.com/flyte-elastic/flyte-elastic/test/internal/training"
+)
+
+// queue has room for one task.
+type queue struct {
+	t     *testing.T
+	name  string
+	nodes int
+}
+
+func (q queue) submit(task training.Task, priority string) *scenario {
+	q.t.Helper()
+	s := prepare(q.t, nil)
+	require.NoError(q.t, local.AddQueue(q.t.Context(), q.name, s.Name, q.nodes))
+	task.Min, task.Max, task.NeedsMachine = q.nodes, q.nodes, true
+	task.Labels = map[string]string{"kueue.x-k8s.io/queue-name": q.name, "kueue.x-k8s.io/priority-class": priority}
+	if q.nodes == 1 {
+		task.Options = map[string]string{"single-node": "pod"}
+	}
+	return s.submit(task)
+}
+
+func sharesAQuota(t *testing.T) {
+	require.NoError(t, local.StartKueue(t.Context()))
+	t.Cleanup(func() { require.NoError(t, local.StopKueue(context.Background())) })
+	setMachines(t, 8)
+	short := training.Task{Launcher: training.Torchrun}
+
+	t.Run("a job", func(t *testing.T) {
+		q := queue{t, "jobs-by-" + backend, 2}
+		first := q.submit(savingTask("loop", 2, 2), cluster.LowPriority)
+		first.awaitStep(3)
+		second := q.submit(short, cluster.LowPriority)
+		waiting := second.awaitReason(map[string]string{byOperator: "Suspended", ownPods: "waiting for Kueue"}[backend])
+		require.NotEqual(t, core.TaskExecution_RUNNING, waiting.GetPhase())
+		first.outlivesRankZero(first.evict, "was told to stop. The ranks saved first")
+		first.awaitStep(first.LastStep().Step + 2)
+		require.Empty(t, second.Starts(), "a lost pod's quota goes to its replacement")
+
+		urgent := q.submit(short, cluster.HighPriority)
+		first.awaitReason("Suspended")
+		urgent.succeeds(0)
+		first.release().succeeds(0)
+		first.redidNoStep()
+		require.Contains(t, first.lastEvent(), "1 suspension")
+		second.succeeds(0)
+		second.awaitNoFinalizers()
+	})
+	t.Run("a single Pod", func(t *testing.T) {
+		q := queue{t, "pods-by-" + backend, 1}
+		first := q.submit(savingTask("loop", 1, 1), cluster.LowPriority)
+		first.awaitStep(3)
+		second := q.submit(short, cluster.LowPriority)
+		second.awaitReason("waiting for Kueue")
+		urgent := q.submit(short, cluster.HighPriority)
+		first.fails("Preempted", system, "was preempted")
+		urgent.succeeds(0)
+		first.release().succeeds(1)
+		first.redidNoStep()
+		second.succeeds(0)
+	})
+}
+
+func (s *scenario) awaitNoFinalizers() {
+	s.t.Helper()
+	s.eventually("no pod is held", func() bool {
+		pods, err := s.Pods(s.t.Context())
+		return err == nil && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return len(pod.Finalizers) > 0 })
+	})
+}
