@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 

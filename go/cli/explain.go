@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/page"
 )

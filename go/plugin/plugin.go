@@ -15,7 +15,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/input"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 
