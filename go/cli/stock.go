@@ -7,6 +7,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
@@ -17,7 +18,7 @@ func endedUnderStock(job *attempt.Job) bool {
 
 // pastAllWaits moves the clock to when no error waits for its cause any more, which a dump's would never reach.
 func pastAllWaits(o attempt.Observation) time.Time {
-	return o.Now.Add(attempt.SettleTime + time.Second)
+	return o.Now.Add(timing.Settle + time.Second)
 }
 
 // stockOutcome goes by the operator's condition, as the stock plugin does, unless the pods show a failure.

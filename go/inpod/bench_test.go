@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
@@ -113,7 +114,7 @@ func join(b *testing.B, address string, index, members int) (leave context.Cance
 // obey sends each change of status, and the heartbeats. An error in sending also ends the orders.
 func obey(w *worker.Worker, stream wire.ClientStream, orders <-chan wire.Order) {
 	_ = stream.Send(&w.Status)
-	for beats := time.Tick(wire.Heartbeat); ; {
+	for beats := time.Tick(timing.Heartbeat); ; {
 		select {
 		case <-beats:
 			_ = stream.Send(&w.Status)

@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"io"
 	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 )
 
-const (
-	spooledLines = 64
-	flushTime    = time.Second
-)
+const spooledLines = 64
 
 // spool is a log that never holds up its writer. While the container's log is blocked, the oldest lines give way.
 type spool struct {
@@ -51,6 +50,6 @@ func (s *spool) flush() {
 	_, _ = s.Write(nil)
 	select {
 	case <-s.flushed:
-	case <-time.After(flushTime):
+	case <-time.After(timing.LastWrite):
 	}
 }

@@ -13,12 +13,10 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
-
-// avoidRetryTime is the wait after a job has refused a change to its template, as one does that Kueue has admitted.
-const avoidRetryTime = 5 * time.Minute
 
 // act only logs what fails to keep workers coming: the next round tries again.
 func (r *round) act(ctx context.Context, object client.Object, job *attempt.Job, actions rules.Actions) error {
@@ -46,7 +44,7 @@ func (r *round) avoid(ctx context.Context, job client.Object, nodes []string) {
 	}
 	if err := r.cluster.avoidNodes(ctx, r.state.Shape, client.ObjectKeyFromObject(job), nodes); err != nil {
 		logger.Warnf(ctx, "Task %s cannot avoid the nodes %v: %v", r.key, nodes, err)
-		r.watch.with(r.key, func(f *family) { f.task.avoidAfter = r.clock.Now().Add(avoidRetryTime) })
+		r.watch.with(r.key, func(f *family) { f.task.avoidAfter = r.clock.Now().Add(timing.AvoidRetry) })
 	}
 }
 

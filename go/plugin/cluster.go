@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	propellerconfig "github.com/flyteorg/flyte/flytepropeller/pkg/controller/config"
@@ -25,13 +24,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
-
-// cacheTimeout bounds a read of the informer cache, which blocks for as long as its informer cannot list.
-const cacheTimeout = 2 * time.Second
 
 // cluster is the plugin's ways into Kubernetes.
 type cluster struct {
@@ -90,7 +87,7 @@ func (c *cluster) serves(kind schema.GroupVersionKind) (bool, error) {
 
 // cached returns the object from the informer cache, or nil. The result is shared, and must not be modified.
 func (c *cluster) cached(ctx context.Context, shape plan.Shape, key types.NamespacedName) client.Object {
-	ctx, cancel := context.WithTimeout(ctx, cacheTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timing.CacheRead)
 	defer cancel()
 	object := identity(shape)
 	if c.cache.Get(ctx, key, object, client.UnsafeDisableDeepCopy) != nil {

@@ -7,10 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
-
-// expectationTime is how long the informer may take to show a new pod. After that it is asked for again.
-const expectationTime = time.Minute
 
 // expected holds when each pod was asked for that the informer has yet to show.
 type expected map[anchor.PodID]time.Time
@@ -25,7 +23,7 @@ func (w *watch) stopExpecting(key types.NamespacedName, id anchor.PodID) {
 
 // slots also drops the pods that have not come in time.
 func (e expected) slots(now time.Time) (slots []anchor.Slot) {
-	maps.DeleteFunc(e, func(_ anchor.PodID, since time.Time) bool { return now.Sub(since) > expectationTime })
+	maps.DeleteFunc(e, func(_ anchor.PodID, since time.Time) bool { return now.Sub(since) > timing.PodShows })
 	for id := range e {
 		slots = append(slots, id.Slot)
 	}

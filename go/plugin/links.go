@@ -17,18 +17,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 // linkBudget, in bytes, keeps an event well under gRPC's limit of 4 MB. The last pods of a huge job get no link.
 const linkBudget = 2 << 20
-
-const (
-	// linkMargin allows for a node's clock, and for a log collector's.
-	linkMargin = time.Minute
-	// linkRenewal is how often the link to a pod that runs gets a later finish time, which is then twice as far ahead.
-	linkRenewal = 24 * time.Hour
-)
 
 // linksHaveFinishTime reports whether any of Flyte's templates for log links asks for a pod's finish time.
 func linksHaveFinishTime() bool {
@@ -39,19 +33,19 @@ func linksHaveFinishTime() bool {
 func (r *round) finishTime(a *attempt.Attempt, m *attempt.Member) time.Time {
 	switch {
 	case m.Exit != nil && !m.Exit.FinishedAt.IsZero():
-		return m.Exit.FinishedAt.Add(linkMargin)
+		return m.Exit.FinishedAt.Add(timing.LinkMargin)
 	case r.state.K8sPluginState.Phase.IsTerminal():
 		grace := ptr.Deref(m.Pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-		return a.Now.Add(time.Duration(grace)*time.Second + linkMargin)
+		return a.Now.Add(time.Duration(grace)*time.Second + timing.LinkMargin)
 	default:
-		return nextRenewal(a).Add(linkRenewal)
+		return nextRenewal(a).Add(timing.LinkRenewal)
 	}
 }
 
 // nextRenewal counts from the job's creation, so that not all tasks send their links at once.
 func nextRenewal(a *attempt.Attempt) time.Time {
 	created := a.Job.GetCreationTimestamp().Time
-	return created.Add(a.Since(created).Truncate(linkRenewal) + linkRenewal)
+	return created.Add(a.Since(created).Truncate(timing.LinkRenewal) + timing.LinkRenewal)
 }
 
 // linkKey changes when a pod, its container or its finish time does, and so its links may have.

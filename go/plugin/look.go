@@ -6,12 +6,10 @@ import (
 	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
-
-// maxEvidenceAge bounds how late a file or an event is noticed that comes with no change to any pod.
-const maxEvidenceAge = 5 * time.Minute
 
 // look is what the rounds have made of a job and its pods since they last changed. It saves work, and losing it
 // changes no verdict.
@@ -49,7 +47,7 @@ func (l *look) stillHolds(saved state, now time.Time) bool {
 
 // reusableEvidence backs off: evidence is gathered again once the time without a change has doubled.
 func (l *look) reusableEvidence(now time.Time) attempt.Evidence {
-	if now.Sub(l.gatheredAt) >= min(l.gatheredAt.Sub(l.since), maxEvidenceAge) {
+	if now.Sub(l.gatheredAt) >= min(l.gatheredAt.Sub(l.since), timing.MaxEvidenceAge) {
 		l.evidence, l.gatheredAt = attempt.Evidence{}, now
 	}
 	return l.evidence

@@ -3,7 +3,6 @@ package plugin
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	corev1 "k8s.io/api/core/v1"
@@ -13,16 +12,10 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
-)
-
-const (
-	// creationTime is how long a round goes on asking for pods. The next round does what is left.
-	creationTime = 5 * time.Second
-	// admissionTime is the most that Kubernetes gives a webhook.
-	admissionTime = 30 * time.Second
 )
 
 // tend acts on a job without an operator. It goes by the anchor as the API server has it, so that no pod is created
@@ -90,13 +83,13 @@ func (r *round) createPods(ctx context.Context, job *anchor.Anchor, ids []anchor
 		return nil
 	}
 	began := r.clock.Now()
-	ctx, cancel := context.WithTimeout(ctx, creationTime+admissionTime)
+	ctx, cancel := context.WithTimeout(ctx, timing.CreatingPods+timing.Admission)
 	defer cancel()
 	if err := r.createPod(ctx, job, ids[0]); err != nil {
 		return err
 	}
 	return inParallel(ctx, ids[1:], func(ctx context.Context, id anchor.PodID) error {
-		if r.clock.Since(began) > creationTime {
+		if r.clock.Since(began) > timing.CreatingPods {
 			return nil
 		}
 		return r.createPod(ctx, job, id)

@@ -3,17 +3,14 @@ package plugin
 import (
 	"bufio"
 	"context"
-	"time"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
-
-// refusedTime is how long the plugin does without a log that it may not read, before it asks again.
-const refusedTime = 10 * time.Minute
 
 // listener waits on one coordinator's log.
 type listener struct {
@@ -51,7 +48,7 @@ func (r *round) listen(ctx context.Context, coordinator *attempt.Member, task *f
 	}
 	if apierrors.IsForbidden(err) {
 		logger.Infof(ctx, "Task %s is judged by its pods alone: %v", r.key, err)
-		refused, cancel := context.WithTimeout(ctx, refusedTime)
+		refused, cancel := context.WithTimeout(ctx, timing.LogRefused)
 		defer cancel()
 		<-refused.Done()
 	}

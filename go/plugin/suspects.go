@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"slices"
-	"time"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -10,11 +9,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
 const (
-	// An execution's suspect nodes are kept for suspicionTime. Only those of the latest maxExecutions are.
-	suspicionTime = time.Hour
+	// Only the latest executions' suspect nodes are kept.
 	maxExecutions = 1024
 	maxSuspects   = 8
 )
@@ -23,7 +22,7 @@ const (
 // only as long as the process.
 func (r *round) suspect(node string) {
 	nodes := append(r.suspects(), node)
-	r.suspectNodes.Add(r.execution(), nodes[max(0, len(nodes)-maxSuspects):], suspicionTime)
+	r.suspectNodes.Add(r.execution(), nodes[max(0, len(nodes)-maxSuspects):], timing.Suspicion)
 }
 
 func (r *round) suspects() []string {

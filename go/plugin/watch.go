@@ -21,14 +21,13 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 const (
 	// maxDepartures bounds the deleted pods that are kept for one task. Older ones remain only as a count.
 	maxDepartures = 256
-	// abandonedAfter is when a task that has had no round is dropped. Its workflow was removed without a Finalize.
-	abandonedAfter = time.Hour
 )
 
 // watch indexes propeller's pod informer by task, and wakes a task's workflow when one of its pods changes. It also
@@ -193,12 +192,12 @@ func (w *watch) follow(key, workflow types.NamespacedName) {
 		f.task = &followed{workflow: workflow, expected: expected{}}
 	}
 	f.task.lastRound = now
-	if now.Sub(w.sweptAt) < abandonedAfter {
+	if now.Sub(w.sweptAt) < timing.Abandoned {
 		return
 	}
 	w.sweptAt = now
 	for key, f := range w.families {
-		if f.task != nil && now.Sub(f.task.lastRound) > abandonedAfter {
+		if f.task != nil && now.Sub(f.task.lastRound) > timing.Abandoned {
 			w.unfollow(key, f)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
 // DiscoveryScript is where the operator lists an MPIJob's running workers.
@@ -34,7 +35,7 @@ func planHorovod(c choices, p *Plan) *Horovod {
 		// A loss resets the world twice: as the worker goes, and as its replacement joins. Late starters reset it once.
 		ResetLimit:     2*int64(p.Terms.MaxReplacements) + int64(p.Size.Workers),
 		Cooldown:       [2]int{5, 60},
-		TimeoutSeconds: c.launcherTimeout(minHorovodTimeout),
+		TimeoutSeconds: c.launcherTimeout(timing.MinHorovodTimeout),
 		SmallLauncher:  c.task.Leader.Resources == nil,
 	}
 	run, _ := parseHorovodrun(c.line) // fitMinWorkers has seen it parse

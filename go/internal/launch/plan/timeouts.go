@@ -9,17 +9,11 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
 const (
-	// timeoutMargin covers the plugin's later start: a launcher waits as soon as a peer is gone, while Kubernetes takes
-	// about a minute to notice a dead node.
-	timeoutMargin = 5 * time.Minute
-	// forEver stands in for 0, which torch refuses and Horovod takes for its default.
-	forEver = 10 * 365 * 24 * time.Hour
 
-	minTorchTimeout   = 900 * time.Second
-	minHorovodTimeout = 600 * time.Second
 	// flytekitElasticTimeout is the --elastic-timeout that HorovodJob writes when the user has chosen none.
 	flytekitElasticTimeout = 1200
 )
@@ -31,10 +25,10 @@ func (c choices) quorumTimeoutOrDefault() time.Duration {
 // launcherTimeout is the seconds for which torch or Horovod may wait for workers, so that quorum-timeout ends first.
 func (c choices) launcherTimeout(atLeast time.Duration) int64 {
 	timeout := c.quorumTimeoutOrDefault()
-	if timeout == 0 || timeout >= forEver {
-		return int64(forEver.Seconds())
+	if timeout == 0 || timeout >= timing.ForEver {
+		return int64(timing.ForEver.Seconds())
 	}
-	return int64(max(timeout+timeoutMargin, atLeast).Seconds())
+	return int64(max(timeout+timing.LauncherMargin, atLeast).Seconds())
 }
 
 // torchrunConf merges the timeouts, the container's PET_RDZV_CONF, which the job's replaces, and the option.
@@ -42,7 +36,7 @@ func (c choices) torchrunConf() map[string]string {
 	if c.layout() == LayoutOwn {
 		return maps.Clone(c.rendezvousConf)
 	}
-	timeout := strconv.FormatInt(c.launcherTimeout(minTorchTimeout), 10)
+	timeout := strconv.FormatInt(c.launcherTimeout(timing.MinTorchTimeout), 10)
 	conf, own := map[string]string{"read_timeout": timeout, "join_timeout": timeout}, defaultOptions()
 	if variable := c.torchrun.Container[command.Conf]; variable.Known() && parseRendezvousConf(&own, variable.Value) == nil {
 		maps.Copy(conf, own.rendezvousConf)

@@ -3,23 +3,19 @@ package coordinator
 import (
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 const (
-	// rightAfterRestart is how soon a failure points at the restart before it.
-	rightAfterRestart = time.Minute
-	// breakTime is how long before a rank's error a break of its pod's connection may have shown.
-	breakTime = 15 * time.Second
 	// maxSeenBreaks in a row are the network's, where the coordinator has seen them too.
 	maxSeenBreaks = 10
 )
 
-// causeTime is how long the other ranks are left to show a better cause for a failure, or that they have the same. For
-// an effect, that is long enough for a dead machine to fall silent.
+// causeTime is how long the other ranks are left to show a better cause for a failure.
 var causeTime = map[wire.Blame]time.Duration{
-	wire.Effect: wire.Silence + 5*time.Second, wire.Unexplained: 2 * time.Second, wire.MachineFault: time.Second,
+	wire.Effect: timing.CauseOfEffect, wire.Unexplained: timing.CauseOfExit, wire.MachineFault: timing.CauseOfMachineFault,
 }
 
 func (g *generation) noteFailures(now time.Time) {
@@ -48,7 +44,7 @@ func (s *State) settleFailure(now time.Time) {
 	cause := report.Cause{Reason: report.Raised, Pod: g.culprit.Pod, Error: failure.Summary, InEveryPod: g.allBlameTheirMachines()}
 	ending := report.Ending{
 		Failed: true, Generation: g.number, Pod: g.culprit.Pod, At: g.failedAt, Traceback: failure.Traceback, ExitCode: failure.ExitCode,
-		NotRestartable: allowed == 0 && g.afterPlatform && g.failedAt.Sub(g.formedAt) < rightAfterRestart && !g.allLostTheirPeers(),
+		NotRestartable: allowed == 0 && g.afterPlatform && g.failedAt.Sub(g.formedAt) < timing.RightAfterRestart && !g.allLostTheirPeers(),
 		InEveryPod:     cause.InEveryPod,
 	}
 	if g.explainsTimeout() {
@@ -99,7 +95,7 @@ func (s *State) excuseLostConnections() report.Cause {
 		}
 		who, allowed = g.culprit, 1
 	}
-	if times := s.breaks.count(setback{cost: time.Minute}); times > allowed {
+	if times := s.breaks.count(setback{cost: timing.BreakCost}); times > allowed {
 		return report.Cause{}
 	}
 	return report.Cause{Reason: report.Disconnected, Pod: who.Pod}
@@ -107,7 +103,7 @@ func (s *State) excuseLostConnections() report.Cause {
 
 // sawConnectionBreak matches a member whose connection to the coordinator broke about when the ranks failed.
 func (g *generation) sawConnectionBreak(m *member) bool {
-	return m.brokeAt.After(g.formedAt) && g.failedAt.Sub(m.brokeAt) < breakTime
+	return m.brokeAt.After(g.formedAt) && g.failedAt.Sub(m.brokeAt) < timing.BreakSeen
 }
 
 // allLostTheirPeers reports whether no rank can have been the first to go, or have kept the others waiting.

@@ -5,21 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
-)
-
-const (
-	// Each join costs a restart. So workers that do not fill the world wait until none has arrived for gatherTime, and
-	// none is starting, but no longer than maxGatherTime.
-	gatherTime    = 10 * time.Second
-	maxGatherTime = 30 * time.Second
-
-	// A pod flaps if it leaves within flapTime of being ready. The first time is free. After that, its slot is held
-	// back for a time that doubles.
-	flapTime    = time.Minute
-	minHoldBack = 15 * time.Second
-	maxHoldBack = 10 * time.Minute
 )
 
 type flap struct {
@@ -30,10 +18,10 @@ type flap struct {
 func (s *State) noteFlap(m *member, now time.Time) {
 	switch f := s.flaps[m.Pod.Slot()]; {
 	case m.seat.Generation == 0: // it never cost anyone a restart
-	case now.Sub(m.readyAt) > flapTime+f.nextHoldBack:
+	case now.Sub(m.readyAt) > timing.Flap+f.nextHoldBack:
 		delete(s.flaps, m.Pod.Slot())
 	default:
-		s.flaps[m.Pod.Slot()] = flap{heldUntil: now.Add(f.nextHoldBack), nextHoldBack: min(max(2*f.nextHoldBack, minHoldBack), maxHoldBack)}
+		s.flaps[m.Pod.Slot()] = flap{heldUntil: now.Add(f.nextHoldBack), nextHoldBack: min(max(2*f.nextHoldBack, timing.MinHoldBack), timing.MaxHoldBack)}
 	}
 }
 
@@ -55,8 +43,8 @@ func (s *State) available(now time.Time) (steady, heldBack []*member) {
 func (s *State) gathered(arrived []*member, now time.Time) bool {
 	byArrival := func(a, b *member) int { return a.readyAt.Compare(b.readyAt) }
 	first, last := slices.MinFunc(arrived, byArrival), slices.MaxFunc(arrived, byArrival)
-	moreAreComing := now.Sub(last.readyAt) < gatherTime || slices.ContainsFunc(s.members, func(m *member) bool { return m.Phase == wire.Starting })
-	return !moreAreComing || now.Sub(first.readyAt) >= maxGatherTime
+	moreAreComing := now.Sub(last.readyAt) < timing.Gather || slices.ContainsFunc(s.members, func(m *member) bool { return m.Phase == wire.Starting })
+	return !moreAreComing || now.Sub(first.readyAt) >= timing.MaxGather
 }
 
 // noteKeptSize goes by the latest generation, since an earlier one that is heard of late had not begun to train.

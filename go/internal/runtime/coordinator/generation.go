@@ -5,19 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
-)
-
-const (
-	// killTime is how much longer than its supervisor the coordinator waits for a rank to end. The next generation then
-	// starts without that pod.
-	killTime = 15 * time.Second
-	// overtakeTime is how long a generation runs before it may have saved. A worker that has only lost its connection
-	// is back sooner, and finishes its own save.
-	overtakeTime = 5 * time.Second
-	// barrierTime is how long rank 0's result waits for the other ranks to return, as in torch's exit barrier.
-	barrierTime = 5 * time.Minute
 )
 
 // generation is one start of all ranks.
@@ -60,7 +50,7 @@ func (g *generation) seats(m *member) bool {
 }
 
 func (g *generation) hasOvertaken(m *member, now time.Time) bool {
-	return g != nil && g.number > m.Seat.Generation && m.Phase.HasRanks() && now.Sub(g.formedAt) >= overtakeTime
+	return g != nil && g.number > m.Seat.Generation && m.Phase.HasRanks() && now.Sub(g.formedAt) >= timing.Overtake
 }
 
 // first returns nil if no member matches.
@@ -92,9 +82,9 @@ func (m *member) failed() bool { return m.in(wire.Ready) && m.Failure.Blame != w
 
 func (m *member) timeToStop() time.Duration {
 	if m.FinishingSave {
-		return wire.SaveTime + killTime
+		return timing.Save + timing.Kill
 	}
-	return wire.StopTime + killTime
+	return timing.Stop + timing.Kill
 }
 
 // wasStopped is true where an earlier coordinator stopped the ranks.
@@ -187,7 +177,7 @@ func (g *generation) noteResult(now time.Time) {
 }
 
 func (g *generation) resultIsOverdue(now time.Time) bool {
-	return !g.resultAt.IsZero() && now.Sub(g.resultAt) >= barrierTime && g.culprit == nil
+	return !g.resultAt.IsZero() && now.Sub(g.resultAt) >= timing.ExitBarrier && g.culprit == nil
 }
 
 // stop adds to a pause that has not ended.

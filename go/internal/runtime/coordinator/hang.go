@@ -5,18 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
-)
-
-const (
-	// A straggler is named after nameTime. Ranks that are all equally idle are noted after idleTime.
-	nameTime = time.Minute
-	idleTime = 5 * time.Minute
-	// answerTime is how long an inquiry waits for the stacks.
-	answerTime = 5 * time.Second
-	// blameTime is how long a wait still explains a timeout, since torch ends the other ranks of that pod before it tells.
-	blameTime = 35 * time.Second
 )
 
 // wait is a time in which no rank enters a collective. It is about the rank that is behind, or rank 0 if none is.
@@ -85,13 +76,13 @@ func (w *wait) goesOn(found *wait) bool {
 func (s *State) stageAt(now time.Time) stage {
 	g := s.current
 	switch waited := now.Sub(g.wait.since); {
-	case g.wait.idle && waited >= idleTime:
+	case g.wait.idle && waited >= timing.NoteIdle:
 		return long
 	case g.wait.idle:
 		return noticed
 	case g.timedOut(), s.HangTimeout > 0 && waited >= s.HangTimeout:
 		return overdue
-	case waited >= nameTime:
+	case waited >= timing.NameWait:
 		return long
 	default:
 		return noticed
@@ -115,7 +106,7 @@ func (g *generation) inquire(reached stage, now time.Time) {
 	}
 	hasAnswered := func(m *member) bool { return m.Answer.To == g.inquiryFor(m) || !m.Phase.HasRanks() }
 	if w.inquiry.Aloud && !w.answered {
-		w.answered = g.all(hasAnswered) || now.Sub(time.UnixMilli(w.inquiry.AtMilli)) >= answerTime
+		w.answered = g.all(hasAnswered) || now.Sub(time.UnixMilli(w.inquiry.AtMilli)) >= timing.Inquiry
 		w.named = w.named || w.answered
 	}
 }
@@ -151,7 +142,7 @@ func (g *generation) explainsTimeout() bool {
 	if w == nil || w.idle || g.culprit.Failure.Blame != wire.Effect {
 		return false
 	}
-	return g.timedOut() && (w.lasts() || g.failedAt.Sub(w.endedAt) < blameTime)
+	return g.timedOut() && (w.lasts() || g.failedAt.Sub(w.endedAt) < timing.TimeoutTold)
 }
 
 // settleHang ends the run if restarts do not get it past one place.

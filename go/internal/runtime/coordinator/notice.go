@@ -3,16 +3,9 @@ package coordinator
 import (
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
-)
-
-const (
-	// joinSaveTime is how long a join waits for a save. What bounds a notice's wait is its pod's grace period.
-	joinSaveTime = 10 * time.Minute
-	// noticeTime is how long a coordinator that is told to end waits for the workers to be told too, as they are in a
-	// suspension or a drain.
-	noticeTime = 5 * time.Second
 )
 
 // save is a generation's last act before a planned change.
@@ -79,7 +72,7 @@ func (s *State) watchSave(now time.Time) {
 
 // saveIsOverdue is false for a run that is about to finish, and so has no boundary left to save at.
 func (g *generation) saveIsOverdue(now time.Time) bool {
-	return now.Sub(g.save.askedAt) >= joinSaveTime && !g.any((*member).succeeded)
+	return now.Sub(g.save.askedAt) >= timing.Save && !g.any((*member).succeeded)
 }
 
 // IsNeeded reports whether a coordinator that is told to end should stay, for a save that is under way or may come.
@@ -88,5 +81,5 @@ func (s *State) IsNeeded(sinceToldToEnd time.Duration) bool {
 	if g == nil || wire.Ended(s.ending) || s.isAlone() {
 		return false
 	}
-	return g.save != nil || g.saving.Possible() && sinceToldToEnd < noticeTime
+	return g.save != nil || g.saving.Possible() && sinceToldToEnd < timing.SharedNotice
 }

@@ -4,17 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
-)
-
-const (
-	// comebackTime is how long a member whose connection has broken keeps its place, if no peer can tell how it stands.
-	comebackTime = 5 * time.Second
-	// probeInterval is how often such a member is probed.
-	probeInterval = time.Second
-	// touchTime is how long after its last word a member still shows that the coordinator can be reached.
-	touchTime = wire.Silence / 2
 )
 
 // presence is how a member stands with the coordinator. A broken connection is not yet a lost worker.
@@ -35,7 +27,7 @@ type presence struct {
 }
 
 func (p *presence) isInTouch(now time.Time) bool {
-	return p.gone == "" && !p.away && now.Sub(p.heardAt) < touchTime
+	return p.gone == "" && !p.away && now.Sub(p.heardAt) < timing.InTouch
 }
 
 // admit returns nil for a connection that its pod has given up. Those wait in line while the coordinator stands still.
@@ -96,7 +88,7 @@ func (s *State) noteProbeResult(result wire.ProbeResult, now time.Time) {
 // callRoll takes nobody for lost while nobody is in touch, since the fault may be on the coordinator's side. Once one
 // is, the others have their whole time to follow.
 func (s *State) callRoll(now time.Time) (inTouch bool) {
-	if now.Sub(s.decidedAt) >= touchTime {
+	if now.Sub(s.decidedAt) >= timing.InTouch {
 		s.stoodStillUntil, s.outOfTouchUntil = now, now
 	}
 	s.decidedAt = now
@@ -108,7 +100,7 @@ func (s *State) callRoll(now time.Time) (inTouch bool) {
 		if m.gone == "" {
 			m.gone = s.whyGone(m, ranksLostAPeer, now)
 		}
-		if isSilent := !m.away && now.Sub(latest(m.heardAt, s.stoodStillUntil)) >= wire.Silence; isSilent || m.gone == report.FellSilent {
+		if isSilent := !m.away && now.Sub(latest(m.heardAt, s.stoodStillUntil)) >= timing.Silence; isSilent || m.gone == report.FellSilent {
 			s.miss(m)
 		}
 		if m.gone != "" {
@@ -126,14 +118,14 @@ func (m *member) lostAPeer() bool { return m.failed() && m.Failure.Blame == wire
 func (s *State) whyGone(m *member, ranksLostAPeer bool, now time.Time) report.Reason {
 	since := func(times ...time.Time) time.Duration { return now.Sub(latest(append(times, s.outOfTouchUntil)...)) }
 	hasSaidGoodbye := m.Notified && !m.Phase.HasRanks() || wire.Ended(m.Ending)
-	probeIsLost := m.aliveAt.Before(m.brokeAt) && since(m.brokeAt) >= probeInterval
+	probeIsLost := m.aliveAt.Before(m.brokeAt) && since(m.brokeAt) >= timing.ProbeInterval
 	isMissedByRanks := ranksLostAPeer && m.Phase.HasRanks() && probeIsLost
 	// A mesh's proxy ends long before its pod does. The pod's grace period bounds this wait.
 	savesOnItsNotice := m.away && m.Notified && m.ordered != nil && m.ordered.Save.At != 0
 	switch {
-	case m.away && (hasSaidGoodbye || isMissedByRanks || since(m.brokeAt, m.aliveAt) >= comebackTime):
+	case m.away && (hasSaidGoodbye || isMissedByRanks || since(m.brokeAt, m.aliveAt) >= timing.Comeback):
 		return report.Vanished
-	case since(m.heardAt) >= wire.Silence && !savesOnItsNotice:
+	case since(m.heardAt) >= timing.Silence && !savesOnItsNotice:
 		return report.FellSilent
 	default:
 		return ""
@@ -162,7 +154,7 @@ func (s *State) remove(m *member, now time.Time) {
 func (s *State) sendProbes(now time.Time) {
 	asked := 0
 	for _, m := range s.members {
-		if !m.away || m.ProbeAddress.Port == 0 || !m.probedAt.Before(m.brokeAt) && now.Sub(m.probedAt) < probeInterval {
+		if !m.away || m.ProbeAddress.Port == 0 || !m.probedAt.Before(m.brokeAt) && now.Sub(m.probedAt) < timing.ProbeInterval {
 			continue
 		}
 		for ; asked < len(s.members) && !m.probedAt.Equal(now); asked++ {
@@ -175,7 +167,7 @@ func (s *State) sendProbes(now time.Time) {
 }
 
 func (m *member) canProbe(now time.Time) bool {
-	isFree := m.Probed.Of == m.probe || now.Sub(time.UnixMilli(m.probe.AtMilli)) >= probeInterval
+	isFree := m.Probed.Of == m.probe || now.Sub(time.UnixMilli(m.probe.AtMilli)) >= timing.ProbeInterval
 	return isFree && m.isInTouch(now) && m.ProbeAddress.Port != 0
 }
 

@@ -3,13 +3,13 @@ package coordinator
 import (
 	"math"
 	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 )
 
 const (
 	// maxHangs in one place, with no progress between them, end the run.
-	maxHangs = 3
-	// sureProgress is the most training that is asked for between two hangs at different steps.
-	sureProgress = time.Hour
+	maxHangs     = 3
 	maxDoublings = 16
 	// jitter is the share by which the collectives up to one step may differ, as when a task logs by the clock.
 	jitter = 0.01
@@ -53,7 +53,7 @@ func (r *repeats) count(s setback) int {
 func (r *repeats) hasProgressed(s setback) bool {
 	needed := s.cost << min(r.total-1, maxDoublings)
 	if s.position != nil {
-		needed = min(needed, sureProgress)
+		needed = min(needed, timing.SureProgress)
 	}
 	if s.position != nil && isAboutEqual(s.position, r.position) {
 		return r.earlier >= needed

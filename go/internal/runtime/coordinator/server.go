@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
 const (
-	tick = 200 * time.Millisecond
 	// restPerDecision is how many times its own duration a decision is followed by none. Each walks all members, so one
 	// for each status would cost the square of their number.
 	restPerDecision = 8
@@ -62,13 +62,13 @@ func Serve(ctx context.Context, listener net.Listener, options Options) {
 	defer listener.Close() //nolint:errcheck // nothing is left to do about it
 	go s.accept(serving, listener)
 	var toldToEndAt time.Time
-	for ticks, done, last := time.Tick(tick), ctx.Done(), ""; ; {
+	for ticks, done, last := time.Tick(timing.Tick), ctx.Done(), ""; ; {
 		report, took := s.decide()
 		if report != last {
 			last = report
 			_, _ = io.WriteString(s.Reports, report) // training matters more than its log
 		}
-		time.Sleep(min(restPerDecision*took, tick))
+		time.Sleep(min(restPerDecision*took, timing.Tick))
 		if !toldToEndAt.IsZero() && !s.isNeeded(time.Since(toldToEndAt)) {
 			return
 		}
@@ -116,7 +116,7 @@ func (s *server) accept(ctx context.Context, listener net.Listener) {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:
-			time.Sleep(tick)
+			time.Sleep(timing.Tick)
 		default:
 			go s.serve(ctx, peer, connection, s.awaitGreeting(connection))
 		}

@@ -6,9 +6,9 @@ import (
 	"net"
 	"slices"
 	"time"
-)
 
-const serviceCheckInterval = 5 * time.Second
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
+)
 
 // Lookup returns the addresses behind the name of the coordinator's Service.
 type Lookup func(context.Context) ([]string, error)
@@ -20,7 +20,7 @@ type Lookup func(context.Context) ([]string, error)
 // It reads nothing into a DNS that fails, that never had the address, or whose caches may be older than the pod.
 func AwaitRemoval(ctx context.Context, address string, lookup Lookup) bool {
 	wasListed := false
-	for wait := lookupTime; ; wait = serviceCheckInterval {
+	for wait := timing.Lookup; ; wait = timing.ServiceCheck {
 		select {
 		case <-ctx.Done():
 			return false

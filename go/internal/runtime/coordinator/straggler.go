@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
@@ -52,7 +53,7 @@ func (g *generation) findWait(now time.Time) *wait {
 	}
 	counts := countRangesOf(live)
 	about := func(r stillRank, how report.Standstill) *wait {
-		return &wait{member: r.member, rank: r.StillRank, how: how, position: counts.most, since: now.Add(-wire.StillTime)}
+		return &wait{member: r.member, rank: r.StillRank, how: how, position: counts.most, since: now.Add(-timing.Stall)}
 	}
 	allWait := !slices.ContainsFunc(live, stillRank.works)
 	switch straggler, missed := counts.straggler(live), slices.IndexFunc(returned, counts.isWaitedFor); {

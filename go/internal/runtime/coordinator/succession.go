@@ -3,15 +3,8 @@ package coordinator
 import (
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
-)
-
-const (
-	// lookupTime is how long a worker may take to find a new coordinator. Cluster DNS caches an answer for 30 s, and the
-	// old coordinator may have to learn from it that it is to end.
-	lookupTime = 45 * time.Second
-	// reconnectTime is longer, for the members of a generation that is known to exist.
-	reconnectTime = time.Minute
 )
 
 // learnFrom takes over a generation that an earlier coordinator formed, as its members are heard from. One that turns
@@ -41,9 +34,9 @@ func (g *generation) hasVacant(seat wire.Seat) bool {
 // gaveUpOnUnheard reports whether the members of an inherited generation that have not been heard from count as lost.
 // There is no hurry while the others train.
 func (s *State) gaveUpOnUnheard(now time.Time) bool {
-	g, patience := s.current, reconnectTime
+	g, patience := s.current, timing.Reconnect
 	if g.culprit != nil || g.stopped() {
-		patience = wire.Silence
+		patience = timing.Silence
 	}
 	return s.everyoneIsHere() || now.Sub(g.formedAt) >= patience
 }
@@ -54,9 +47,9 @@ func (s *State) othersMayBeTraining(l wire.Launcher, now time.Time) bool {
 	case s.hasFormedOne:
 		return false
 	case s.latest > s.known: // even if its members have been replaced, since one on a silent node may still run
-		return age < reconnectTime
+		return age < timing.Reconnect
 	default:
-		return age < lookupTime && s.unheardSlots() >= l.MinWorkers
+		return age < timing.Lookup && s.unheardSlots() >= l.MinWorkers
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
 )
@@ -18,7 +19,7 @@ func (s *supervisor) rankEnds(exitCodes []int) (ends []worker.RankEnd) {
 		end := worker.RankEnd{ExitCode: exitCodes[i], Traceback: r.takeTraceback(s.Folder), Returned: returned}
 		if end.ExitCode != 0 && end.ExitCode != -int(syscall.SIGKILL) {
 			if takePrinted {
-				end.Printed, takePrinted = s.output.take(catchUpTime), false
+				end.Printed, takePrinted = s.output.take(timing.LogCatchUp), false
 			}
 			end.Printed += r.endOfLog()
 		}
@@ -37,7 +38,7 @@ func (s *supervisor) noteReturn(r rankState, now time.Time) {
 func (s *supervisor) listReturned(now time.Time) {
 	for _, number := range slices.Sorted(maps.Keys(s.returnedAt)) {
 		isHeard := s.heard.any(func(r *heardRank) bool { return r.Rank == number })
-		if s.Phase == wire.Running && !isHeard && now.Sub(s.returnedAt[number]) >= wire.StillTime && len(s.Still) < wire.MaxStill {
+		if s.Phase == wire.Running && !isHeard && now.Sub(s.returnedAt[number]) >= timing.Stall && len(s.Still) < wire.MaxStill {
 			s.Still = append(s.Still, wire.StillRank{Rank: number, Returned: true})
 		}
 	}

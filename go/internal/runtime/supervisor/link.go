@@ -8,18 +8,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
-const (
-	redialTime = 250 * time.Millisecond
-	// cutOffTime is how long the last order counts as the coordinator's present word.
-	cutOffTime = 3 * wire.Heartbeat
-	// complainTime is how long a coordinator may be out of reach, as it is while its pod starts, before the log says so.
-	complainTime = time.Minute
-)
-
-var errSilent = fmt.Errorf("it has been silent for %s", wire.Silence)
+var errSilent = fmt.Errorf("it has been silent for %s", timing.Silence)
 
 // link keeps a coordinator told of the worker's status, whichever coordinator there is.
 type link struct {
@@ -46,9 +39,9 @@ func (l *link) tell(status wire.Status) {
 
 // keep connects again and again, until the context ends. It says why when it is cut off, and then once in a while.
 func (l *link) keep(ctx context.Context) {
-	for quietSince := time.Now(); ctx.Err() == nil; time.Sleep(redialTime) {
+	for quietSince := time.Now(); ctx.Err() == nil; time.Sleep(timing.Redial) {
 		heard, err := l.converse(ctx)
-		if worthTelling := heard || time.Since(quietSince) >= complainTime; worthTelling && ctx.Err() == nil {
+		if worthTelling := heard || time.Since(quietSince) >= timing.Complain; worthTelling && ctx.Err() == nil {
 			log.Printf("looking for the coordinator at %s: %v", l.target, err)
 			quietSince = time.Now()
 		}
@@ -63,11 +56,11 @@ func (l *link) converse(ctx context.Context) (heard bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	silence := time.AfterFunc(wire.Silence, func() { hangUp(errSilent) })
+	silence := time.AfterFunc(timing.Silence, func() { hangUp(errSilent) })
 	defer silence.Stop()
 	go l.speak(ctx, stream)
 	for {
-		silence.Reset(wire.Silence)
+		silence.Reset(timing.Silence)
 		order, err := stream.Receive()
 		if err != nil {
 			return heard, cmp.Or(context.Cause(ctx), err)
@@ -81,7 +74,7 @@ func (l *link) converse(ctx context.Context) (heard bool, err error) {
 }
 
 func (l *link) speak(ctx context.Context, stream wire.ClientStream) {
-	for beats := time.Tick(wire.Heartbeat); stream.Send(l.status.Load()) == nil; {
+	for beats := time.Tick(timing.Heartbeat); stream.Send(l.status.Load()) == nil; {
 		select {
 		case <-ctx.Done():
 			return

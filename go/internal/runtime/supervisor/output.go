@@ -11,8 +11,6 @@ import (
 const (
 	// maxPrinted has room for the native stacks that follow the words of a dying rank.
 	maxPrinted = 64 << 10
-	// These bound the wait for a log that is slow: after a rank's end, and after the command's.
-	catchUpTime, lastCatchUpTime = time.Second, 10 * time.Second
 )
 
 // output passes on what the task prints, and keeps the end of it. A rank that NCCL aborts says why only there.

@@ -10,13 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
-const (
-	probeTime    = 2 * time.Second
-	maxSignBytes = 1 << 10
-)
+const maxSignBytes = 1 << 10
 
 // signOfLife answers a probe. A connection alone proves nothing, since a mesh's proxy accepts any.
 type signOfLife struct {
@@ -35,7 +33,7 @@ func (l *link) answerProbes(ctx context.Context, host string) wire.Address {
 		for ctx.Err() == nil {
 			connection, err := listener.Accept()
 			if err != nil {
-				time.Sleep(redialTime)
+				time.Sleep(timing.Redial)
 				continue
 			}
 			status := l.status.Load()
@@ -60,7 +58,7 @@ func (s *supervisor) startProbe(ctx context.Context, results chan<- wire.ProbeRe
 // makeProbe takes a pod for dead only if something answers in its place: its kernel, its proxy or another pod.
 func makeProbe(ctx context.Context, probe wire.Probe) (_ wire.ProbeResult, answered bool) {
 	var sign signOfLife
-	dialer := net.Dialer{Deadline: time.Now().Add(probeTime)}
+	dialer := net.Dialer{Deadline: time.Now().Add(timing.Probe)}
 	connection, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(probe.Address.Host, strconv.Itoa(probe.Address.Port)))
 	if err == nil {
 		defer connection.Close() //nolint:errcheck // it was only read

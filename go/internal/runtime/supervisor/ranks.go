@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
@@ -37,9 +38,6 @@ type rankState struct {
 	TemporaryMark    string   `json:"temporaryMark"`
 }
 
-// busyTime is how long a rank may take to answer, before it counts as keeping the GIL.
-const busyTime = 1500 * time.Millisecond
-
 // maxCollectiveName keeps the list of still ranks within a message.
 const maxCollectiveName = 40
 
@@ -53,7 +51,7 @@ type heardRank struct {
 func (r *heardRank) owesSave() bool { return r.Saving.Held && !r.Saving.Saved }
 
 func (r *heardRank) isBusy(now time.Time) bool {
-	return !r.askedAt.IsZero() && now.Sub(r.askedAt) >= busyTime
+	return !r.askedAt.IsZero() && now.Sub(r.askedAt) >= timing.Busy
 }
 
 // asStill does not believe of a rank that keeps the GIL that it is still waiting.
@@ -87,7 +85,7 @@ func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, no
 	for _, r := range all.inOrder() {
 		saving = append(saving, r.Saving)
 		status.Framework, status.Inexact = cmp.Or(wire.Text(r.Framework), status.Framework), cmp.Or(wire.Text(r.Inexact), status.Inexact)
-		if now.Sub(r.movedAt) >= wire.StillTime && len(status.Still) < wire.MaxStill {
+		if now.Sub(r.movedAt) >= timing.Stall && len(status.Still) < wire.MaxStill {
 			status.Still = append(status.Still, r.asStill(now))
 		}
 	}

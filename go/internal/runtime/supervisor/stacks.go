@@ -11,11 +11,9 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
-
-// stackTime is how long ranks get to write their stacks.
-const stackTime = 500 * time.Millisecond
 
 func (s *supervisor) stacksFile(r *heardRank) string {
 	return filepath.Join(s.Folder, stacksPrefix+strconv.Itoa(r.PID))
@@ -24,7 +22,7 @@ func (s *supervisor) stacksFile(r *heardRank) string {
 // inquire has the ranks write their stacks. Reading them without the GIL is not quite safe, so that is kept for a rank
 // that has held it for long.
 func (s *supervisor) inquire(now time.Time) {
-	s.inquiry, s.stacksDue = s.Order.Inquiry, time.After(stackTime)
+	s.inquiry, s.stacksDue = s.Order.Inquiry, time.After(timing.Stacks)
 	for line, r := range s.heard {
 		_ = os.Truncate(s.stacksFile(r), 0) // at worst an older stack comes first
 		if !r.isBusy(now) {

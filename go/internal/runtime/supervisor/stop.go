@@ -4,18 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
-)
-
-const (
-	// pollTime is how often a stop is looked after, and sampleTime how often its processes are checked for writes.
-	pollTime   = 10 * time.Millisecond
-	sampleTime = 100 * time.Millisecond
-	// raiseTime is how long a rank gets to come out with its exception, once another of its pod has failed.
-	raiseTime = 5 * time.Second
-	// vanishTime is how long killed orphans get to go, which is when a GPU's memory is free again.
-	vanishTime = 10 * time.Second
 )
 
 // stop is the end of a generation's processes.
@@ -49,7 +39,7 @@ func (p *stop) due() <-chan time.Time {
 	if p == nil {
 		return nil
 	}
-	return time.After(pollTime)
+	return time.After(timing.StopPoll)
 }
 
 func (s *supervisor) holdCollection(now time.Time) {
@@ -88,7 +78,7 @@ func (s *supervisor) pursueStop(now time.Time) {
 	if p == nil {
 		return
 	}
-	if now.Sub(p.writes.at) >= sampleTime {
+	if now.Sub(p.writes.at) >= timing.WriteSample {
 		s.askRanks(now)
 		if p.writes.sample(s.processes(), now) {
 			p.SeeWriting(now)
@@ -111,8 +101,8 @@ func (s *supervisor) pursueStop(now time.Time) {
 // collectOnceSaved kills orphans, since one that holds a rank's pipe keeps torch from seeing that rank's end.
 func (s *supervisor) collectOnceSaved(now time.Time) {
 	owesAnswer := func(r *heardRank) bool { return !r.askedAt.IsZero() && !r.isBusy(now) }
-	mayHaveTheCause := func(r *heardRank) bool { return r.Raising && now.Sub(s.stop.beganAt) < raiseTime }
-	if s.stop.WritesGoOn(worker.Lull, now) || s.heard.any(owesAnswer) || s.heard.any(mayHaveTheCause) {
+	mayHaveTheCause := func(r *heardRank) bool { return r.Raising && now.Sub(s.stop.beganAt) < timing.Raise }
+	if s.stop.WritesGoOn(timing.Lull, now) || s.heard.any(owesAnswer) || s.heard.any(mayHaveTheCause) {
 		return
 	}
 	killTrees(s.orphans())
@@ -123,11 +113,11 @@ func (s *supervisor) collectOnceSaved(now time.Time) {
 func (s *supervisor) endRanks(now time.Time) {
 	p, pids := s.stop, s.rankPIDs()
 	allAreExiting := !slices.ContainsFunc(pids, func(pid int) bool { return !s.exiting[pid] })
-	if !p.Lasts(s.QuietTime(allAreExiting), now) || s.Order.Overtaken && now.Sub(p.beganAt) >= wire.StopTime {
+	if !p.Lasts(s.QuietTime(allAreExiting), now) || s.Order.Overtaken && now.Sub(p.beganAt) >= timing.Stop {
 		killTrees(pids)
 		return
 	}
-	if !s.StopsGently() || p.WritesGoOn(worker.Lull, now) {
+	if !s.StopsGently() || p.WritesGoOn(timing.Lull, now) {
 		return
 	}
 	for _, pid := range pids {
@@ -158,9 +148,9 @@ func (s *supervisor) onRanksEnded(exitCodes []int, now time.Time) {
 func (s *supervisor) endOrphans(now time.Time) {
 	p, orphans := s.stop, s.orphans()
 	switch {
-	case len(orphans) == 0, !p.killedAt.IsZero() && now.Sub(p.killedAt) >= vanishTime:
+	case len(orphans) == 0, !p.killedAt.IsZero() && now.Sub(p.killedAt) >= timing.Vanish:
 		s.finishGeneration(p.ends)
-	case p.writes.at.After(p.beganAt.Add(sampleTime/2)) && !p.WritesGoOn(worker.Lull, now):
+	case p.writes.at.After(p.beganAt.Add(timing.WriteSample/2)) && !p.WritesGoOn(timing.Lull, now):
 		if killTrees(orphans); p.killedAt.IsZero() {
 			p.killedAt = now
 		}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
@@ -25,9 +26,7 @@ import (
 const (
 	// cannotStart is a shell's exit code for a command that it does not find.
 	cannotStart = 127
-	// lookInterval is how often the supervisor asks the ranks how they stand, or looks for some that it was not told of.
-	lookInterval = time.Second
-	unseenRanks  = "the shim did not load in the process that starts the ranks: that ignores PYTHONPATH, or is not torch's launcher"
+	unseenRanks = "the shim did not load in the process that starts the ranks: that ignores PYTHONPATH, or is not torch's launcher"
 )
 
 // Options configure a supervisor.
@@ -105,7 +104,7 @@ func Run(ctx context.Context, options Options) int {
 	s.ProbeAddress = s.link.answerProbes(ctx, s.Host)
 	s.link.tell(s.Status)
 	go s.link.keep(ctx)
-	for looks, probed := time.Tick(lookInterval), make(chan wire.ProbeResult); ; {
+	for looks, probed := time.Tick(timing.RankPoll), make(chan wire.ProbeResult); ; {
 		select {
 		case <-children:
 			if code, ended := reap(s.child); ended {
@@ -126,7 +125,7 @@ func Run(ctx context.Context, options Options) int {
 			s.answerInquiry()
 		case <-s.stop.due():
 		}
-		s.CutOff = time.Since(s.orderedAt) >= cutOffTime
+		s.CutOff = time.Since(s.orderedAt) >= timing.CutOff
 		s.pursueStop(time.Now())
 		for next := s.Next(); next != worker.Wait; next = s.Next() {
 			s.do(next)
@@ -173,7 +172,7 @@ func (s *supervisor) startCommand() error {
 }
 
 func (s *supervisor) finish(code int) int {
-	code, account := s.LastWord(code, s.output.take(lastCatchUpTime))
+	code, account := s.LastWord(code, s.output.take(timing.LastLogCatchUp))
 	if account == nil {
 		return code
 	}

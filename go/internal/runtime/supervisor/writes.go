@@ -11,7 +11,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 )
 
 const (
@@ -56,6 +56,6 @@ func hasFreshFile(process procfs.Proc, now time.Time) bool {
 		path, _ := os.Readlink(link)
 		file, err := os.Stat(link)
 		onDisk := err == nil && file.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") && !strings.HasSuffix(path, " (deleted)")
-		return onDisk && file.Size() >= savedSize && now.Sub(file.ModTime()) < worker.Lull
+		return onDisk && file.Size() >= savedSize && now.Sub(file.ModTime()) < timing.Lull
 	})
 }

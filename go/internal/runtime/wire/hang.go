@@ -1,21 +1,17 @@
 package wire
 
 import (
-	"time"
-
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 const (
-	// StillTime is how long a rank goes without a collective before a status lists it.
-	StillTime = 3 * time.Second
 	// MaxStill keeps that list within a message. In a pod with more ranks, no hang is seen.
 	MaxStill = 64
 	// Forming stands for the group of a rank that has none. It counts 1 while the rank waits to form one.
 	Forming = "forming"
 )
 
-// StillRank is a rank that has entered no collective for StillTime.
+// StillRank is a rank that has entered no collective for timing.Stall.
 type StillRank struct {
 	Rank int `json:"rank"`
 	// Counts are the collectives that it has entered, by process group.

@@ -13,13 +13,13 @@ import (
 	"net"
 	"strings"
 	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 )
 
 const (
 	// greeting and the attempt's token are a worker's first line.
 	greeting = "flyte-elastic/1 "
-	// dialTime is short, since the name may have led to a pod that is gone.
-	dialTime = 3 * time.Second
 	// usualMessage is what a stream's buffer starts with. The coordinator has one for each worker.
 	usualMessage = 1 << 10
 )
@@ -56,7 +56,7 @@ func Join(ctx context.Context, target, token string) (ClientStream, error) {
 	if path, found := strings.CutPrefix(target, "unix://"); found {
 		network, target = "unix", path
 	}
-	connection, err := (&net.Dialer{Timeout: dialTime}).DialContext(ctx, network, target)
+	connection, err := (&net.Dialer{Timeout: timing.Dial}).DialContext(ctx, network, target)
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +69,7 @@ func Join(ctx context.Context, target, token string) (ClientStream, error) {
 func Admit(connection net.Conn, token string) (ServerStream, error) {
 	stream := newStream[Status, Order](connection)
 	stream.unread.N = int64(len(greeting+token) + usualMessage/2)
-	if err := connection.SetReadDeadline(time.Now().Add(Silence)); err != nil {
+	if err := connection.SetReadDeadline(time.Now().Add(timing.Silence)); err != nil {
 		return stream, err
 	}
 	line, err := stream.nextLine()
@@ -90,7 +90,7 @@ func (s *Stream[In, Out]) Send(message *Out) error {
 
 // Refuse tells the peer in plain words why it is not listened to.
 func (s *Stream[In, Out]) Refuse(why error) {
-	_ = s.connection.SetWriteDeadline(time.Now().Add(time.Second))
+	_ = s.connection.SetWriteDeadline(time.Now().Add(timing.LastWrite))
 	_, _ = fmt.Fprintln(s.connection, Text(why.Error())) // it may have gone
 }
 

@@ -7,21 +7,12 @@ package wire
 import (
 	"errors"
 	"reflect"
-	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
 const (
-	// Heartbeat is how often a supervisor repeats its status, to which the coordinator repeats its order.
-	Heartbeat = time.Second
-	// Silence is how long either side waits to hear from the other.
-	Silence = 10 * time.Second
-	// StopTime is how long a rank that is not saving gets to end, which is what torch gives one after SIGTERM.
-	StopTime = 30 * time.Second
-	// SaveTime is how long one gets that keeps saving.
-	SaveTime = 10 * time.Minute
 	// MaxTraceback keeps an ending within a termination message.
 	MaxTraceback = 3000
 	// MaxText bounds every other text.

@@ -3,11 +3,8 @@ package worker
 import (
 	"time"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 )
-
-// Lull is how long a process that is not expected to save may pause between two files, if it does.
-const Lull = time.Second
 
 // Patience says how long a generation's processes are left to end by themselves. Under torch's own agent a healthy rank
 // runs on until its next collective fails, and so finishes a save.
@@ -33,13 +30,13 @@ func (p Patience) Lasts(quiet time.Duration, now time.Time) bool {
 
 // WritesGoOn reports whether they have written within that time, and may still take more.
 func (p Patience) WritesGoOn(quiet time.Duration, now time.Time) bool {
-	return p.HasSeenWriting() && now.Sub(p.writingAt) < quiet && now.Sub(p.since) < wire.SaveTime
+	return p.HasSeenWriting() && now.Sub(p.writingAt) < quiet && now.Sub(p.since) < timing.Save
 }
 
 // QuietTime is how long ranks that are not saving get to come to a step. Those that are exiting have none left to take.
 func (w *Worker) QuietTime(exiting bool) time.Duration {
 	if exiting || w.Order.Hung {
-		return Lull
+		return timing.Lull
 	}
-	return wire.StopTime
+	return timing.Stop
 }

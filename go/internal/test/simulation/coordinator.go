@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
@@ -15,7 +16,7 @@ import (
 const (
 	dnsCacheTime         = 30
 	serviceCheckInterval = 5
-	silenceTime          = int(wire.Silence / time.Second)
+	silenceTime          = int(timing.Silence / time.Second)
 )
 
 // coordinatorProcess stands for the server around the coordinator's state.

@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
@@ -78,7 +79,7 @@ func (r *rank) answer(inquiry wire.Inquiry) wire.Answer {
 
 // still has a rank that waits for the others one collective ahead.
 func (r *rank) still(now int, seesWaits bool) []wire.StillRank {
-	if time.Duration(now-r.group.movedAt)*time.Second < wire.StillTime {
+	if time.Duration(now-r.group.movedAt)*time.Second < timing.Stall {
 		return nil
 	}
 	counts := map[string]uint64{"default": uint64(r.group.passed)}

@@ -10,13 +10,6 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
-const (
-	// SettleTime is how long an effect waits for its cause to show. Kubernetes takes 50 s to notice a dead node.
-	SettleTime = 90 * time.Second
-	// UploadTime is how long the last worker may go on after another has finished.
-	UploadTime = 30 * time.Minute
-)
-
 // Attempt is an observation, understood in the light of the rounds before it.
 type Attempt struct {
 	Observation

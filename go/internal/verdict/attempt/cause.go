@@ -5,13 +5,7 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-)
-
-const (
-	// noticeTime is how soon after a loss the others are waiting for the rank that is gone.
-	noticeTime = 15 * time.Second
-	// watchdogTime is how long a collective may have waited, where its error does not say. NCCL's default is 10 minutes.
-	watchdogTime = 15 * time.Minute
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
 // incidentBehind returns the incident that caused an error, or nil.
@@ -52,9 +46,9 @@ func lossCaused(a *Attempt, i *Incident, f *Fact) bool {
 
 // predates reports whether an error was there before a loss. Some losses show later than their effects do.
 func predates(f, loss *Fact, lostAt time.Time) bool {
-	lag := clockSlack
+	lag := timing.ClockSlack
 	if f.Cause.Kind.FollowsAtOnce() || showsLate(loss, f) {
-		lag = SettleTime
+		lag = timing.Settle
 	}
 	return lostAt.Sub(f.At) > lag
 }
@@ -87,7 +81,7 @@ func showsLate(loss, f *Fact) bool {
 func followsReplacement(a *Attempt, i *Incident, f *Fact) bool {
 	joined := time.Unix(a.Memory.LastStartAt, 0)
 	sinceJoin := f.At.Sub(joined)
-	return joined.After(i.LastLossAt) && sinceJoin >= 0 && sinceJoin < regroupTime
+	return joined.After(i.LastLossAt) && sinceJoin >= 0 && sinceJoin < timing.Regroup
 }
 
 // wasWaitingForLost tells a collective that the loss left hanging from a deadlock in the world that came after.
@@ -97,8 +91,8 @@ func wasWaitingForLost(a *Attempt, i *Incident, f *Fact) bool {
 	case joinedAfterLoss:
 		return false
 	case f.Cause.Waited == 0:
-		return f.At.Sub(i.LastLossAt) < watchdogTime
-	case began.Sub(i.LastLossAt) <= noticeTime:
+		return f.At.Sub(i.LastLossAt) < timing.Watchdog
+	case began.Sub(i.LastLossAt) <= timing.LossFelt:
 		return true
 	default:
 		// With a restart to spare, an agent outlives the first failure after a loss, so what ends it is a later one.
@@ -108,5 +102,5 @@ func wasWaitingForLost(a *Attempt, i *Incident, f *Fact) bool {
 
 // FollowsLossAtOnce reports whether an explained error leaves no room for another cause.
 func (f *Fact) FollowsLossAtOnce() bool {
-	return f.At.Add(-f.Cause.Waited).Sub(f.Incident.LastLossAt) <= noticeTime
+	return f.At.Add(-f.Cause.Waited).Sub(f.Incident.LastLossAt) <= timing.LossFelt
 }

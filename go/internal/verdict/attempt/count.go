@@ -6,10 +6,8 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
-
-// rejectionInterval is how often a node that keeps rejecting pods is noted. The operator tries three times a second.
-const rejectionInterval = 30 * time.Second
 
 func (b *builder) countPods() {
 	for _, m := range b.Members {
@@ -148,7 +146,7 @@ func (b *builder) noteRejection() {
 			latest = m.Left
 		}
 	}
-	if latest == nil || latest.At.Sub(time.Unix(b.before.Rejection.At, 0)) < rejectionInterval {
+	if latest == nil || latest.At.Sub(time.Unix(b.before.Rejection.At, 0)) < timing.RejectionNote {
 		return
 	}
 	if latest.Node != b.before.Rejection.Node {
@@ -161,7 +159,7 @@ func (b *builder) noteRejection() {
 // NodeKeepsRejecting reports whether a node that the job does not avoid has refused a pod of late.
 func (a *Attempt) NodeKeepsRejecting() bool {
 	rejection := a.Memory.Rejection
-	recent := rejection.At != 0 && a.Since(time.Unix(rejection.At, 0)) < 2*rejectionInterval
+	recent := rejection.At != 0 && a.Since(time.Unix(rejection.At, 0)) < 2*timing.RejectionNote
 	return recent && !slices.Contains(a.Job.AvoidedNodes, rejection.Node)
 }
 

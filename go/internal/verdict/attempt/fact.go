@@ -9,9 +9,6 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 )
 
-// clockSlack allows for whole-second timestamps, and for nodes whose clocks differ.
-const clockSlack = 2 * time.Second
-
 // FactKind is what a member did, or had done to it.
 type FactKind uint8
 

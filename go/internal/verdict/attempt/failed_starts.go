@@ -7,6 +7,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
 // readToldErrors goes by the supervisors, which have read their pods' output already.
@@ -52,7 +53,7 @@ func (b *builder) readFailedStarts() {
 
 // awaitsAccount matches the error file of a pod that is about to exit, and will then say whether it had joined.
 func (b *builder) awaitsAccount(f *Fact) bool {
-	return f.Source == FromResultFile && f.Member != nil && f.Member.State == Running && b.Ending == nil && b.Since(f.At) < SettleTime
+	return f.Source == FromResultFile && f.Member != nil && f.Member.State == Running && b.Ending == nil && b.Since(f.At) < timing.Settle
 }
 
 // noPodGetsFurther does not wait for the last pod of a large job, since the first use up max-replacements.

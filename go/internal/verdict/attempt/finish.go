@@ -6,10 +6,8 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
-
-// maxLastWordWait bounds the wait for a pod that a sidecar keeps running.
-const maxLastWordWait = 2 * time.Minute
 
 // readFinishes finds the members that ran the task's code to a clean end, and those that have yet to.
 func (b *builder) readFinishes() {
@@ -53,8 +51,8 @@ func (b *builder) withoutEarlyExits(finishes Facts) Facts {
 		return finishes
 	}
 	training, since := b.stillWorking(finishes).Where(In(Running)), b.Since(finishes[0].At)
-	severalTrainOn := len(training) > 1 && since > SettleTime
-	oneTrainsOn := len(training) == 1 && since > UploadTime && b.Job.ReplacesWorkers()
+	severalTrainOn := len(training) > 1 && since > timing.Settle
+	oneTrainsOn := len(training) == 1 && since > timing.Upload && b.Job.ReplacesWorkers()
 	if !severalTrainOn && !oneTrainsOn {
 		return finishes
 	}
@@ -93,5 +91,5 @@ func awaitsLastWord(job *Job, m *Member, now time.Time) bool {
 	if job.Reporting != ByResultFiles || !m.exitedClean() || podEnded(m.Pod) {
 		return false
 	}
-	return now.Sub(m.Exit.FinishedAt.Time) <= min(gracePeriod(m.Pod)+10*time.Second, maxLastWordWait)
+	return now.Sub(m.Exit.FinishedAt.Time) <= min(gracePeriod(m.Pod)+timing.PhaseLag, timing.MaxPhaseLag)
 }

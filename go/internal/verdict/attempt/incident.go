@@ -5,11 +5,9 @@ import (
 	"slices"
 	"sort"
 	"time"
-)
 
-// regroupTime is how long a quorum has to run undisturbed for training to count as having gone on. It covers torch's
-// missed heartbeats, its last call and the start of new processes.
-const regroupTime = 2 * time.Minute
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
+)
 
 // Incident opens with a loss, takes in those that follow, and closes when training has gone on.
 type Incident struct {
@@ -145,9 +143,9 @@ func (h history) closingBefore(i *Incident, nextLoss time.Time) time.Time {
 	case h.Job.Recovery != Replacement:
 		return time.Time{}
 	case !joined.IsZero():
-		return joined.Add(regroupTime)
-	case hadQuorum && nextLoss.Sub(i.LastLossAt) > regroupTime:
-		return i.LastLossAt.Add(regroupTime)
+		return joined.Add(timing.Regroup)
+	case hadQuorum && nextLoss.Sub(i.LastLossAt) > timing.Regroup:
+		return i.LastLossAt.Add(timing.Regroup)
 	default:
 		return time.Time{}
 	}
@@ -157,7 +155,7 @@ func (h history) closingBefore(i *Incident, nextLoss time.Time) time.Time {
 // be in place: when a pod started, or once a symptom had shown.
 func (h history) earliestTime(loss *Fact) time.Time {
 	if loss.Source == Inferred {
-		return later(time.Unix(h.before.LastStartAt, 0), time.Unix(h.before.Symptom.At, 0).Add(2*clockSlack))
+		return later(time.Unix(h.before.LastStartAt, 0), time.Unix(h.before.Symptom.At, 0).Add(2*timing.ClockSlack))
 	}
 	return loss.At
 }
@@ -173,6 +171,6 @@ func (h history) complete(i *Incident) {
 		i.WholeAt = i.LastLossAt
 	}
 	if canTrain := h.HasQuorum() && !h.CannotOutliveLoss(); canTrain && i.ClosesAt.IsZero() {
-		i.ClosesAt = later(i.LastLossAt, time.Unix(h.Memory.LastStartAt, 0)).Add(regroupTime)
+		i.ClosesAt = later(i.LastLossAt, time.Unix(h.Memory.LastStartAt, 0)).Add(timing.Regroup)
 	}
 }

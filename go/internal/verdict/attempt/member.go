@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
 // ID identifies a member. A pod's name does not, since its replacement may have the same.
@@ -152,7 +153,7 @@ func (m *Member) foundDead() bool { return m.HasRun() && m.Exit != nil && exitOf
 // endedByItself includes a member that was taken away only afterwards.
 func (m *Member) endedByItself() bool {
 	if m.State == Lost {
-		exitedBefore := m.Exit != nil && m.Left.At.Sub(m.Exit.FinishedAt.Time) > clockSlack
+		exitedBefore := m.Exit != nil && m.Left.At.Sub(m.Exit.FinishedAt.Time) > timing.ClockSlack
 		return exitedBefore && !m.wasKilled(m.Exit.Message)
 	}
 	return m.State == Exited

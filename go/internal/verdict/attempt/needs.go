@@ -2,15 +2,13 @@ package attempt
 
 import (
 	"time"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
 const (
 	// maxLogs bounds the logs of crashes that one round reads. The first crashes have the cause.
 	maxLogs = 16
-	// logWindow keeps errors that a worker recovered from out of the log that explains its end.
-	logWindow = 2 * time.Minute
-	// creationTime is how long the operator gets to create a job's pods before anyone asks why it has not.
-	creationTime = 5 * time.Second
 )
 
 // Needs is the evidence without which the attempt is not fully known.
@@ -67,7 +65,7 @@ func (a *Attempt) LacksPods() bool {
 	if a.Job.Layout == SinglePod || a.Memory.Suspended || a.NodeKeepsRejecting() {
 		return false
 	}
-	return a.Count.Pods < a.Job.Pods() && a.Since(a.Job.GetCreationTimestamp().Time) >= creationTime
+	return a.Count.Pods < a.Job.Pods() && a.Since(a.Job.GetCreationTimestamp().Time) >= timing.OperatorStart
 }
 
 func (a *Attempt) logRequests() (requests []LogRequest) {
@@ -93,7 +91,7 @@ func (a *Attempt) exitCodesNeedBacking() bool {
 	case a.Job.Reporting == ByResultFiles:
 		return !a.HasOutputs() && len(a.StillWorking) == 0
 	case len(a.StillWorking) > 0:
-		return a.Since(a.Facts.First(IsFinish).At) > UploadTime
+		return a.Since(a.Facts.First(IsFinish).At) > timing.Upload
 	default:
 		return a.Disturbed()
 	}
@@ -105,7 +103,7 @@ func appendRequest(requests []LogRequest, m *Member) []LogRequest {
 	}
 	request := LogRequest{Member: m.ID, Pod: m.Pod.Name, Container: m.Container.Name}
 	if m.Exit != nil {
-		request.Previous, request.Since = m.Exit != m.Container.State.Terminated, m.Exit.FinishedAt.Add(-logWindow)
+		request.Previous, request.Since = m.Exit != m.Container.State.Terminated, m.Exit.FinishedAt.Add(-timing.LogWindow)
 		request.MayRestart = m.Exit.ExitCode != 0 && restartsContainers(m.Pod)
 	}
 	return append(requests, request)

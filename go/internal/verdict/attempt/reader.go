@@ -13,10 +13,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
-
-// recoveryTime is how long a restarted container has to run for its last exit to be history.
-const recoveryTime = 3 * time.Minute
 
 // podReader turns a job's pods into members.
 type podReader struct {
@@ -143,7 +141,7 @@ func (r *podReader) addRunBefore(m *Member, now time.Time) {
 	if exit == nil || exit == m.Exit || !m.HasRun() || m.startOf(exit).IsZero() {
 		return
 	}
-	if recovered := m.endOrNow(now).Sub(m.StartedAt) > recoveryTime; recovered {
+	if recovered := m.endOrNow(now).Sub(m.StartedAt) > timing.Recovery; recovered {
 		return
 	}
 	before := *m

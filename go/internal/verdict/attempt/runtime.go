@@ -10,11 +10,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
-
-// launcherTime is how long a quorum of containers may run without starting a rank before the task counts as running.
-// It may be preparing its data, or train in a way that the runtime cannot see.
-const launcherTime = 10 * time.Minute
 
 // readReport takes up what the coordinator says. A task that trains without the runtime is judged as in stock's layout.
 func (b *builder) readReport() {
@@ -115,7 +112,7 @@ func (b *builder) readUntoldFailure() {
 	}
 	fact := &Fact{Kind: Raised, Source: FromRuntime, Pod: b.Ending.Pod.Name, At: b.Ending.At, SeenAt: b.Ending.At}
 	for _, m := range b.Members.Where(b.EndedRun) {
-		if fact.Node = m.Pod.Spec.NodeName; m.State == Running && b.Since(b.Ending.At) < SettleTime {
+		if fact.Node = m.Pod.Spec.NodeName; m.State == Running && b.Since(b.Ending.At) < timing.Settle {
 			return
 		}
 	}
@@ -150,7 +147,7 @@ func (a *Attempt) SilentFor(m *Member) time.Duration {
 		return a.Since(a.Report.Silent[i].Since)
 	}
 	// A coordinator that hears nobody may be the one that is cut off. The first replacements will show that.
-	if outage := a.Report.AlsoSilent; !a.Report.Alone && m.Role == Worker && m.HasRun() && m.StartedAt.Before(outage.Since.Add(clockSlack)) {
+	if outage := a.Report.AlsoSilent; !a.Report.Alone && m.Role == Worker && m.HasRun() && m.StartedAt.Before(outage.Since.Add(timing.ClockSlack)) {
 		if slot, numbered := report.SlotOf(m.Slot); numbered && outage.Slots.Has(slot) {
 			return a.Since(outage.Since)
 		}
@@ -177,7 +174,7 @@ func (a *Attempt) ranksHaveStarted() bool {
 	if r == nil || r.Training || len(r.Generations) > 0 || a.Ending != nil || a.Memory.Detached {
 		return true
 	}
-	longRunning := a.Members.Where(func(m *Member) bool { return m.isWorkerThatRan() && a.Since(m.StartedAt) > launcherTime })
+	longRunning := a.Members.Where(func(m *Member) bool { return m.isWorkerThatRan() && a.Since(m.StartedAt) > timing.LauncherStart })
 	return r.Standby == 0 && len(longRunning) >= int(a.Job.Quorum())
 }
 

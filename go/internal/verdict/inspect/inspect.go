@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	k8sconfig "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s/config"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/plugins/k8s/kfoperators/common"
@@ -20,13 +19,13 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 const (
-	logLines   = 400
-	logBytes   = 1 << 20
-	logTimeout = 5 * time.Second
+	logLines = 400
+	logBytes = 1 << 20
 )
 
 // Limits returns the waits that Flyte's configuration sets.
@@ -108,7 +107,7 @@ func LatestRefusal(job *attempt.Job, events []corev1.Event) *attempt.Refusal {
 
 // readReport returns the zero Report if the coordinator's log cannot be had. The last line may be half written.
 func readReport(ctx context.Context, pods corev1client.PodInterface, request attempt.LogRequest) *report.Report {
-	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timing.LogRead)
 	defer cancel()
 	log, _ := pods.GetLogs(request.Pod, &corev1.PodLogOptions{Container: request.Container, TailLines: new(int64(3)), LimitBytes: new(int64(logBytes))}).DoRaw(ctx)
 	latest, _ := report.Latest(string(log))
@@ -117,7 +116,7 @@ func readReport(ctx context.Context, pods corev1client.PodInterface, request att
 
 // readLogs leaves out the logs that cannot be had: their node may be gone, and the termination message stands in.
 func readLogs(ctx context.Context, clientset kubernetes.Interface, namespace string, requests []attempt.LogRequest) map[attempt.ID]string {
-	ctx, cancel := context.WithTimeout(ctx, logTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timing.LogRead)
 	defer cancel()
 	var (
 		logs    = map[attempt.ID]string{}

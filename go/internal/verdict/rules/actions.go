@@ -3,30 +3,19 @@ package rules
 import (
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 const (
-	// deadNodeTime is how long past its grace period a pod may stay Terminating, before its node counts as dead.
-	deadNodeTime = time.Minute
-	// frozenTime is how long a pod that Kubernetes takes for running may leave the coordinator without an answer.
-	frozenTime = time.Minute
-	// restartTime is how long a killed container may wait for the kubelet. That doubles its delay with each kill, up to
-	// 5 minutes, where a new pod starts at once.
-	restartTime = 15 * time.Second
-	// rejectionPace is how long a rejected pod keeps its slot, where it is the plugin that has to delete it.
-	rejectionPace = 10 * time.Second
-	// A node is avoided once it has rejected this many pods, or failed to start one for this long. One rejection is
-	// often only the scheduler's race with the kubelet.
+	// A node is avoided once it has rejected this many pods. One rejection is often only the scheduler's race with the kubelet.
 	rejectionsToAvoid = 3
-	refusalToAvoid    = 30 * time.Second
 	maxAvoidedNodes   = 32
 )
 
@@ -83,11 +72,11 @@ func needsReplacing(a *attempt.Attempt, m *attempt.Member) bool {
 	case attempt.Running, attempt.Silent:
 		return isFrozen(a, m)
 	case attempt.Restarting:
-		return a.Since(m.Left.At) > restartTime
+		return a.Since(m.Left.At) > timing.KubeletRestart
 	case attempt.Lost:
 		return ended || m.Exit != nil
 	case attempt.Rejected:
-		return slices.Contains(a.Job.AvoidedNodes, m.Left.Node) || ended && a.Since(m.Left.At) >= rejectionPace
+		return slices.Contains(a.Job.AvoidedNodes, m.Left.Node) || ended && a.Since(m.Left.At) >= timing.RejectionPace
 	default:
 		return ended && wasCutOff(a, m.Error)
 	}
@@ -95,7 +84,7 @@ func needsReplacing(a *attempt.Attempt, m *attempt.Member) bool {
 
 // isFrozen gives a silent coordinator no time to come back, since workers could then find it beside its successor.
 func isFrozen(a *attempt.Attempt, m *attempt.Member) bool {
-	return a.SilentFor(m) > frozenTime || m.Role == attempt.Coordinator && m.State == attempt.Silent
+	return a.SilentFor(m) > timing.Frozen || m.Role == attempt.Coordinator && m.State == attempt.Silent
 }
 
 // wasCutOff is true for a worker that never reached the others, who have trained on without it.
@@ -103,12 +92,12 @@ func wasCutOff(a *attempt.Attempt, f *attempt.Fact) bool {
 	if f == nil || f.Standing != attempt.Bystander || f.Cause.Kind == diagnose.RunOver {
 		return false
 	}
-	return a.Since(f.SeenAt) >= attempt.SettleTime
+	return a.Since(f.SeenAt) >= timing.Settle
 }
 
 func stuckOnDeadNode(a *attempt.Attempt, pod *corev1.Pod) bool {
 	graceful := pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 1) > 0
-	return graceful && a.Since(pod.DeletionTimestamp.Time) > deadNodeTime
+	return graceful && a.Since(pod.DeletionTimestamp.Time) > timing.DeadNode
 }
 
 func suspectNode(v *Verdict) string {
@@ -133,7 +122,7 @@ func nodesToAvoid(a *attempt.Attempt) []string {
 	}
 	for _, m := range a.Members.Where(attempt.In(attempt.Rejected)) {
 		strikes[m.Left.Node]++
-		if keepsFailing := !m.Gone && m.Pod.Status.Phase != corev1.PodFailed; keepsFailing && a.Since(m.Left.At) >= refusalToAvoid {
+		if keepsFailing := !m.Gone && m.Pod.Status.Phase != corev1.PodFailed; keepsFailing && a.Since(m.Left.At) >= timing.RefusalToAvoid {
 			strikes[m.Left.Node] = rejectionsToAvoid
 		}
 	}

@@ -3,16 +3,13 @@ package rules
 import (
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
-
-// forgivenessTime is how long a pod that the quorum needs waits for another node than an avoided one.
-const forgivenessTime = 3 * time.Minute
 
 // newNodeFaults leaves out what has been forgiven.
 func newNodeFaults(a *attempt.Attempt) attempt.Facts {
@@ -34,7 +31,7 @@ func nodesToBlame(a *attempt.Attempt, faults attempt.Facts) (blamed attempt.Fact
 func avoidanceBlocksQuorum(a *attempt.Attempt) bool {
 	keptOut := func(m *attempt.Member) bool {
 		needed := m.Role == attempt.Coordinator || !a.HasQuorum()
-		waitedLong := m.State == attempt.Unscheduled && a.Since(m.Pod.CreationTimestamp.Time) >= forgivenessTime
+		waitedLong := m.State == attempt.Unscheduled && a.Since(m.Pod.CreationTimestamp.Time) >= timing.OtherNode
 		return needed && waitedLong && strings.Contains(m.SchedulerSays(), "node affinity")
 	}
 	return len(a.Job.AvoidedNodes) > 0 && a.Members.Any(keptOut)

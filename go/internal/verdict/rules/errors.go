@@ -9,6 +9,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
@@ -20,7 +21,7 @@ func ownCause(a *attempt.Attempt) *Verdict {
 		return nil
 	}
 	deeper := causes.First(attempt.Says(diagnose.MachineFault, diagnose.OutOfMemory))
-	if deeper != nil && deeper.At.Sub(causes[0].At) < attempt.SettleTime {
+	if deeper != nil && deeper.At.Sub(causes[0].At) < timing.Settle {
 		return failWith(deeper)
 	}
 	return failWith(causes[0])
@@ -53,7 +54,7 @@ func causeMayStillShow(a *attempt.Attempt, symptom *attempt.Fact) bool {
 	if a.CannotOutliveLoss() || a.Members.Any(attempt.In(attempt.Silent)) {
 		return false
 	}
-	return a.Since(symptom.SeenAt)+symptom.Cause.Waited < attempt.SettleTime && a.Members.Any(mayYetTell)
+	return a.Since(symptom.SeenAt)+symptom.Cause.Waited < timing.Settle && a.Members.Any(mayYetTell)
 }
 
 // symptomWithoutCause fails the task with an effect for which no cause has shown. Training cannot go on, whoever still

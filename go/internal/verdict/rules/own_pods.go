@@ -2,21 +2,19 @@ package rules
 
 import (
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 const (
 	// batchSize is how many pods one round creates, deletes or releases. Each of them brings on the next round.
 	batchSize = 50
-	// endingTime is how long a pod's phase may lag behind its container's exit.
-	endingTime = 10 * time.Second
 	// maxKeptForLogs is how many lost pods stay.
 	maxKeptForLogs = 8
 )
@@ -73,7 +71,7 @@ func mayBeReplaced(a *attempt.Attempt, m *attempt.Member) bool {
 	case attempt.Lost:
 		return !stillCoordinates(a, m)
 	case attempt.Rejected:
-		return slices.Contains(a.Job.AvoidedNodes, m.Left.Node) || a.Since(m.Left.At) >= rejectionPace
+		return slices.Contains(a.Job.AvoidedNodes, m.Left.Node) || a.Since(m.Left.At) >= timing.RejectionPace
 	default:
 		return m.State == attempt.Silent || a.SilentFor(m) > 0
 	}
@@ -103,7 +101,7 @@ func podsToRemove(a *attempt.Attempt, faults attempt.Facts) (removals []Removal)
 }
 
 func isUnreachable(a *attempt.Attempt, m *attempt.Member) bool {
-	return isFrozen(a, m) || m.State == attempt.Silent && a.Since(m.Left.At) > frozenTime
+	return isFrozen(a, m) || m.State == attempt.Silent && a.Since(m.Left.At) > timing.Frozen
 }
 
 // isSpent matches a pod that will do no more for the job.
@@ -114,7 +112,7 @@ func isSpent(a *attempt.Attempt, m *attempt.Member) bool {
 	case m.Role == attempt.Coordinator && m.Pod.Status.Phase == corev1.PodSucceeded:
 		return true
 	case m.State == attempt.Lost:
-		return m.Exit != nil && a.Since(m.Exit.FinishedAt.Time) >= endingTime
+		return m.Exit != nil && a.Since(m.Exit.FinishedAt.Time) >= timing.PhaseLag
 	default:
 		return needsReplacing(a, m)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
@@ -46,7 +47,7 @@ func afterLastSave(a *attempt.Attempt, v *Verdict) *Verdict {
 // killedRankAwaitsExit is for a SIGKILL, of which only the container's end tells whether memory had run out.
 func killedRankAwaitsExit(a *attempt.Attempt) *Verdict {
 	stillRuns := func(m *attempt.Member) bool { return a.EndedRun(m) && m.State == attempt.Running }
-	if !a.Members.Any(stillRuns) || a.Ending.ExitCode != -int(syscall.SIGKILL) || a.Since(a.Ending.At) >= attempt.SettleTime {
+	if !a.Members.Any(stillRuns) || a.Ending.ExitCode != -int(syscall.SIGKILL) || a.Since(a.Ending.At) >= timing.Settle {
 		return nil
 	}
 	return inPhase(pluginscore.PhaseRunning, AwaitingError)

@@ -7,15 +7,11 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 const (
-	// deckTime is how long a worker may go on once the outputs exist, to upload its deck.
-	deckTime = 2 * time.Minute
-	// barrierTime is how long after a loss an agent can still exit 0 without having trained on: torch's exit barrier
-	// holds it for 5 minutes, and its ranks may have taken a little longer to return.
-	barrierTime = 7 * time.Minute
 	// maxUnused bounds the spares that an outcome names.
 	maxUnused = 64
 )
@@ -46,7 +42,7 @@ func resultOverdue(a *attempt.Attempt) *Verdict {
 	if !a.Facts.Any(a.EndsTraining) || len(a.StillWorking) == 0 {
 		return nil
 	}
-	return fail(outcome.NoResult, NoResultInTime).about(a.StillWorking[0], a.Now).after(attempt.UploadTime)
+	return fail(outcome.NoResult, NoResultInTime).about(a.StillWorking[0], a.Now).after(timing.Upload)
 }
 
 // endedWithoutResult is for pods that have all exited, some of them with code 0, and prove nothing.
@@ -149,7 +145,7 @@ func lostForGoodBefore(a *attempt.Attempt, finish *attempt.Fact) bool {
 // lossNear reports whether a loss came after a finish, or so shortly before that training may not have gone on.
 func lossNear(a *attempt.Attempt, finish *attempt.Fact) bool {
 	incident := a.LastIncident()
-	return incident != nil && finish.At.Sub(incident.LastLossAt) < barrierTime || lostForGoodBefore(a, finish)
+	return incident != nil && finish.At.Sub(incident.LastLossAt) < timing.ExitAfterLoss || lostForGoodBefore(a, finish)
 }
 
 // resultMayStillCome reports whether training has ended, and the pods that still work have time left.
@@ -161,12 +157,12 @@ func resultMayStillCome(a *attempt.Attempt) bool {
 	onlyTheDeckIsLeft := a.HasOutputs() && a.Job.Reporting == attempt.ByResultFiles && !a.Job.Layout.HasLeader()
 	switch {
 	case onlyTheDeckIsLeft:
-		return a.Since(time.Unix(a.Memory.OutputsSeenAt, 0)) <= deckTime
+		return a.Since(time.Unix(a.Memory.OutputsSeenAt, 0)) <= timing.Deck
 	case end == nil:
 		return false
 	case a.Job.Layout.HasLeader() && rankZeroFinished(a) && !a.StillWorking.Any((*attempt.Member).Uploading):
-		return a.Since(end.At) <= attempt.SettleTime
+		return a.Since(end.At) <= timing.Settle
 	default:
-		return a.Since(end.At) <= attempt.UploadTime
+		return a.Since(end.At) <= timing.Upload
 	}
 }

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
@@ -41,5 +42,5 @@ func endedOnResuming(job *attempt.Job) bool {
 	if !job.Finished() || ended == nil || resumed.IsZero() {
 		return false
 	}
-	return ended.Sub(resumed) <= attempt.SettleTime
+	return ended.Sub(resumed) <= timing.Settle
 }

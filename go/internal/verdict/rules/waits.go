@@ -7,6 +7,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
@@ -134,7 +135,7 @@ func gaveUpOnQuorum(a *attempt.Attempt) *Verdict {
 		return nil
 	}
 	saysSo := effect.Cause.Kind == diagnose.TooFewPeers && !a.HasQuorum()
-	horovodWaited := a.Job.Layout == attempt.LauncherAndHosts && timeBelowQuorum(a) > attempt.SettleTime && a.Job.Recovery == attempt.Replacement
+	horovodWaited := a.Job.Layout == attempt.LauncherAndHosts && timeBelowQuorum(a) > timing.Settle && a.Job.Recovery == attempt.Replacement
 	if !saysSo && !horovodWaited {
 		return nil
 	}

@@ -1,0 +1,106 @@
+// Package timing has the runtime's durations, each with its reason.
+package timing
+
+import "time"
+
+// A worker's connection to the coordinator.
+const (
+	// Heartbeat is how often a supervisor repeats its status, to which the coordinator repeats its order.
+	Heartbeat = time.Second
+	// Silence is how long either side waits to hear from the other.
+	Silence = 10 * time.Second
+	// InTouch is how long after its last word a member still shows that the coordinator can be reached.
+	InTouch = Silence / 2
+	// CutOff is how long a supervisor takes its last order for the coordinator's present word.
+	CutOff = 3 * Heartbeat
+	// Dial is short, since the name may have led to a pod that is gone. Redial is the pause before the next try.
+	Dial, Redial = 3 * time.Second, 250 * time.Millisecond
+	// Complain is how long a coordinator may be out of reach, as it is while its pod starts, before the log says so.
+	Complain = time.Minute
+	// Comeback is how long a member whose connection has broken keeps its place, if no peer can tell how it stands.
+	Comeback = 5 * time.Second
+	// ProbeInterval is how often a peer is asked about such a member, and Probe how long that waits for an answer.
+	ProbeInterval, Probe = time.Second, 2 * time.Second
+	// LastWrite bounds the wait for a reader of last words: a peer that is refused, or the log at the program's end.
+	LastWrite = time.Second
+)
+
+// The coordinator, and its successor.
+const (
+	// Tick is how often it decides when nothing has happened.
+	Tick = 200 * time.Millisecond
+	// ServiceCheck is how often it asks DNS whether it has been replaced.
+	ServiceCheck = 5 * time.Second
+	// Lookup is how long a worker may take to find a new one. Cluster DNS caches an answer for 30 s, and the old one
+	// may have to learn from it that it is to end. Reconnect is for the members of a generation that is known to exist.
+	Lookup, Reconnect = 45 * time.Second, time.Minute
+	// SharedNotice is how long one that is told to end waits for the workers to be told too, as in a suspension.
+	SharedNotice = 5 * time.Second
+)
+
+// Forming a generation.
+const (
+	// Gather is the wait for a further worker, since each join costs a restart. MaxGather bounds all of those waits.
+	Gather, MaxGather = 10 * time.Second, 30 * time.Second
+	// Flap is how soon after being ready a pod has to leave for that to count against its slot. The first time is free.
+	Flap = time.Minute
+	// MinHoldBack is how long the slot is then held back. That doubles each time, up to MaxHoldBack.
+	MinHoldBack, MaxHoldBack = 15 * time.Second, 10 * time.Minute
+)
+
+// Stopping one.
+const (
+	// Stop is how long a rank that is not saving gets to end, which is what torch gives one after SIGTERM.
+	Stop = 30 * time.Second
+	// Save is how long one gets that keeps saving, and how long a join waits for a save. A notice has its grace period.
+	Save = 10 * time.Minute
+	// Lull is how long a process that is not expected to save may pause between two files, if it does.
+	Lull = time.Second
+	// Raise is how long a rank gets to come out with its exception, once another of its pod has failed.
+	Raise = 5 * time.Second
+	// Vanish is how long killed orphans get to go, which is when a GPU's memory is free again.
+	Vanish = 10 * time.Second
+	// Kill is how much longer than its supervisor the coordinator waits for a rank to end, before it does without the pod.
+	Kill = 15 * time.Second
+	// Overtake is how long a generation runs before it may have saved. A worker that was left out and is back sooner
+	// finishes its own save.
+	Overtake = 5 * time.Second
+	// ExitBarrier is how long rank 0's result waits for the other ranks to return, as it does in torch.
+	ExitBarrier = 5 * time.Minute
+	// StopPoll is how often a stop is looked after, and WriteSample how often its processes are checked for writes.
+	StopPoll, WriteSample = 10 * time.Millisecond, 100 * time.Millisecond
+	// LogCatchUp bounds the wait for a slow log after a rank's end, and LastLogCatchUp that after the command's.
+	LogCatchUp, LastLogCatchUp = time.Second, 10 * time.Second
+)
+
+// Failures. The other ranks are left a while to show a better cause for one, or that they have the same.
+const (
+	// CauseOfEffect is that while for a lost peer or a timeout, in which a dead machine falls silent.
+	CauseOfEffect = Silence + 5*time.Second
+	// CauseOfExit is that for an exit code alone, and CauseOfMachineFault that for a machine's fault.
+	CauseOfExit, CauseOfMachineFault = 2 * time.Second, time.Second
+	// RightAfterRestart is how soon a failure points at the restart before it.
+	RightAfterRestart = time.Minute
+	// BreakSeen is how long before a rank's error a break of its pod's connection may have shown.
+	BreakSeen = 15 * time.Second
+	// BreakCost is the training that counts as progress after the first break of the ranks' connections.
+	BreakCost = time.Minute
+	// SureProgress is the most training that is asked for between two hangs.
+	SureProgress = time.Hour
+)
+
+// Hangs.
+const (
+	// RankPoll is how often a supervisor asks its ranks how they stand, or looks for some that it was not told of.
+	RankPoll = time.Second
+	// Busy is how long a rank may take to answer, before it counts as keeping the GIL.
+	Busy = 1500 * time.Millisecond
+	// Stall is how long a rank goes without a collective before a status lists it.
+	Stall = 3 * time.Second
+	// NameWait is when a wait is named, and NoteIdle when ranks that all work alone are noted.
+	NameWait, NoteIdle = time.Minute, 5 * time.Minute
+	// Stacks is how long ranks get to write their stacks, and Inquiry how long the coordinator waits for them.
+	Stacks, Inquiry = 500 * time.Millisecond, 5 * time.Second
+	// TimeoutTold is how long a wait still explains a timeout, since torch ends the pod's other ranks before it tells.
+	TimeoutTold = Stop + 5*time.Second
+)
