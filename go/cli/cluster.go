@@ -19,7 +19,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 )
@@ -131,7 +131,7 @@ func (c *clusterStore) named(ctx context.Context, q query) (_ []metav1.Object, d
 }
 
 func checkWholeJob(object metav1.Object) error {
-	if owner := metav1.GetControllerOf(object); owner != nil && (strings.HasPrefix(owner.APIVersion, "kubeflow.org/") || owner.Kind == anchor.Kind) {
+	if owner := metav1.GetControllerOf(object); owner != nil && (strings.HasPrefix(owner.APIVersion, "kubeflow.org/") || owner.Kind == ownpods.Kind) {
 		return fmt.Errorf("%s is one pod of %s %s; name that instead", object.GetName(), owner.Kind, owner.Name)
 	}
 	return nil

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
@@ -80,7 +80,7 @@ func isJob(object metav1.Object) bool {
 	case *corev1.Pod:
 		return isSingleNodeJob(object)
 	case *corev1.PodTemplate:
-		return anchor.Is(object)
+		return ownpods.Is(object)
 	default:
 		return true
 	}

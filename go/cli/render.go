@@ -18,10 +18,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/build"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/input"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/offline"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
@@ -160,17 +160,17 @@ func (r renderer) object(label string, template *core.TaskTemplate) (client.Obje
 	return draft.Object(task.Execution), nil
 }
 
-// print gives an anchor as a List, with all that the plugin creates for it at the start.
+// print gives a job's PodTemplate as a List, with all that the plugin creates for it at the start.
 func (r renderer) print(yamlHeading string, object client.Object) error {
 	out, f := r.command.OutOrStdout(), formats[r.format]
 	if r.format != "yaml" {
 		yamlHeading = ""
 	}
-	template, isAnchor := object.(*corev1.PodTemplate)
-	if !isAnchor {
+	template, hasOwnPods := object.(*corev1.PodTemplate)
+	if !hasOwnPods {
 		return write(out, yamlHeading, object, f.one)
 	}
-	job, err := anchor.Read(template)
+	job, err := ownpods.Read(template)
 	if err != nil {
 		return err
 	}
@@ -178,13 +178,13 @@ func (r renderer) print(yamlHeading string, object client.Object) error {
 	return f.writeList(out, withOwnedObjects(job))
 }
 
-func withOwnedObjects(job *anchor.Anchor) iter.Seq[runtime.Object] {
+func withOwnedObjects(job *ownpods.Job) iter.Seq[runtime.Object] {
 	return func(yield func(runtime.Object) bool) {
 		if !yield(job.Object) {
 			return
 		}
 		for slot := range job.Slots() {
-			for _, object := range job.Objects(anchor.PodID{Slot: slot}) {
+			for _, object := range job.Objects(ownpods.PodID{Slot: slot}) {
 				if !yield(object) {
 					return
 				}

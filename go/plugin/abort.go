@@ -55,7 +55,7 @@ func (r *round) abort(ctx context.Context, m manager, object client.Object) erro
 	if r.planCleanup(job, pods).Keeps {
 		return nil
 	}
-	if err := r.cluster.leaveQueues(ctx, job.Anchor, pods); err != nil {
+	if err := r.cluster.leaveQueues(ctx, job.OwnPods, pods); err != nil {
 		return err
 	}
 	return m.Abort(ctx, r.managed())

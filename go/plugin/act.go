@@ -31,20 +31,20 @@ func (r *round) act(ctx context.Context, object client.Object, job *attempt.Job,
 	if actions.Reopen {
 		return unavailable(apiServer, r.cluster.reopen(ctx, object))
 	}
-	if job.Anchor != nil {
-		return r.tend(ctx, job.Anchor, actions)
+	if job.OwnPods != nil {
+		return r.managePods(ctx, job.OwnPods, actions)
 	}
 	return nil
 }
 
 func (r *round) avoid(ctx context.Context, job client.Object, nodes []string) {
 	var notBefore time.Time
-	if r.watch.with(r.key, func(f *family) { notBefore = f.task.avoidAfter }); r.clock.Now().Before(notBefore) {
+	if r.watch.with(r.key, func(f *jobPods) { notBefore = f.task.avoidAfter }); r.clock.Now().Before(notBefore) {
 		return
 	}
 	if err := r.cluster.avoidNodes(ctx, r.state.Shape, client.ObjectKeyFromObject(job), nodes); err != nil {
 		logger.Warnf(ctx, "Task %s cannot avoid the nodes %v: %v", r.key, nodes, err)
-		r.watch.with(r.key, func(f *family) { f.task.avoidAfter = r.clock.Now().Add(timing.AvoidRetry) })
+		r.watch.with(r.key, func(f *jobPods) { f.task.avoidAfter = r.clock.Now().Add(timing.AvoidRetry) })
 	}
 }
 

@@ -43,7 +43,7 @@ func launchWith(t testing.TB, plugin string, template *core.TaskTemplate) *trial
 
 func (c *fakeCluster) object(name string) client.Object {
 	c.t.Helper()
-	for _, object := range c.list(plan.ShapePyTorchJob, plan.ShapeMPIJob, plan.ShapeAnchor, plan.ShapePod) {
+	for _, object := range c.list(plan.ShapePyTorchJob, plan.ShapeMPIJob, plan.ShapeOwnPods, plan.ShapePod) {
 		if object.GetName() == name {
 			return object
 		}

@@ -65,7 +65,7 @@ func identity(shape plan.Shape) client.Object {
 		return &kubeflowv1.PyTorchJob{}
 	case plan.ShapeMPIJob:
 		return &kubeflowv1.MPIJob{}
-	case plan.ShapeAnchor:
+	case plan.ShapeOwnPods:
 		return &corev1.PodTemplate{}
 	default:
 		return &corev1.Pod{}

@@ -60,8 +60,8 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 		return r.releaseOrphans(ctx)
 	}
 	status, policy := jobParts(object)
-	operatorGoesOn, anchorIsOpen := status != nil && !job.Finished(), job.Anchor != nil && job.Recorded == nil
-	if operatorGoesOn || anchorIsOpen {
+	operatorGoesOn, ownPodsGoOn := status != nil && !job.Finished(), job.OwnPods != nil && job.Recorded == nil
+	if operatorGoesOn || ownPodsGoOn {
 		if err := r.recordEnd(ctx, object, job, aborted().Outcome); err != nil {
 			return err
 		}
@@ -74,7 +74,7 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 	if policy != nil && !cleanup.KeepsLive && ptr.Deref(policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
 		r.haveOperatorSweep(ctx, object)
 	}
-	return errors.Join(r.cluster.leaveQueues(ctx, job.Anchor, pods), r.cluster.cleanUp(ctx, cleanup))
+	return errors.Join(r.cluster.leaveQueues(ctx, job.OwnPods, pods), r.cluster.cleanUp(ctx, cleanup))
 }
 
 func (c *cluster) cleanUp(ctx context.Context, cleanup rules.Cleanup) error {

@@ -37,7 +37,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
-var allShapes = []plan.Shape{plan.ShapePod, plan.ShapePyTorchJob, plan.ShapeMPIJob, plan.ShapeAnchor}
+var allShapes = []plan.Shape{plan.ShapePod, plan.ShapePyTorchJob, plan.ShapeMPIJob, plan.ShapeOwnPods}
 
 // fakeCluster is an API server, and an informer cache that sees its changes only on sync.
 type fakeCluster struct {

@@ -51,7 +51,7 @@ func (r *round) prepare(ctx context.Context) (_ *build.Draft, operator bool, err
 		return nil, false, err
 	}
 	draft, err := build.Prepare(ctx, r.task, r.config, plan.Installed{Operator: operator, PodGroups: true})
-	if err != nil || draft.Shape != plan.ShapeAnchor || draft.Queue == "" {
+	if err != nil || draft.Shape != plan.ShapeOwnPods || draft.Queue == "" {
 		return draft, operator, unavailable(blobStore, err)
 	}
 	if podGroups, err := r.cluster.canCreatePodGroups(ctx); podGroups || err != nil {
@@ -71,7 +71,7 @@ func rejected(invalid *plan.InvalidError) *judge.Judgment {
 
 // launchedOtherwise finds an object of another shape, made by a propeller that stopped before it could save that.
 func (r *round) launchedOtherwise(ctx context.Context, p *plan.Plan, installed bool) (plan.Shape, error) {
-	possible := map[plan.Shape]bool{r.shapes[0]: installed, plan.ShapePod: p.SingleNode, plan.ShapeAnchor: p.Runtime != nil}
+	possible := map[plan.Shape]bool{r.shapes[0]: installed, plan.ShapePod: p.SingleNode, plan.ShapeOwnPods: p.Runtime != nil}
 	for _, other := range r.shapes {
 		if other == p.Shape || !possible[other] {
 			continue

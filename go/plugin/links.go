@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
@@ -137,26 +137,26 @@ func (r *round) newLinks(ctx context.Context, a *attempt.Attempt) ([]*core.TaskL
 			links = append(links, output.TaskLogs...)
 		}
 	}
-	r.watch.with(r.key, func(f *family) { f.task.links = sentLinks{r.saved.Links: sent, r.state.Links: all} })
+	r.watch.with(r.key, func(f *jobPods) { f.task.links = sentLinks{r.saved.Links: sent, r.state.Links: all} })
 	return links, nil
 }
 
 func (r *round) linksSent() (sent sets.Set[uint64]) {
 	// An ArrayNode reports a subtask's links as a whole.
 	if samePhase := r.state.K8sPluginState.Phase == r.saved.K8sPluginState.Phase; samePhase && !r.stateless() {
-		r.watch.with(r.key, func(f *family) { sent = f.task.links[r.saved.Links] })
+		r.watch.with(r.key, func(f *jobPods) { sent = f.task.links[r.saved.Links] })
 	}
 	return sent
 }
 
-var masterLinks = map[attempt.Role]string{attempt.Store: "rendezvous store", attempt.Coordinator: "coordinator"}
+var masterLinks = map[attempt.Role]string{attempt.RendezvousStore: "rendezvous store", attempt.Coordinator: "coordinator"}
 
 // linkName tells a replacement from the pod whose place it took.
 func (r *round) linkName(m *attempt.Member) string {
 	name := cmp.Or(masterLinks[m.Role], m.Slot, "User") // the last is as for a plain task
 	created := m.Pod.CreationTimestamp
 	cameLater := r.state.FirstPodsUntil != 0 && created.Unix() > r.state.FirstPodsUntil
-	if cameLater || anchor.IDOf(m.Pod).Replacement > 0 {
+	if cameLater || ownpods.IDOf(m.Pod).Replacement > 0 {
 		name += ", from " + created.UTC().Format("Jan 2 15:04:05 MST")
 	}
 	return name

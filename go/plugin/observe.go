@@ -38,7 +38,7 @@ func (r *round) observe(ctx context.Context) (*judge.Judgment, error) {
 		return r.concludeGone(ctx)
 	}
 	r.watch.remember(r.key, object)
-	if r.look = r.lookAt(view, object); r.look.stillHolds(r.saved, r.clock.Now()) {
+	if r.memo = r.memoFor(view, object); r.memo.stillHolds(r.saved, r.clock.Now()) {
 		return waiting(r.saved.K8sPluginState.Phase, r.saved.K8sPluginState.Reason), nil
 	}
 	return r.judgeCached(ctx, view, object)
@@ -52,14 +52,14 @@ func (r *round) judgeCached(ctx context.Context, view view, object client.Object
 	if pod, single := object.(*corev1.Pod); single {
 		view.pods = []*corev1.Pod{pod}
 	}
-	verdict, err := r.judge(ctx, job, view, r.look.reusableEvidence(r.clock.Now()))
+	verdict, err := r.judge(ctx, job, view, r.memo.reusableEvidence(r.clock.Now()))
 	switch {
 	case err != nil:
 		return nil, err
 	case verdict.Phase.IsTerminal() && job.Recorded == nil:
 		return r.conclude(ctx)
 	default:
-		r.look.note(verdict)
+		r.memo.note(verdict)
 		r.listenForReports(ctx, verdict.Attempt)
 		return verdict, r.act(ctx, object, job, verdict.Actions)
 	}

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
@@ -18,20 +18,20 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
 
-// tend acts on a job without an operator. It goes by the anchor as the API server has it, so that no pod is created
-// after the verdict, or for a node that has just been blamed.
-func (r *round) tend(ctx context.Context, cached *anchor.Anchor, actions rules.Actions) error {
+// managePods acts on a job without an operator. It goes by the job's PodTemplate as the API server has it, so that no
+// pod is created after the verdict, or for a node that has just been blamed.
+func (r *round) managePods(ctx context.Context, cached *ownpods.Job, actions rules.Actions) error {
 	if err := r.cluster.patchPods(ctx, actions.Release, kueue.Release); err != nil {
 		return err
 	}
-	if len(actions.Create)+len(actions.Blame) == 0 && !actions.Forgive {
+	if len(actions.Create)+len(actions.Blame) == 0 && !actions.ClearAvoided {
 		return nil
 	}
-	job, err := r.liveAnchor(ctx, cached)
+	job, err := r.liveOwnPods(ctx, cached)
 	if job == nil {
 		return err
 	}
-	actions.Forgive = actions.Forgive && job.ForgivenAt.Equal(cached.ForgivenAt) // or else it has been done
+	actions.ClearAvoided = actions.ClearAvoided && job.ClearedAt.Equal(cached.ClearedAt) // or else it has been done
 	if err := r.reviseAvoidedNodes(ctx, job, actions); err != nil {
 		return err
 	}
@@ -42,23 +42,23 @@ func (r *round) tend(ctx context.Context, cached *anchor.Anchor, actions rules.A
 	return nil
 }
 
-// liveAnchor returns nil if the job has ended.
-func (r *round) liveAnchor(ctx context.Context, cached *anchor.Anchor) (*anchor.Anchor, error) {
-	found, err := r.cluster.get(ctx, plan.ShapeAnchor, r.key)
+// liveOwnPods returns nil if the job has ended.
+func (r *round) liveOwnPods(ctx context.Context, cached *ownpods.Job) (*ownpods.Job, error) {
+	found, err := r.cluster.get(ctx, plan.ShapeOwnPods, r.key)
 	object, exists := found.(*corev1.PodTemplate)
 	if !exists || object.UID != cached.Object.UID || object.DeletionTimestamp != nil || object.Annotations[outcome.Annotation] != "" {
 		return nil, err
 	}
-	return anchor.Read(object)
+	return ownpods.Read(object)
 }
 
-func (r *round) reviseAvoidedNodes(ctx context.Context, job *anchor.Anchor, actions rules.Actions) error {
+func (r *round) reviseAvoidedNodes(ctx context.Context, job *ownpods.Job, actions rules.Actions) error {
 	blamed := actions.Blame.Where(func(f *attempt.Fact) bool { return !slices.Contains(job.AvoidedNodes, f.Node) })
-	if len(blamed) == 0 && !actions.Forgive {
+	if len(blamed) == 0 && !actions.ClearAvoided {
 		return nil
 	}
-	if actions.Forgive {
-		job.AvoidedNodes, job.ForgivenAt = nil, r.clock.Now()
+	if actions.ClearAvoided {
+		job.AvoidedNodes, job.ClearedAt = nil, r.clock.Now()
 	}
 	for _, fault := range blamed {
 		job.AvoidedNodes = append(job.AvoidedNodes, fault.Node)
@@ -78,7 +78,7 @@ func (r *round) blame(fault *attempt.Fact) {
 }
 
 // createPods tries one pod first, so that a full quota or an admission rule costs one refusal a round.
-func (r *round) createPods(ctx context.Context, job *anchor.Anchor, ids []anchor.PodID) error {
+func (r *round) createPods(ctx context.Context, job *ownpods.Job, ids []ownpods.PodID) error {
 	if len(ids) == 0 {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (r *round) createPods(ctx context.Context, job *anchor.Anchor, ids []anchor
 	if err := r.createPod(ctx, job, ids[0]); err != nil {
 		return err
 	}
-	return inParallel(ctx, ids[1:], func(ctx context.Context, id anchor.PodID) error {
+	return inParallel(ctx, ids[1:], func(ctx context.Context, id ownpods.PodID) error {
 		if r.clock.Since(began) > timing.CreatingPods {
 			return nil
 		}
@@ -96,7 +96,7 @@ func (r *round) createPods(ctx context.Context, job *anchor.Anchor, ids []anchor
 	})
 }
 
-func (r *round) createPod(ctx context.Context, job *anchor.Anchor, id anchor.PodID) error {
+func (r *round) createPod(ctx context.Context, job *ownpods.Job, id ownpods.PodID) error {
 	r.watch.expect(r.key, id)
 	for _, object := range job.Objects(id) {
 		if err := r.cluster.live.Create(ctx, object); client.IgnoreAlreadyExists(err) != nil {

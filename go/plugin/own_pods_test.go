@@ -21,7 +21,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
-// launchOwnPods stops once the anchor is there, on a cluster with no operator.
+// launchOwnPods stops once the job's PodTemplate is there, on a cluster with no operator.
 func launchOwnPods(c *fakeCluster, workers int) *trial {
 	p := newPropeller(c)
 	p.config = fixtures.WithRuntime

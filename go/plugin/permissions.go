@@ -13,7 +13,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 )
 
@@ -46,7 +46,7 @@ var toOwnPods = []permission{
 }
 
 var toOwnPodGroups = permission{
-	group: anchor.PodGroupKind.Group, resource: "podgroups", verbs: []string{"create", "delete"}, without: "the option queue needs the operator",
+	group: ownpods.PodGroupKind.Group, resource: "podgroups", verbs: []string{"create", "delete"}, without: "the option queue needs the operator",
 }
 
 // checkPermissions names what is missing at start-up. Later, it would show only as tasks that never end. A propeller
@@ -57,13 +57,13 @@ func (p *plugin) checkPermissions(ctx context.Context) error {
 		return errors.New(lacking.sentence())
 	}
 	lacking.warn(ctx)
-	if err != nil || !slices.Contains(p.shapes, plan.ShapeAnchor) {
+	if err != nil || !slices.Contains(p.shapes, plan.ShapeOwnPods) {
 		return err
 	}
 	lacking, err = p.cluster.lacks(ctx, toOwnPods)
 	if len(lacking.needed) > 0 {
 		p.cannotOwnPods = lacking.sentence()
-		p.shapes = slices.DeleteFunc(slices.Clone(p.shapes), func(shape plan.Shape) bool { return shape == plan.ShapeAnchor })
+		p.shapes = slices.DeleteFunc(slices.Clone(p.shapes), func(shape plan.Shape) bool { return shape == plan.ShapeOwnPods })
 		lacking.warnings = []string{"Tasks with more than one pod need the training operator, since " + p.cannotOwnPods}
 	}
 	lacking.warn(ctx)

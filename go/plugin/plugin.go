@@ -33,7 +33,7 @@ type flavor struct {
 }
 
 var flavors = []flavor{
-	{id: "elastic", taskType: plan.TypePyTorch, shapes: []plan.Shape{plan.ShapePyTorchJob, plan.ShapePod, plan.ShapeAnchor}},
+	{id: "elastic", taskType: plan.TypePyTorch, shapes: []plan.Shape{plan.ShapePyTorchJob, plan.ShapePod, plan.ShapeOwnPods}},
 	{id: "elastic-mpi", taskType: plan.TypeMPI, shapes: []plan.Shape{plan.ShapeMPIJob}},
 }
 
@@ -59,7 +59,7 @@ type plugin struct {
 	flavor
 	config  config.Config
 	cluster *cluster
-	// cannotOwnPods says which rights propeller lacks for that, if its shapes are without the anchor.
+	// cannotOwnPods says which rights propeller lacks for that, if its shapes are without ShapeOwnPods.
 	cannotOwnPods string
 	// timedLinks is true if log links have a finish time, which has to be kept up.
 	timedLinks bool
@@ -110,8 +110,8 @@ type round struct {
 	possibleKeys []types.NamespacedName
 	// saved is the state that the round began with, and state what it will leave.
 	saved, state state
-	// look is zero unless the round got as far as the cache.
-	look look
+	// memo is zero unless the round got as far as the cache.
+	memo memo
 }
 
 func (p *plugin) newRound(task pluginscore.TaskExecutionContext) *round {
@@ -148,6 +148,6 @@ func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionConte
 	if err != nil {
 		return pluginscore.UnknownTransition, err
 	}
-	r.keepLook()
+	r.keepMemo()
 	return pluginscore.DoTransition(info), nil
 }

@@ -66,15 +66,15 @@ func TestTheTimelineHasOneEventForEachChange(t *testing.T) {
 
 // metrics returns the plugin's counters, and its histograms' sums.
 func (p *propeller) metrics() map[string]float64 {
-	families, err := prometheus.DefaultGatherer.Gather()
+	jobs, err := prometheus.DefaultGatherer.Gather()
 	require.NoError(p.t, err)
 	values := map[string]float64{}
-	for _, family := range families {
-		_, name, ours := strings.Cut(family.GetName(), ":elastic:")
-		if !ours || !strings.HasPrefix(family.GetName(), p.scope.CurrentScope()) || strings.Contains(name, ":") {
+	for _, jobPods := range jobs {
+		_, name, ours := strings.Cut(jobPods.GetName(), ":elastic:")
+		if !ours || !strings.HasPrefix(jobPods.GetName(), p.scope.CurrentScope()) || strings.Contains(name, ":") {
 			continue
 		}
-		for _, metric := range family.GetMetric() {
+		for _, metric := range jobPods.GetMetric() {
 			key := name
 			for _, label := range metric.GetLabel() {
 				key += " " + label.GetValue()
@@ -303,7 +303,7 @@ func TestAbortAndFinalizeAreIdempotent(t *testing.T) {
 				a.remove(pod.Pod) // as the garbage collector does
 			}
 			a.sync()
-			require.Empty(t, a.plugin.(*plugin).watch.families)
+			require.Empty(t, a.plugin.(*plugin).watch.jobs)
 		})
 	}
 }

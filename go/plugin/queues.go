@@ -10,22 +10,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 )
 
 func (c *cluster) canCreatePodGroups(ctx context.Context) (bool, error) {
-	if served, err := c.serves(anchor.PodGroupKind); !served {
+	if served, err := c.serves(ownpods.PodGroupKind); !served {
 		return false, err
 	}
 	allowed, err := c.allows(ctx, "create", toOwnPodGroups)
 	return allowed, unavailable(apiServer, err)
 }
 
-// leaveQueues frees what a job without an operator has been granted. The anchor is nil for any other.
-func (c *cluster) leaveQueues(ctx context.Context, job *anchor.Anchor, pods []*corev1.Pod) error {
+// leaveQueues frees what a job without an operator has been granted. That is nil for any other job.
+func (c *cluster) leaveQueues(ctx context.Context, job *ownpods.Job, pods []*corev1.Pod) error {
 	if job == nil {
 		return nil
 	}
@@ -37,9 +37,9 @@ func (c *cluster) leaveQueues(ctx context.Context, job *anchor.Anchor, pods []*c
 	return c.leaveKueue(ctx, pods)
 }
 
-// leaveKueue passes over any pod that is not an anchor's.
+// leaveKueue passes over any pod that is not one of the plugin's own.
 func (c *cluster) leaveKueue(ctx context.Context, pods []*corev1.Pod) error {
-	held := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kueue.Holds(pod) || !anchor.IsOwnerOf(pod) })
+	held := slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return !kueue.Holds(pod) || !ownpods.IsOwnerOf(pod) })
 	return c.patchPods(ctx, held, kueue.Finish)
 }
 
@@ -53,9 +53,9 @@ func (c *cluster) patchPods(ctx context.Context, pods []*corev1.Pod, patch strin
 	}))
 }
 
-// releaseOrphans frees the pods of an anchor that was deleted, which Kueue would hold for ever.
+// releaseOrphans frees the pods of a job's PodTemplate that was deleted, which Kueue would hold for ever.
 func (r *round) releaseOrphans(ctx context.Context) error {
-	if !slices.Contains(r.shapes, plan.ShapeAnchor) {
+	if !slices.Contains(r.shapes, plan.ShapeOwnPods) {
 		return nil
 	}
 	pods, err := inspect.PodsByJobName(ctx, r.cluster.clientset, r.key.Namespace, r.key.Name)

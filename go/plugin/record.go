@@ -14,11 +14,11 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
-// jobParts returns nil for a Pod or an anchor.
+// jobParts returns nil for a Pod or a job's PodTemplate.
 func jobParts(object client.Object) (*kubeflowv1.JobStatus, *kubeflowv1.RunPolicy) {
 	switch job := object.(type) {
 	case *kubeflowv1.PyTorchJob:
@@ -39,7 +39,7 @@ func (c *cluster) record(ctx context.Context, object client.Object, ending outco
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, outcome.Annotation, ending.Encode())
 		return wrapRecordError(object, c.live.Patch(ctx, object, client.MergeFrom(original)))
 	case *corev1.PodTemplate:
-		return wrapRecordError(object, c.recordOnAnchor(ctx, object, ending, now))
+		return wrapRecordError(object, c.recordOnTemplate(ctx, object, ending, now))
 	}
 	fresh := true
 	return wrapRecordError(object, retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -55,8 +55,8 @@ func (c *cluster) record(ctx context.Context, object client.Object, ending outco
 	}))
 }
 
-func (c *cluster) recordOnAnchor(ctx context.Context, object *corev1.PodTemplate, ending outcome.Outcome, now time.Time) error {
-	job, err := anchor.Read(object)
+func (c *cluster) recordOnTemplate(ctx context.Context, object *corev1.PodTemplate, ending outcome.Outcome, now time.Time) error {
+	job, err := ownpods.Read(object)
 	if err != nil {
 		return err
 	}

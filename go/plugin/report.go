@@ -28,7 +28,7 @@ func failed(code outcome.Code, message string) *judge.Judgment {
 
 // delayed keeps the task in its phase while an error passes.
 func (r *round) delayed(err error) *judge.Judgment {
-	r.look = look{}
+	r.memo = memo{}
 	last := r.saved.K8sPluginState
 	switch {
 	case !r.state.launched():

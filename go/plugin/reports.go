@@ -25,7 +25,7 @@ func (r *round) listenForReports(ctx context.Context, a *attempt.Attempt) {
 	if coordinator == nil {
 		return
 	}
-	r.watch.with(r.key, func(f *family) {
+	r.watch.with(r.key, func(f *jobPods) {
 		if f.task.listener.member == coordinator.ID {
 			return
 		}
@@ -41,7 +41,7 @@ func (r *round) listen(ctx context.Context, coordinator *attempt.Member, task *f
 	log, err := r.cluster.clientset.CoreV1().Pods(r.key.Namespace).GetLogs(coordinator.Pod.Name, options).Stream(ctx)
 	if err == nil {
 		for lines := bufio.NewScanner(log); lines.Scan(); {
-			r.watch.with(r.key, func(f *family) { f.changes++ })
+			r.watch.with(r.key, func(f *jobPods) { f.changes++ })
 			r.watch.wake(ctx, task.workflow)
 		}
 		err = log.Close()
@@ -53,7 +53,7 @@ func (r *round) listen(ctx context.Context, coordinator *attempt.Member, task *f
 		<-refused.Done()
 	}
 	// The next round listens again. This does not bring it on, since the log may fail each time.
-	r.watch.with(r.key, func(f *family) {
+	r.watch.with(r.key, func(f *jobPods) {
 		if ctx.Err() == nil {
 			f.task.stopListening()
 			f.changes++

@@ -31,7 +31,7 @@ func simulatedPlugin() simulation.Loader {
 		p := &plugin{
 			flavor: flavors[0], config: fixtures.WithRuntime, clock: around.Clock, metrics: metrics,
 			cluster:      &cluster{cache: around.Cache, live: around.Live, clientset: around.Clientset, events: &record.FakeRecorder{}},
-			managers:     map[plan.Shape]manager{plan.ShapeAnchor: bareManager{api: around.Live}},
+			managers:     map[plan.Shape]manager{plan.ShapeOwnPods: bareManager{api: around.Live}},
 			watch:        newWatch(flavors[0].shapes, around.Wake, around.Clock),
 			suspectNodes: cache.NewLRUExpireCacheWithClock(maxExecutions, around.Clock),
 		}

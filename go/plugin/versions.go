@@ -55,7 +55,7 @@ func (r *round) holdNews(lines []string) {
 	if r.state.Links = r.saved.Links; r.state.K8sPluginState.Phase != r.saved.K8sPluginState.Phase {
 		r.state.Links = 0
 	}
-	r.look = look{}
+	r.memo = memo{}
 }
 
 func (s state) untoldLines() []string {

@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
@@ -38,19 +38,19 @@ type watch struct {
 	clock   clock.PassiveClock
 	synced  func() bool
 
-	mutex    sync.Mutex
-	families map[types.NamespacedName]*family
-	sweptAt  time.Time
+	mutex   sync.Mutex
+	jobs    map[types.NamespacedName]*jobPods
+	sweptAt time.Time
 }
 
-// family is the pods of one job, or a single Pod. They are the informer's own, and must not be modified.
-type family struct {
+// jobPods is the pods of one job, or a single Pod. They are the informer's own, and must not be modified.
+type jobPods struct {
 	pods map[types.UID]*corev1.Pod
 	// sorted is replaced and never modified, so rounds can share it. It holds the pods as of sortedAt changes, and is
 	// nil once one has come or gone.
 	sorted            []*corev1.Pod
 	changes, sortedAt uint64
-	// task is nil unless this plugin is running the family's task.
+	// task is nil unless this plugin is running their task.
 	task *followed
 }
 
@@ -62,23 +62,23 @@ type followed struct {
 	object     client.Object
 	state      *state
 	links      sentLinks
-	look       look
+	memo       memo
 	listener   listener
 	// avoidAfter is when to try again to change the job's template.
 	avoidAfter time.Time
 	ended      bool
 }
 
-// view is a family at one moment.
+// view is a job's pods at one moment.
 type view struct {
 	pods       []*corev1.Pod
 	departures []attempt.Departure
-	requested  []anchor.Slot
+	requested  []ownpods.Slot
 	changes    uint64
 }
 
 func newWatch(shapes []plan.Shape, enqueue pluginscore.EnqueueOwner, clock clock.PassiveClock) *watch {
-	return &watch{shapes: shapes, enqueue: enqueue, clock: clock, families: map[types.NamespacedName]*family{}}
+	return &watch{shapes: shapes, enqueue: enqueue, clock: clock, jobs: map[types.NamespacedName]*jobPods{}}
 }
 
 func (w *watch) start(ctx context.Context, informers cache.Informers) error {
@@ -118,11 +118,11 @@ func (w *watch) onChange(ctx context.Context, object any, exists bool) {
 	if !ok {
 		return
 	}
-	key, ours := w.familyOf(pod)
+	key, ours := w.jobOf(pod)
 	if !ours {
 		return
 	}
-	if workflow := w.store(key, pod, exists); workflow.Name != "" {
+	if workflow := w.notePod(key, pod, exists); workflow.Name != "" {
 		w.wake(ctx, workflow)
 	}
 }
@@ -133,7 +133,7 @@ func (w *watch) wake(ctx context.Context, workflow types.NamespacedName) {
 	}
 }
 
-func (w *watch) familyOf(pod *corev1.Pod) (types.NamespacedName, bool) {
+func (w *watch) jobOf(pod *corev1.Pod) (types.NamespacedName, bool) {
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && slices.Contains(w.shapes, plan.Shape(owner.Kind)) && owner.Kind != string(plan.ShapePod) {
 		return types.NamespacedName{Namespace: pod.Namespace, Name: owner.Name}, true
 	}
@@ -141,11 +141,11 @@ func (w *watch) familyOf(pod *corev1.Pod) (types.NamespacedName, bool) {
 	return client.ObjectKeyFromObject(pod), single && slices.Contains(w.shapes, plan.ShapePod)
 }
 
-// store returns the workflow to wake, if any.
-func (w *watch) store(key types.NamespacedName, pod *corev1.Pod, exists bool) (workflow types.NamespacedName) {
+// notePod returns the workflow to wake, if any.
+func (w *watch) notePod(key types.NamespacedName, pod *corev1.Pod, exists bool) (workflow types.NamespacedName) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	f := w.family(key)
+	f := w.podsOf(key)
 	if before := f.pods[pod.UID]; f.task != nil && before != nil && before.DeletionTimestamp == nil && (!exists || pod.DeletionTimestamp != nil) {
 		kept := f.task.departures[max(0, len(f.task.departures)+1-maxDepartures):]
 		f.task.departures = append(slices.Clip(kept), attempt.Departure{Pod: before, At: w.clock.Now()})
@@ -163,23 +163,23 @@ func (w *watch) store(key types.NamespacedName, pod *corev1.Pod, exists bool) (w
 		return workflow
 	}
 	if len(f.task.expected) > 0 {
-		delete(f.task.expected, anchor.IDOf(pod))
+		delete(f.task.expected, ownpods.IDOf(pod))
 	}
 	return f.task.workflow
 }
 
-func (w *watch) family(key types.NamespacedName) *family {
-	f := w.families[key]
+func (w *watch) podsOf(key types.NamespacedName) *jobPods {
+	f := w.jobs[key]
 	if f == nil {
-		f = &family{pods: map[types.UID]*corev1.Pod{}}
-		w.families[key] = f
+		f = &jobPods{pods: map[types.UID]*corev1.Pod{}}
+		w.jobs[key] = f
 	}
 	return f
 }
 
-func (w *watch) dropIfEmpty(key types.NamespacedName, f *family) {
+func (w *watch) dropIfEmpty(key types.NamespacedName, f *jobPods) {
 	if f.task == nil && len(f.pods) == 0 {
-		delete(w.families, key)
+		delete(w.jobs, key)
 	}
 }
 
@@ -187,7 +187,7 @@ func (w *watch) dropIfEmpty(key types.NamespacedName, f *family) {
 func (w *watch) follow(key, workflow types.NamespacedName) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	now, f := w.clock.Now(), w.family(key)
+	now, f := w.clock.Now(), w.podsOf(key)
 	if f.task == nil {
 		f.task = &followed{workflow: workflow, expected: expected{}}
 	}
@@ -196,7 +196,7 @@ func (w *watch) follow(key, workflow types.NamespacedName) {
 		return
 	}
 	w.sweptAt = now
-	for key, f := range w.families {
+	for key, f := range w.jobs {
 		if f.task != nil && now.Sub(f.task.lastRound) > timing.Abandoned {
 			w.unfollow(key, f)
 		}
@@ -206,34 +206,34 @@ func (w *watch) follow(key, workflow types.NamespacedName) {
 func (w *watch) forget(key types.NamespacedName) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if f := w.families[key]; f != nil {
+	if f := w.jobs[key]; f != nil {
 		w.unfollow(key, f)
 	}
 }
 
-func (w *watch) unfollow(key types.NamespacedName, f *family) {
+func (w *watch) unfollow(key types.NamespacedName, f *jobPods) {
 	f.task.stopListening()
 	f.task = nil
 	w.dropIfEmpty(key, f)
 }
 
 // with runs a function on a followed task, under the lock.
-func (w *watch) with(key types.NamespacedName, do func(*family)) {
+func (w *watch) with(key types.NamespacedName, do func(*jobPods)) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if f := w.families[key]; f != nil && f.task != nil {
+	if f := w.jobs[key]; f != nil && f.task != nil {
 		do(f)
 	}
 }
 
 func (w *watch) view(key types.NamespacedName) (v view) {
-	w.with(key, func(f *family) {
+	w.with(key, func(f *jobPods) {
 		v = view{pods: f.inOrder(), departures: f.task.departures, requested: f.task.expected.slots(w.clock.Now()), changes: f.changes}
 	})
 	return v
 }
 
-func (f *family) inOrder() []*corev1.Pod {
+func (f *jobPods) inOrder() []*corev1.Pod {
 	if f.sorted == nil {
 		f.sorted = slices.SortedFunc(maps.Values(f.pods), attempt.ComparePods)
 	} else if f.sortedAt != f.changes {
@@ -247,12 +247,12 @@ func (f *family) inOrder() []*corev1.Pod {
 }
 
 func (w *watch) remember(key types.NamespacedName, object client.Object) {
-	w.with(key, func(f *family) { f.task.object = object })
+	w.with(key, func(f *jobPods) { f.task.object = object })
 }
 
 // lastSeen returns the task's object as a round or the informer last saw it, or nil.
 func (w *watch) lastSeen(key types.NamespacedName) (object client.Object) {
-	w.with(key, func(f *family) {
+	w.with(key, func(f *jobPods) {
 		object = f.task.object
 		for _, departure := range f.task.departures {
 			if departure.Pod.Name == key.Name {
@@ -265,16 +265,16 @@ func (w *watch) lastSeen(key types.NamespacedName) (object client.Object) {
 
 // noteEnd reports whether this process has been running the attempt, and had no verdict for it.
 func (w *watch) noteEnd(key types.NamespacedName) (first bool) {
-	w.with(key, func(f *family) { first, f.task.ended = !f.task.ended, true })
+	w.with(key, func(f *jobPods) { first, f.task.ended = !f.task.ended, true })
 	return first
 }
 
 func (w *watch) keep(key types.NamespacedName, s state) {
-	w.with(key, func(f *family) { f.task.state = &s })
+	w.with(key, func(f *jobPods) { f.task.state = &s })
 }
 
 func (w *watch) recall(key types.NamespacedName) (s *state) {
-	w.with(key, func(f *family) { s = f.task.state })
+	w.with(key, func(f *jobPods) { s = f.task.state })
 	return s
 }
 

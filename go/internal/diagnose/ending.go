@@ -94,18 +94,18 @@ func (e *ending) ownError() (Cause, bool) {
 // process the last.
 func (e *ending) outranks(later, earlier suspect) bool {
 	switch {
-	case e.isSiblings(earlier.failure) != e.isSiblings(later.failure) && later.standing >= topLevel:
+	case e.isSiblings(earlier.failure) != e.isSiblings(later.failure) && later.certainty >= topLevel:
 		return e.isSiblings(earlier.failure)
-	case later.standing != earlier.standing:
-		return later.standing > earlier.standing
+	case later.certainty != earlier.certainty:
+		return later.certainty > earlier.certainty
 	}
-	return later.origin == earlier.origin && later.standing != uncaught && !later.inGroup
+	return later.origin == earlier.origin && later.certainty != uncaught && !later.inGroup
 }
 
 // crashBySignal leaves out a rank that had already raised, since it may crash in any way while it exits.
 func (e *ending) crashBySignal() (Cause, bool) {
 	hadRaised := e.death.rank != "" && slices.ContainsFunc(e.suspects, func(s suspect) bool {
-		return s.rank == e.death.rank && s.standing == uncaught
+		return s.rank == e.death.rank && s.certainty == uncaught
 	})
 	if e.death.kind != TaskError || hadRaised {
 		return Cause{}, false

@@ -14,7 +14,7 @@ type failure struct {
 	heading string
 	// first and last are the places of its lines in the log.
 	first, last int
-	standing    standing
+	certainty   certainty
 	// inGroup is set for a member of an ExceptionGroup.
 	inGroup bool
 	// relays is set where it only passes on another error.
@@ -30,12 +30,12 @@ type exception struct {
 	boxed bool
 }
 
-// standing is how sure it is that a failure ended its process.
-type standing uint8
+// certainty is how sure it is that a failure ended its process.
+type certainty uint8
 
 const (
 	// aside is an error that ends no process: a thread's, an atexit callback's, a destructor's.
-	aside standing = iota
+	aside certainty = iota
 	// secondHand ended its process, but only repeats or follows from an error that may be in the log too.
 	secondHand
 	// printed may have been handled.
@@ -47,8 +47,8 @@ const (
 )
 
 var headings = []struct {
-	pattern  *regexp.Regexp
-	standing standing
+	pattern   *regexp.Regexp
+	certainty certainty
 }{
 	{anyOf(`Exception ignored `, `Exception in (thread|callback) `, `Error in (atexit\._run_exitfuncs|sys\.excepthook)`,
 		`--- Logging error ---`, `exception was never retrieved`, `^(future|handle): <`, `Error waiting on exit barrier`), aside},
@@ -59,17 +59,17 @@ var headings = []struct {
 	{anyOf(`\bTrace:$`, `traceback : ?$`, `^-- Process \d+ terminated with the following error`), uncaught},
 }
 
-func standingUnder(heading string) (standing, bool) {
+func certaintyUnder(heading string) (certainty, bool) {
 	for _, h := range headings {
 		if h.pattern.MatchString(heading) {
-			return h.standing, true
+			return h.certainty, true
 		}
 	}
 	return printed, false
 }
 
 func isHeading(text string) bool {
-	_, known := standingUnder(text)
+	_, known := certaintyUnder(text)
 	return known
 }
 
@@ -110,4 +110,4 @@ func (f *failure) unwrap() bool {
 }
 
 // isFirstHand reports whether a failure is a process's own, and may have ended it.
-func (f *failure) isFirstHand() bool { return f.standing >= printed && !f.relays }
+func (f *failure) isFirstHand() bool { return f.certainty >= printed && !f.relays }

@@ -7,8 +7,8 @@ import (
 
 // fatalLines are errors that come with no traceback.
 var fatalLines = []struct {
-	pattern  *regexp.Regexp
-	standing standing
+	pattern   *regexp.Regexp
+	certainty certainty
 }{
 	{anyOf(`^what\(\): `, `^LLVM ERROR: `, `^OMP: Error #`, `^Memory access fault by GPU node-`), uncaught},
 	{anyOf(
@@ -38,33 +38,33 @@ var fatalLines = []struct {
 	), secondHand},
 }
 
-func fatalStanding(text string) (standing, bool) {
+func fatalCertainty(text string) (certainty, bool) {
 	for _, f := range fatalLines {
 		if f.pattern.MatchString(text) {
-			return f.standing, signalIn(text) == 0
+			return f.certainty, signalIn(text) == 0
 		}
 	}
 	return aside, false
 }
 
 func isFatalLine(text string) bool {
-	_, fatal := fatalStanding(text)
+	_, fatal := fatalCertainty(text)
 	return fatal
 }
 
 func (s *scanner) scanFatalLine(l *line) bool {
 	text := l.trimmed()
-	standing, fatal := fatalStanding(text)
+	certainty, fatal := fatalCertainty(text)
 	if isErrorBox(s.heading) {
-		text, standing, fatal = "Error: "+unbox(text), uncaught, true
+		text, certainty, fatal = "Error: "+unbox(text), uncaught, true
 	}
 	if !fatal {
 		return false
 	}
 	text = strings.TrimSpace(strings.TrimPrefix(text, "what():"))
-	s.latest = &failure{origin: l.origin, chain: []*exception{{message: []string{text}}}, first: l.at, last: l.at, standing: standing}
+	s.latest = &failure{origin: l.origin, chain: []*exception{{message: []string{text}}}, first: l.at, last: l.at, certainty: certainty}
 	// These go on for some lines. After the others, the next line is another's.
-	s.inMessage = standing == uncaught
+	s.inMessage = certainty == uncaught
 	l.role = errorText
 	return true
 }

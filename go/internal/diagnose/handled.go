@@ -17,7 +17,7 @@ const (
 var retryWords = regexp.MustCompile(`(?i)retry|trying again|skipping|ignoring|continuing|falling back|non-?fatal`)
 
 func (f *failure) isAnnouncedAsHandled() bool {
-	return retryWords.MatchString(f.heading) || f.standing == printed && mildRecord.MatchString(f.heading)
+	return retryWords.MatchString(f.heading) || f.certainty == printed && mildRecord.MatchString(f.heading)
 }
 
 // wasHandled reports whether the task got over a failure.
@@ -27,15 +27,15 @@ func (e *ending) wasHandled(f *failure) bool {
 	failedAgain := slices.ContainsFunc(e.failures, func(later *failure) bool { return e.mayBeNextOf(f, later) })
 	endedOtherwise := failedAgain || e.signalEnded(f)
 	switch {
-	case f.standing == aside:
+	case f.certainty == aside:
 		return true
 	case steps >= manySteps && e.anyFailureAfter(f):
 		return true
-	case f.standing == uncaught:
+	case f.certainty == uncaught:
 		return false
 	case f.isAnnouncedAsHandled():
 		return endedOtherwise || steps+lines > 0
-	case f.standing == topLevel:
+	case f.certainty == topLevel:
 		// Python flushes its standard output after the traceback, so progress alone proves nothing.
 		return endedOtherwise && steps >= fewSteps
 	}

@@ -185,7 +185,7 @@ func (s *scanner) endsTraceback(l *line) bool {
 // raise ends the open traceback with its exception.
 func (s *scanner) raise(l *line) {
 	t := cmp.Or(s.open, &traceback{first: l.at, heading: s.heading})
-	f := &failure{origin: l.origin, heading: t.heading, first: t.first, last: l.at, standing: s.standingOf(t, l), inGroup: t.inGroup}
+	f := &failure{origin: l.origin, heading: t.heading, first: t.first, last: l.at, certainty: s.standingOf(t, l), inGroup: t.inGroup}
 	f.chain = []*exception{{trace: t.frames(), message: []string{l.trimmed()}, link: s.link, boxed: t.boxed}}
 	f.rank = cmp.Or(f.rank, s.reportedRank)
 	if s.link != "" && s.latest != nil {
@@ -199,12 +199,12 @@ func (s *scanner) raise(l *line) {
 	}
 }
 
-func (s *scanner) standingOf(t *traceback, l *line) standing {
+func (s *scanner) standingOf(t *traceback, l *line) certainty {
 	if t.nested && s.latest != nil {
-		return s.latest.standing
+		return s.latest.certainty
 	}
-	if standing, known := standingUnder(t.heading); known {
-		return standing
+	if certainty, known := certaintyUnder(t.heading); known {
+		return certainty
 	}
 	startIsCutOff := t.headers == 0 && (len(t.lines) > 0 || s.latest == nil && l.at <= 2)
 	switch {
@@ -223,8 +223,8 @@ func (f *failure) chainOn(next *failure) {
 		f.chain = slices.Delete(f.chain, 1, 2)
 	}
 	f.chain, f.last = append(f.chain, next.final()), next.last
-	if f.standing >= printed {
-		f.standing = max(f.standing, next.standing)
+	if f.certainty >= printed {
+		f.certainty = max(f.certainty, next.certainty)
 	}
 }
 

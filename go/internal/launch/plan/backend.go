@@ -41,7 +41,7 @@ func fitBackend(c choices) *misfit {
 
 // gangQueue is "" where the plugin would have to create a kind that the cluster lacks.
 func (c choices) gangQueue() string {
-	if c.shape() == ShapeAnchor && !c.place.Installed.PodGroups {
+	if c.shape() == ShapeOwnPods && !c.place.Installed.PodGroups {
 		return ""
 	}
 	return c.queue

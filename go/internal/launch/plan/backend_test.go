@@ -27,15 +27,15 @@ func TestWhoCreatesThePods(t *testing.T) {
 		says  string
 	}{
 		"an installed operator":         {pair().withRuntime(), plan.ShapePyTorchJob, ""},
-		"no operator":                   {pair().withRuntime().withoutOperator(), plan.ShapeAnchor, ""},
-		"the task's choice":             {pair("backend=pods").withRuntime(), plan.ShapeAnchor, ""},
-		"the cluster's choice":          {byDefault(pair()), plan.ShapeAnchor, ""},
+		"no operator":                   {pair().withRuntime().withoutOperator(), plan.ShapeOwnPods, ""},
+		"the task's choice":             {pair("backend=pods").withRuntime(), plan.ShapeOwnPods, ""},
+		"the cluster's choice":          {byDefault(pair()), plan.ShapeOwnPods, ""},
 		"one node":                      {byDefault(task("elastic-1-str")), plan.ShapePod, ""},
 		"a missing operator, by choice": {pair("backend=operator").withRuntime().withoutOperator(), plan.ShapePyTorchJob, "backend is operator"},
 		"no runtime image":              {pair().withoutOperator(), plan.ShapePyTorchJob, "plugins.elastic.runtime.image"},
 		"the runtime turned off":        {pair("runtime=none").withRuntime().withoutOperator(), plan.ShapePyTorchJob, "runtime is none"},
 		"a default that does not fit":   {byDefault(task("pytorch-2-workers")), plan.ShapePyTorchJob, "the operator is needed, because the task is not an elastic"},
-		"a queue with no Volcano":       {pair("queue=research").withRuntime().withoutOperator(), plan.ShapeAnchor, "no PodGroup kind"},
+		"a queue with no Volcano":       {pair("queue=research").withRuntime().withoutOperator(), plan.ShapeOwnPods, "no PodGroup kind"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := c.mustPlan(t)

@@ -52,7 +52,7 @@ func (c choices) shape() Shape {
 	case c.task.mpi:
 		return ShapeMPIJob
 	case c.isJob() && !c.prefersOperator() && c.needsOperator() == "":
-		return ShapeAnchor
+		return ShapeOwnPods
 	case c.isJob():
 		return ShapePyTorchJob
 	case c.singleNode == asPod || !c.place.Installed.Operator || c.backend == ownPods || c.torchElastic() && !c.queued():

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 )
 
@@ -24,14 +24,14 @@ const (
 	ShapePod        Shape = "Pod"
 	ShapePyTorchJob Shape = kubeflowv1.PyTorchJobKind
 	ShapeMPIJob     Shape = kubeflowv1.MPIJobKind
-	// ShapeAnchor is a job whose pods the plugin creates itself.
-	ShapeAnchor Shape = anchor.Kind
+	// ShapeOwnPods is a job whose pods the plugin creates itself.
+	ShapeOwnPods Shape = ownpods.Kind
 )
 
 // container is the name that the operator wants for the primary container, if any.
 func (s Shape) container() string {
 	switch s {
-	case ShapePyTorchJob, ShapeAnchor:
+	case ShapePyTorchJob, ShapeOwnPods:
 		return kubeflowv1.PyTorchJobDefaultContainerName
 	case ShapeMPIJob:
 		return kubeflowv1.MPIJobDefaultContainerName

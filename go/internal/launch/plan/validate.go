@@ -122,7 +122,7 @@ func (f *findings) advise(c choices, workers *corev1.PodSpec) {
 	if c.shape() == ShapePod && c.queue != "" {
 		f.warn("%s is not applied, because the task runs as a single Pod; with the operator or the runtime, single-node job makes it a job", optQueue)
 	}
-	if c.shape() == ShapeAnchor {
+	if c.shape() == ShapeOwnPods {
 		f.adviseOnOwnPods(c)
 	}
 	if c.shape() == ShapePod && c.kueueQueue != "" {

@@ -1,4 +1,4 @@
-// Package render turns a Plan into the Pod, PyTorchJob, MPIJob or anchor that runs it. It does no I/O.
+// Package render turns a Plan into the Pod, PyTorchJob, MPIJob or PodTemplate that runs it. It does no I/O.
 package render
 
 import (
@@ -39,8 +39,8 @@ func Object(p *plan.Plan, setting Setting) client.Object {
 		return r.pytorchJob()
 	case plan.ShapeMPIJob:
 		return r.mpiJob()
-	case plan.ShapeAnchor:
-		return r.anchor()
+	case plan.ShapeOwnPods:
+		return r.ownPods()
 	default:
 		return r.pod()
 	}

@@ -176,7 +176,7 @@ func TestTheRuntimeKeepsATemplatesGracePeriod(t *testing.T) {
 func TestOnlyKeepingNoStateGivesTheSupervisorAFlag(t *testing.T) {
 	for name, c := range map[string]struct{ template, backend string }{
 		"a PyTorchJob": {"elastic-2-defaults", "operator"},
-		"an anchor":    {"elastic-2-defaults", "pods"},
+		"own pods":     {"elastic-2-defaults", "pods"},
 		"a Pod":        {"elastic-1-str", "auto"},
 	} {
 		t.Run(name, func(t *testing.T) {

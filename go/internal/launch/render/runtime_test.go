@@ -8,14 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 func runtimePods(t *testing.T, edits ...fixtures.Edit) (workers, coordinator corev1.PodTemplateSpec) {
 	t.Helper()
 	template := fixtures.Template(t, "elastic-2-to-4-gpu", append(edits, fixtures.Options("backend=pods"))...)
-	job, err := anchor.Read(fixtures.ObjectUnder(t, fixtures.WithRuntime, template).(*corev1.PodTemplate))
+	job, err := ownpods.Read(fixtures.ObjectUnder(t, fixtures.WithRuntime, template).(*corev1.PodTemplate))
 	require.NoError(t, err)
 	return job.Object.Template, job.Coordinator
 }

@@ -12,7 +12,7 @@ import (
 func (r *run) failWith(failure wire.Failure, names ...string) *run {
 	for _, name := range names {
 		w := r.workers[name]
-		w.Phase, w.Failure, w.Still = wire.Ready, failure, nil
+		w.Phase, w.Failure, w.Stalled = wire.Ready, failure, nil
 	}
 	return r.settle()
 }

@@ -193,7 +193,7 @@ func (s *State) stop(p pause, now time.Time) {
 func (s *State) conclude(now time.Time) {
 	g := s.current
 	g.noteFailures(now)
-	mayStillTrain := func(m *member) bool { return m.gone == "" && (m.OutOf < g.number || m.Phase.HasRanks()) }
+	mayStillTrain := func(m *member) bool { return m.gone == "" && (m.DoneWith < g.number || m.Phase.HasRanks()) }
 	awaitsUnheard := slices.Contains(g.members, nil) && !s.gaveUpOnUnheard(now)
 	waited := now.Sub(latest(g.stoppedAt, s.outOfTouchUntil))
 	if awaitsUnheard || g.any(func(m *member) bool { return mayStillTrain(m) && waited < m.timeToStop() }) {

@@ -13,7 +13,7 @@ import (
 // wait is a time in which no rank enters a collective. It is about the rank that is behind, or rank 0 if none is.
 type wait struct {
 	member *member
-	rank   wire.StillRank
+	rank   wire.StalledRank
 	how    report.Standstill
 	idle   bool
 	// position is the most collectives that a rank has entered, by group.
@@ -68,7 +68,7 @@ func (w *wait) goesOn(found *wait) bool {
 	if w.idle || w.how != report.IsBehind {
 		return found != nil && found.how == w.how && found.idle == w.idle && maps.Equal(found.position, w.position)
 	}
-	return slices.ContainsFunc(w.member.Still, func(r wire.StillRank) bool {
+	return slices.ContainsFunc(w.member.Stalled, func(r wire.StalledRank) bool {
 		return r.Rank == w.rank.Rank && maps.Equal(r.Counts, w.rank.Counts) && r.WaitsIn == "" && !r.Returned
 	})
 }
@@ -99,13 +99,13 @@ func (g *generation) inquire(reached stage, now time.Time) {
 	w := g.wait
 	if reached > w.stage {
 		w.stage, w.answered = reached, false
-		w.inquiry = wire.Inquiry{AtMilli: now.UnixMilli(), Rank: w.rank.Rank, Aloud: reached > noticed, Idle: w.idle, How: w.how}
+		w.inquiry = wire.Inquiry{AtMilli: now.UnixMilli(), Rank: w.rank.Rank, LogStacks: reached > noticed, Idle: w.idle, How: w.how}
 	}
 	if answer := w.member.Answer; answer.To == w.inquiry && answer.Place != "" {
 		w.place, w.stack = answer.Place, answer.Stack
 	}
 	hasAnswered := func(m *member) bool { return m.Answer.To == g.inquiryFor(m) || !m.Phase.HasRanks() }
-	if w.inquiry.Aloud && !w.answered {
+	if w.inquiry.LogStacks && !w.answered {
 		w.answered = g.all(hasAnswered) || now.Sub(time.UnixMilli(w.inquiry.AtMilli)) >= timing.Inquiry
 		w.named = w.named || w.answered
 	}
@@ -120,7 +120,7 @@ func (g *generation) inquiryFor(m *member) wire.Inquiry {
 
 func (w *wait) asks(m *member) bool {
 	holdsStraggler := m == w.member && !w.idle
-	return holdsStraggler || w.inquiry.Aloud
+	return holdsStraggler || w.inquiry.LogStacks
 }
 
 // hangs is false once rank 0 holds the result, which a restart would throw away.

@@ -14,19 +14,19 @@ import (
 
 type counts = map[string]uint64
 
-func world(count uint64) wire.StillRank { return wire.StillRank{Counts: counts{"0": count}} }
+func world(count uint64) wire.StalledRank { return wire.StalledRank{Counts: counts{"0": count}} }
 
-func busy(r wire.StillRank) wire.StillRank {
+func busy(r wire.StalledRank) wire.StalledRank {
 	r.Busy = true
 	return r
 }
 
 // standStill has the four ranks of a and b stop.
-func (r *run) standStill(ranks ...wire.StillRank) *run {
+func (r *run) standStill(ranks ...wire.StalledRank) *run {
 	for i := range ranks {
 		ranks[i].Rank = i
 	}
-	r.workers["a"].Still, r.workers["b"].Still = ranks[:2], ranks[2:]
+	r.workers["a"].Stalled, r.workers["b"].Stalled = ranks[:2], ranks[2:]
 	return r.settle()
 }
 
@@ -39,23 +39,23 @@ func impatient(t *testing.T, timeout time.Duration, maxRestarts int) *run {
 }
 
 func TestWhoIsWaitedFor(t *testing.T) {
-	in := func(c counts) wire.StillRank { return wire.StillRank{Counts: c} }
-	forming := func(count uint64) wire.StillRank { return in(counts{wire.Forming: count}) }
+	in := func(c counts) wire.StalledRank { return wire.StalledRank{Counts: c} }
+	forming := func(count uint64) wire.StalledRank { return in(counts{wire.Forming: count}) }
 	for name, c := range map[string]struct {
-		ranks []wire.StillRank
+		ranks []wire.StalledRank
 		want  string
 	}{
-		"the one behind":           {[]wire.StillRank{world(8), world(8), world(8), world(7)}, "3 in b"},
-		"the furthest behind":      {[]wire.StillRank{world(8), world(7), world(9), world(9)}, "1 in a"},
-		"one that keeps the GIL":   {[]wire.StillRank{world(8), world(8), busy(world(5)), world(8)}, "2 in b"},
-		"and has since its start":  {[]wire.StillRank{world(2), world(2), busy(forming(1)), world(2)}, "2 in b"},
-		"one that never came":      {[]wire.StillRank{forming(1), forming(0), forming(1), forming(1)}, "1 in a"},
-		"the end of a chain":       {[]wire.StillRank{in(counts{"x": 5}), in(counts{"x": 4, "y": 3}), in(counts{"y": 2}), in(nil)}, "2 in b"},
-		"any in a circle":          {[]wire.StillRank{in(counts{"x": 5, "y": 2}), in(counts{"x": 4, "y": 3}), in(nil), in(nil)}, "0 in a"},
-		"nobody, if all are equal": {[]wire.StillRank{world(8), world(8), world(8), world(8)}, ""},
-		"or all keep the GIL":      {[]wire.StillRank{busy(world(5)), busy(world(6)), busy(world(7)), busy(world(8))}, ""},
-		"or some have finished":    {[]wire.StillRank{world(8), forming(0), forming(0), forming(0)}, ""},
-		"or one still moves":       {[]wire.StillRank{world(8), world(8), world(7)}, ""},
+		"the one behind":           {[]wire.StalledRank{world(8), world(8), world(8), world(7)}, "3 in b"},
+		"the furthest behind":      {[]wire.StalledRank{world(8), world(7), world(9), world(9)}, "1 in a"},
+		"one that keeps the GIL":   {[]wire.StalledRank{world(8), world(8), busy(world(5)), world(8)}, "2 in b"},
+		"and has since its start":  {[]wire.StalledRank{world(2), world(2), busy(forming(1)), world(2)}, "2 in b"},
+		"one that never came":      {[]wire.StalledRank{forming(1), forming(0), forming(1), forming(1)}, "1 in a"},
+		"the end of a chain":       {[]wire.StalledRank{in(counts{"x": 5}), in(counts{"x": 4, "y": 3}), in(counts{"y": 2}), in(nil)}, "2 in b"},
+		"any in a circle":          {[]wire.StalledRank{in(counts{"x": 5, "y": 2}), in(counts{"x": 4, "y": 3}), in(nil), in(nil)}, "0 in a"},
+		"nobody, if all are equal": {[]wire.StalledRank{world(8), world(8), world(8), world(8)}, ""},
+		"or all keep the GIL":      {[]wire.StalledRank{busy(world(5)), busy(world(6)), busy(world(7)), busy(world(8))}, ""},
+		"or some have finished":    {[]wire.StalledRank{world(8), forming(0), forming(0), forming(0)}, ""},
+		"or one still moves":       {[]wire.StalledRank{world(8), world(8), world(7)}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := impatient(t, 0, 0).standStill(c.ranks...).wait(56)
@@ -72,8 +72,8 @@ func TestWhoIsWaitedFor(t *testing.T) {
 
 func TestAStragglerMovesOn(t *testing.T) {
 	r := impatient(t, 0, 0).rankTwoSleeps().wait(97)
-	require.True(t, r.workers["a"].order.Inquiry.Aloud)
-	r.workers["b"].Still = nil
+	require.True(t, r.workers["a"].order.Inquiry.LogStacks)
+	r.workers["b"].Stalled = nil
 	wait := r.settle().state.Report().Wait
 	require.Equal(t, report.Straggler{Rank: 2, Place: "train.py:1"}, wait.Straggler)
 	require.Equal(t, 100*time.Second, wait.Until.Sub(wait.Since))
@@ -98,7 +98,7 @@ func TestTheThirdHangInOnePlaceEndsTheRun(t *testing.T) {
 
 func TestATimeoutIsTheStragglers(t *testing.T) {
 	fails := func(r *run, failure wire.Failure) *run {
-		r.workers["a"].Phase, r.workers["a"].Failure, r.workers["a"].Still = wire.Ready, failure, nil
+		r.workers["a"].Phase, r.workers["a"].Failure, r.workers["a"].Stalled = wire.Ready, failure, nil
 		return r.settle().wait(15)
 	}
 	timeout := wire.Failure{Blame: wire.Effect, TimedOut: true}
@@ -117,37 +117,37 @@ func TestATimeoutIsTheStragglers(t *testing.T) {
 func TestALongHangIsNoWaitForAQuorum(t *testing.T) {
 	r := impatient(t, 0, 1).rankTwoSleeps().wait(1800)
 	r.workers["b"].stuck = true
-	r.workers["a"].Phase, r.workers["a"].Failure, r.workers["a"].Still = wire.Ready, wire.Failure{Blame: wire.Effect, TimedOut: true}, nil
+	r.workers["a"].Phase, r.workers["a"].Failure, r.workers["a"].Stalled = wire.Ready, wire.Failure{Blame: wire.Effect, TimedOut: true}, nil
 	r.workers["a"].Launcher.MinWorkers = 2
 	failedAt := r.now
 	require.WithinDuration(t, failedAt, r.settle().wait(70).state.Report().WaitingSince, time.Minute)
 }
 
-func waitingIn(collective string, r wire.StillRank) wire.StillRank {
+func waitingIn(collective string, r wire.StalledRank) wire.StalledRank {
 	r.WaitsIn = collective
 	return r
 }
 
 func (r *run) allWait(count uint64) *run {
-	return r.standStill(slices.Repeat([]wire.StillRank{waitingIn("all_reduce", world(count))}, 4)...)
+	return r.standStill(slices.Repeat([]wire.StalledRank{waitingIn("all_reduce", world(count))}, 4)...)
 }
 
 func TestRanksThatWaitInCollectives(t *testing.T) {
-	reduce, returned := waitingIn("all_reduce", world(8)), wire.StillRank{Returned: true}
-	groups := func(x, y uint64) wire.StillRank {
-		return waitingIn("barrier", wire.StillRank{Counts: counts{"x": x, "y": y}})
+	reduce, returned := waitingIn("all_reduce", world(8)), wire.StalledRank{Returned: true}
+	groups := func(x, y uint64) wire.StalledRank {
+		return waitingIn("barrier", wire.StalledRank{Counts: counts{"x": x, "y": y}})
 	}
 	for name, c := range map[string]struct {
-		ranks []wire.StillRank
+		ranks []wire.StalledRank
 		want  report.Straggler
 	}{
-		"all in one":              {[]wire.StillRank{reduce, reduce, reduce, reduce}, report.Straggler{How: report.InOneCollective}},
-		"some have queued more":   {[]wire.StillRank{reduce, reduce, waitingIn("barrier", world(12)), reduce}, report.Straggler{How: report.InOneCollective}},
-		"in different ones":       {[]wire.StillRank{reduce, reduce, waitingIn("barrier", world(8)), reduce}, report.Straggler{How: report.InDifferentCollectives}},
-		"of different groups":     {[]wire.StillRank{groups(5, 2), groups(4, 3), groups(5, 2), groups(4, 3)}, report.Straggler{How: report.InDifferentCollectives}},
-		"for one that works":      {[]wire.StillRank{reduce, reduce, world(8), reduce}, report.Straggler{Rank: 2}},
-		"for one that returned":   {[]wire.StillRank{reduce, returned, reduce, reduce}, report.Straggler{Rank: 1, How: report.HasReturned}},
-		"as only the counts show": {[]wire.StillRank{world(8), {Returned: true, Counts: counts{"0": 7}}, world(8), world(8)}, report.Straggler{Rank: 1, How: report.HasReturned}},
+		"all in one":              {[]wire.StalledRank{reduce, reduce, reduce, reduce}, report.Straggler{How: report.InOneCollective}},
+		"some have queued more":   {[]wire.StalledRank{reduce, reduce, waitingIn("barrier", world(12)), reduce}, report.Straggler{How: report.InOneCollective}},
+		"in different ones":       {[]wire.StalledRank{reduce, reduce, waitingIn("barrier", world(8)), reduce}, report.Straggler{How: report.InDifferentCollectives}},
+		"of different groups":     {[]wire.StalledRank{groups(5, 2), groups(4, 3), groups(5, 2), groups(4, 3)}, report.Straggler{How: report.InDifferentCollectives}},
+		"for one that works":      {[]wire.StalledRank{reduce, reduce, world(8), reduce}, report.Straggler{Rank: 2}},
+		"for one that returned":   {[]wire.StalledRank{reduce, returned, reduce, reduce}, report.Straggler{Rank: 1, How: report.HasReturned}},
+		"as only the counts show": {[]wire.StalledRank{world(8), {Returned: true, Counts: counts{"0": 7}}, world(8), world(8)}, report.Straggler{Rank: 1, How: report.HasReturned}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := impatient(t, 2*time.Minute, 0).standStill(c.ranks...).wait(56)
@@ -160,9 +160,9 @@ func TestRanksThatWaitInCollectives(t *testing.T) {
 }
 
 func TestAPodThatHasReturned(t *testing.T) {
-	ends := func(done, other string, rank wire.StillRank) *run {
+	ends := func(done, other string, rank wire.StalledRank) *run {
 		r := impatient(t, 2*time.Minute, 0)
-		r.workers[other].Still = []wire.StillRank{rank, rank}
+		r.workers[other].Stalled = []wire.StalledRank{rank, rank}
 		return r.succeed(done).wait(200)
 	}
 	cause := ends("b", "a", waitingIn("barrier", world(8))).is("2: a b").lastGeneration().Cause

@@ -115,7 +115,7 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	if status.Probed != m.Probed {
 		s.noteProbeResult(status.Probed, now)
 	}
-	if g := s.current; g.seats(m) && (m.Phase != status.Phase || !reflect.DeepEqual(m.Still, status.Still)) {
+	if g := s.current; g.seats(m) && (m.Phase != status.Phase || !reflect.DeepEqual(m.Stalled, status.Stalled)) {
 		g.standstillIsKnown = false
 	}
 	m.Status, m.heardAt = status, now
@@ -171,10 +171,10 @@ func (s *State) orderFor(m *member, now time.Time) wire.Order {
 	case wire.Ended(s.ending):
 		return wire.Order{Ending: s.ending}
 	case !g.seats(m):
-		return wire.Order{OutOf: s.latest, Overtaken: g.hasOvertaken(m, now), Leave: s.isBroken(m)}
+		return wire.Order{DoneWith: s.latest, Overtaken: g.hasOvertaken(m, now), Leave: s.isBroken(m)}
 	case g.stopped():
 		reason, saved := g.stoppedFor.Reason, g.stoppedFor.Saved
-		return wire.Order{OutOf: s.latest, Gently: reason == report.Joined && !saved, Hung: reason == report.Hung, Saved: saved}
+		return wire.Order{DoneWith: s.latest, Gently: reason == report.Joined && !saved, Hung: reason == report.Hung, Saved: saved}
 	default:
 		return wire.Order{Seat: m.seat, Save: g.saveOrder(), Inquiry: g.inquiryFor(m)}
 	}

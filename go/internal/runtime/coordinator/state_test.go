@@ -144,14 +144,14 @@ func (r *run) probe(w *worker) {
 
 func (w *worker) obey() {
 	if w.order.Saved {
-		w.SavedIn = w.order.OutOf
+		w.SavedIn = w.order.DoneWith
 	}
-	if w.OutOf = max(w.OutOf, w.order.OutOf); w.Seat.Generation <= w.OutOf && w.Phase != wire.Starting && !w.stuck {
+	if w.DoneWith = max(w.DoneWith, w.order.DoneWith); w.Seat.Generation <= w.DoneWith && w.Phase != wire.Starting && !w.stuck {
 		w.Phase = wire.Ready
 	}
-	if w.order.Seat.Generation > max(w.Seat.Generation, w.OutOf) {
+	if w.order.Seat.Generation > max(w.Seat.Generation, w.DoneWith) {
 		w.Phase, w.Seat, w.Failure = wire.Running, w.order.Seat, wire.Failure{}
-		w.Saving, w.Still = wire.Saving{}, nil
+		w.Saving, w.Stalled = wire.Saving{}, nil
 		w.Address.Port++
 	}
 	w.Answer = wire.Answer{To: w.order.Inquiry, Place: fmt.Sprint("train.py:", 1+w.line), Stack: "its stack"}

@@ -12,7 +12,7 @@ import (
 func (s *State) learnFrom(m *member, now time.Time) {
 	seat := m.Seat
 	s.restartsSpent = max(s.restartsSpent, seat.RestartsSpent)
-	s.latest = max(s.latest, seat.Generation, m.OutOf)
+	s.latest = max(s.latest, seat.Generation, m.DoneWith)
 	isLatest, hasOwn := seat.Generation > s.known && seat.Generation == s.latest, s.current != nil && !s.current.inherited
 	if isLatest && !hasOwn {
 		s.current = &generation{

@@ -34,12 +34,12 @@ func (s *supervisor) noteReturn(r rankState, now time.Time) {
 	}
 }
 
-// listReturned adds to the still ranks those that have returned, and are no longer heard.
+// listReturned adds to the stalled ranks those that have returned, and are no longer heard.
 func (s *supervisor) listReturned(now time.Time) {
 	for _, number := range slices.Sorted(maps.Keys(s.returnedAt)) {
 		isHeard := s.heard.any(func(r *heardRank) bool { return r.Rank == number })
-		if s.Phase == wire.Running && !isHeard && now.Sub(s.returnedAt[number]) >= timing.Stall && len(s.Still) < wire.MaxStill {
-			s.Still = append(s.Still, wire.StillRank{Rank: number, Returned: true})
+		if s.Phase == wire.Running && !isHeard && now.Sub(s.returnedAt[number]) >= timing.Stall && len(s.Stalled) < wire.MaxStalled {
+			s.Stalled = append(s.Stalled, wire.StalledRank{Rank: number, Returned: true})
 		}
 	}
 }

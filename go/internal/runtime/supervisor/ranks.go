@@ -19,7 +19,7 @@ type rankState struct {
 	Signal int `json:"signal"`
 
 	Counts map[string]uint64 `json:"counts"`
-	// WaitsIn and Returned are as in wire.StillRank.
+	// WaitsIn and Returned are as in wire.StalledRank.
 	WaitsIn  string `json:"waitsIn"`
 	Returned bool   `json:"returned"`
 	// Raising is true while its main thread is on its way out with an exception, or handles one.
@@ -38,7 +38,7 @@ type rankState struct {
 	TemporaryMark    string   `json:"temporaryMark"`
 }
 
-// maxCollectiveName keeps the list of still ranks within a message.
+// maxCollectiveName keeps the list of stalled ranks within a message.
 const maxCollectiveName = 40
 
 type heardRank struct {
@@ -54,12 +54,12 @@ func (r *heardRank) isBusy(now time.Time) bool {
 	return !r.askedAt.IsZero() && now.Sub(r.askedAt) >= timing.Busy
 }
 
-// asStill does not believe of a rank that keeps the GIL that it is still waiting.
-func (r *heardRank) asStill(now time.Time) wire.StillRank {
+// asStalled does not believe of a rank that keeps the GIL that it is still waiting.
+func (r *heardRank) asStalled(now time.Time) wire.StalledRank {
 	if r.isBusy(now) {
-		return wire.StillRank{Rank: r.Rank, Counts: r.Counts, Busy: true}
+		return wire.StalledRank{Rank: r.Rank, Counts: r.Counts, Busy: true}
 	}
-	return wire.StillRank{Rank: r.Rank, Counts: r.Counts, WaitsIn: plaintext.Start(r.WaitsIn, maxCollectiveName), Returned: r.Returned}
+	return wire.StalledRank{Rank: r.Rank, Counts: r.Counts, WaitsIn: plaintext.Start(r.WaitsIn, maxCollectiveName), Returned: r.Returned}
 }
 
 // heardRanks are those of the current generation that are connected. It does no I/O.
@@ -81,12 +81,12 @@ func (all heardRanks) inOrder() []*heardRank {
 // describe puts them into the pod's status, with the saves that others have left unfinished.
 func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, now time.Time) {
 	saving := slices.Clone(unfinished)
-	status.Still = nil
+	status.Stalled = nil
 	for _, r := range all.inOrder() {
 		saving = append(saving, r.Saving)
 		status.Framework, status.Inexact = cmp.Or(wire.Text(r.Framework), status.Framework), cmp.Or(wire.Text(r.Inexact), status.Inexact)
-		if now.Sub(r.movedAt) >= timing.Stall && len(status.Still) < wire.MaxStill {
-			status.Still = append(status.Still, r.asStill(now))
+		if now.Sub(r.movedAt) >= timing.Stall && len(status.Stalled) < wire.MaxStalled {
+			status.Stalled = append(status.Stalled, r.asStalled(now))
 		}
 	}
 	status.Saving = wire.Together(saving)

@@ -27,7 +27,7 @@ func (s *supervisor) inquire(now time.Time) {
 		_ = os.Truncate(s.stacksFile(r), 0) // at worst an older stack comes first
 		if !r.isBusy(now) {
 			line.ask(request{Stacks: true})
-		} else if s.inquiry.Aloud {
+		} else if s.inquiry.LogStacks {
 			signalThread(r.PID, r.Thread, r.Signal)
 		}
 	}
@@ -42,7 +42,7 @@ func (s *supervisor) answerInquiry() {
 			frames := mainFrames(stacks)
 			s.Answer.Place, s.Answer.Stack = wire.Text(place(frames, r.Libraries)), plaintext.End(strings.Join(frames, "\n"), wire.MaxTraceback-len("..."))
 		}
-		if s.inquiry.Aloud {
+		if s.inquiry.LogStacks {
 			log.Printf("%s. The stacks of rank %d:\n%s", occasion(s.inquiry), r.Rank, indented(stacks))
 		}
 	}

@@ -5,14 +5,14 @@ import (
 )
 
 const (
-	// MaxStill keeps that list within a message. In a pod with more ranks, no hang is seen.
-	MaxStill = 64
+	// MaxStalled keeps that list within a message. In a pod with more ranks, no hang is seen.
+	MaxStalled = 64
 	// Forming stands for the group of a rank that has none. It counts 1 while the rank waits to form one.
 	Forming = "forming"
 )
 
-// StillRank is a rank that has entered no collective for timing.Stall.
-type StillRank struct {
+// StalledRank is a rank that has entered no collective for timing.Stall.
+type StalledRank struct {
 	Rank int `json:"rank"`
 	// Counts are the collectives that it has entered, by process group.
 	Counts map[string]uint64 `json:"counts,omitempty"`
@@ -29,8 +29,8 @@ type Inquiry struct {
 	// AtMilli tells one inquiry from the next.
 	AtMilli int64 `json:"atMilli"`
 	Rank    int   `json:"rank"`
-	// Aloud has the stacks of all ranks written to their pods' logs.
-	Aloud bool `json:"aloud,omitempty"`
+	// LogStacks has the stacks of all ranks written to their pods' logs.
+	LogStacks bool `json:"aloud,omitempty"`
 	// Idle is true if no rank waits or is behind. Otherwise How says how they stand.
 	Idle bool              `json:"idle,omitempty"`
 	How  report.Standstill `json:"how,omitempty"`

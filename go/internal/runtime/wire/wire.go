@@ -60,8 +60,8 @@ type Status struct {
 	// Seat is the last that it took, and Failure how its ranks failed there.
 	Seat    Seat    `json:"seat,omitzero"`
 	Failure Failure `json:"failure,omitzero"`
-	// OutOf is the latest generation in which it knows that it has no further part.
-	OutOf int `json:"outOf,omitempty"`
+	// DoneWith is the latest generation in which it knows that it has no further part.
+	DoneWith int `json:"outOf,omitempty"`
 	// SavedIn is the latest in which it was told that all ranks had saved, which a new coordinator cannot know.
 	SavedIn int `json:"savedIn,omitempty"`
 	// LoneLaunch is the run id of a launch on one node that its command has made in the job's own rendezvous.
@@ -70,9 +70,9 @@ type Status struct {
 	Why    string        `json:"why,omitempty"`
 	Ending report.Ending `json:"ending,omitzero"`
 
-	Saving Saving      `json:"saving,omitzero"`
-	Still  []StillRank `json:"still,omitempty"`
-	Answer Answer      `json:"answer,omitzero"`
+	Saving  Saving        `json:"saving,omitzero"`
+	Stalled []StalledRank `json:"still,omitempty"`
+	Answer  Answer        `json:"answer,omitzero"`
 	// FinishingSave is true while ranks that were told to stop get more time, because they have been saving.
 	FinishingSave bool `json:"finishingSave,omitempty"`
 	// Framework names one that its ranks have trained with, and that cannot follow a change of the world's size.
@@ -147,8 +147,8 @@ const (
 type Order struct {
 	Ending report.Ending `json:"ending,omitzero"`
 	Seat   Seat          `json:"seat,omitzero"`
-	// OutOf is the latest generation, for a worker without a seat.
-	OutOf int `json:"outOf,omitempty"`
+	// DoneWith is the latest generation, for a worker without a seat.
+	DoneWith int `json:"outOf,omitempty"`
 	// Gently gives SIGTERM to ranks that handle it, since all their peers are still there.
 	Gently bool `json:"gently,omitempty"`
 	// Hung is true for ranks that have had their time to come to a step.

@@ -56,8 +56,8 @@ func TestAPeerIsLostOnlyIfNoRankOfThePodWentFirst(t *testing.T) {
 func TestAPodLeavesItsBrokenMachineOnlyWhenItIsTold(t *testing.T) {
 	w := training(t)
 	w.RanksEnded(RankEnd{ExitCode: aborted.ExitCode, Printed: watchdog})
-	require.Equal(t, Wait, w.told(wire.Order{OutOf: 1}))
-	require.Equal(t, Dismiss, w.told(wire.Order{OutOf: 1, Leave: true}))
+	require.Equal(t, Wait, w.told(wire.Order{DoneWith: 1}))
+	require.Equal(t, Dismiss, w.told(wire.Order{DoneWith: 1, Leave: true}))
 	code, account := w.LastWord(137, "")
 	require.Zero(t, code)
 	require.True(t, report.ReadAccount(account.Message()).LeftItsMachine())

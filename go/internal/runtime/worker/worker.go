@@ -50,11 +50,11 @@ func (w *Worker) Next() Action {
 	if wire.Ended(w.Order.Ending) {
 		return w.end()
 	}
-	w.OutOf = max(w.OutOf, w.Order.OutOf, w.Order.Seat.Generation-1)
+	w.DoneWith = max(w.DoneWith, w.Order.DoneWith, w.Order.Seat.Generation-1)
 	if w.Order.Saved {
-		w.SavedIn = w.Order.OutOf
+		w.SavedIn = w.Order.DoneWith
 	}
-	superseded := w.Seat.Generation <= w.OutOf
+	superseded := w.Seat.Generation <= w.DoneWith
 	if superseded && w.Phase == wire.Succeeded {
 		w.Phase = wire.Ready
 	}
@@ -67,7 +67,7 @@ func (w *Worker) Next() Action {
 	case superseded && w.Phase == wire.Running && !w.stopping:
 		w.stopping = true
 		return StopRanks
-	case w.Phase == wire.Ready && w.Order.Seat.Generation > max(w.Seat.Generation, w.OutOf):
+	case w.Phase == wire.Ready && w.Order.Seat.Generation > max(w.Seat.Generation, w.DoneWith):
 		w.Phase, w.Seat, w.Failure = wire.Launching, w.Order.Seat, wire.Failure{}
 		return StartRanks
 	default:

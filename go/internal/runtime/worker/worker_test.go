@@ -48,9 +48,9 @@ func TestRanksOfTwoGenerationsNeverRunTogether(t *testing.T) {
 
 func TestARankThatReturnsAfterASignalHasNotFinished(t *testing.T) {
 	joined, evicted := training(t), training(t)
-	require.Equal(t, StopRanks, joined.told(wire.Order{OutOf: 1, Gently: true}))
+	require.Equal(t, StopRanks, joined.told(wire.Order{DoneWith: 1, Gently: true}))
 	evicted.Notified = true
-	require.Equal(t, StopRanks, evicted.told(wire.Order{OutOf: 1}))
+	require.Equal(t, StopRanks, evicted.told(wire.Order{DoneWith: 1}))
 	require.Equal(t, Wait, evicted.Next())
 	for _, w := range []*Worker{joined, evicted} {
 		w.RanksEnded(RankEnd{})
@@ -116,7 +116,7 @@ func TestTheMostTellingFailure(t *testing.T) {
 func TestANoticeWaitsOnlyWhileASaveMayCome(t *testing.T) {
 	saving := seat(1)
 	saving.Save.Possible = true
-	for name, then := range map[string]wire.Order{"it is over": {OutOf: 1}, "it has failed": seat(1), "the run has ended": ended(1, false)} {
+	for name, then := range map[string]wire.Order{"it is over": {DoneWith: 1}, "it has failed": seat(1), "the run has ended": ended(1, false)} {
 		w := training(t)
 		w.Notified = true
 		require.Equal(t, Wait, w.told(saving), name)

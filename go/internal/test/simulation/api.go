@@ -27,9 +27,9 @@ type apiServer struct {
 	client.Client
 	world *world
 
-	mutex  sync.Mutex
-	anchor *corev1.PodTemplate
-	named  map[string]*pod
+	mutex    sync.Mutex
+	template *corev1.PodTemplate
+	named    map[string]*pod
 	// pods are in order of creation, and stay while their container runs. created have yet to join them.
 	pods, created []*pod
 	namesakes     map[string]int
@@ -50,15 +50,15 @@ func nextVersion(object metav1.Object) string {
 func (a *apiServer) RESTMapper() meta.RESTMapper { return meta.NewDefaultRESTMapper(nil) }
 
 func (a *apiServer) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
-	return readAnchor(a.anchor, key, into)
+	return readTemplate(a.template, key, into)
 }
 
-func readAnchor(anchor *corev1.PodTemplate, key client.ObjectKey, into client.Object) error {
-	template, isAnchor := into.(*corev1.PodTemplate)
-	if !isAnchor || anchor == nil || anchor.Name != key.Name {
+func readTemplate(template *corev1.PodTemplate, key client.ObjectKey, into client.Object) error {
+	template, isTemplate := into.(*corev1.PodTemplate)
+	if !isTemplate || template == nil || template.Name != key.Name {
 		return notFound(key.Name)
 	}
-	anchor.DeepCopyInto(template)
+	template.DeepCopyInto(template)
 	return nil
 }
 
@@ -69,11 +69,11 @@ func (a *apiServer) Create(_ context.Context, object client.Object, _ ...client.
 	name := object.GetName()
 	switch object := object.(type) {
 	case *corev1.PodTemplate:
-		if a.anchor != nil {
+		if a.template != nil {
 			return apierrors.NewAlreadyExists(corev1.Resource("podtemplates"), name)
 		}
 		object.UID, object.CreationTimestamp = "job", fixtures.At(a.world.now)
-		a.anchor = object
+		a.template = object
 	case *corev1.Pod:
 		if a.named[name] != nil {
 			return apierrors.NewAlreadyExists(corev1.Resource("pods"), name)
@@ -86,13 +86,13 @@ func (a *apiServer) Create(_ context.Context, object client.Object, _ ...client.
 	return nil
 }
 
-// Patch takes an anchor as it is given, since nobody else writes it. A pod's only patch is the deadline that stops it.
+// Patch takes a job's PodTemplate as it is given, since nobody else writes it. A pod's only patch is the deadline that stops it.
 func (a *apiServer) Patch(_ context.Context, object client.Object, _ client.Patch, _ ...client.PatchOption) error {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	if anchor, isAnchor := object.(*corev1.PodTemplate); isAnchor {
-		anchor.ResourceVersion = nextVersion(a.anchor)
-		a.anchor = anchor
+	if template, isTemplate := object.(*corev1.PodTemplate); isTemplate {
+		template.ResourceVersion = nextVersion(a.template)
+		a.template = template
 		return nil
 	}
 	p := a.named[object.GetName()]

@@ -8,7 +8,7 @@ import (
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
@@ -125,7 +125,7 @@ func (w *world) checkGenerations(stepping []*group) {
 
 // checkPods allows a second pod in a slot only beside one that has fallen silent, and not for long.
 func (w *world) checkPods() {
-	settled, held := w.now-w.faults.allOverAt > settleTime, make(map[anchor.Slot]bool, len(w.api.pods))
+	settled, held := w.now-w.faults.allOverAt > settleTime, make(map[ownpods.Slot]bool, len(w.api.pods))
 	for _, p := range w.api.pods {
 		if !p.isLive() || p.fellSilent && !settled {
 			continue

@@ -12,8 +12,8 @@ import (
 // informer is one propeller's cache. It sees every change in order, and may see it late.
 type informer struct {
 	cache.Cache
-	handler toolscache.ResourceEventHandler
-	anchor  *corev1.PodTemplate
+	handler  toolscache.ResourceEventHandler
+	template *corev1.PodTemplate
 	// sent are the pods as of the last change that is on its way.
 	sent    map[*pod]*corev1.Pod
 	pending []func()
@@ -33,15 +33,15 @@ func (i *informer) send(p *pod) {
 	}
 }
 
-func (i *informer) catchUp(anchor *corev1.PodTemplate) {
+func (i *informer) catchUp(template *corev1.PodTemplate) {
 	for _, deliver := range i.pending {
 		deliver()
 	}
-	i.anchor, i.pending = anchor, nil
+	i.template, i.pending = template, nil
 }
 
 func (i *informer) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
-	return readAnchor(i.anchor, key, into)
+	return readTemplate(i.template, key, into)
 }
 
 func (i *informer) GetInformer(context.Context, client.Object, ...cache.InformerGetOption) (cache.Informer, error) {

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
@@ -19,7 +19,7 @@ const (
 // pod is an object as the API server has it, and what truly runs for it.
 type pod struct {
 	fixtures.Pod
-	slot      anchor.Slot
+	slot      ownpods.Slot
 	createdAt int
 	removed   bool
 
@@ -51,7 +51,7 @@ type exit struct {
 }
 
 func newPod(object fixtures.Pod, now int) *pod {
-	return &pod{Pod: object, slot: anchor.IDOf(object.Pod).Slot, createdAt: now}
+	return &pod{Pod: object, slot: ownpods.IDOf(object.Pod).Slot, createdAt: now}
 }
 
 // edit returns the next version of the object, and leaves the last to those who have read it.
@@ -64,7 +64,7 @@ func (p *pod) edit() fixtures.Pod {
 
 func (p *pod) shortName() string { return p.Name[len(p.OwnerReferences[0].Name)+1:] }
 func (p *pod) grace() int64      { return *p.Spec.TerminationGracePeriodSeconds }
-func (p *pod) coordinates() bool { return p.slot == anchor.CoordinatorSlot }
+func (p *pod) coordinates() bool { return p.slot == ownpods.CoordinatorSlot }
 
 func (p *pod) ended() bool {
 	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed

@@ -71,7 +71,7 @@ func (p *propeller) tick() {
 	if p.plugin == nil {
 		p.start()
 	} else if w.now >= p.staleUntil && !w.oneIn(4) {
-		p.informer.catchUp(w.api.anchor)
+		p.informer.catchUp(w.api.template)
 	}
 	if p.woken.Swap(false) || w.now-p.roundAt >= resyncTime {
 		p.round()
@@ -89,7 +89,7 @@ func (p *propeller) start() {
 	p.sink, err = p.admin.NewSink(p.t.Context())
 	require.NoError(p.t, err)
 	p.watch()
-	p.informer.catchUp(api.anchor)
+	p.informer.catchUp(api.template)
 	p.woken.Store(true)
 }
 

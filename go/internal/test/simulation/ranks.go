@@ -78,7 +78,7 @@ func (r *rank) answer(inquiry wire.Inquiry) wire.Answer {
 }
 
 // still has a rank that waits for the others one collective ahead.
-func (r *rank) still(now int, seesWaits bool) []wire.StillRank {
+func (r *rank) still(now int, seesWaits bool) []wire.StalledRank {
 	if time.Duration(now-r.group.movedAt)*time.Second < timing.Stall {
 		return nil
 	}
@@ -88,11 +88,11 @@ func (r *rank) still(now int, seesWaits bool) []wire.StillRank {
 	} else if r.waitsForPeers() {
 		counts["default"]++
 	}
-	still := wire.StillRank{Rank: r.index, Counts: counts}
+	still := wire.StalledRank{Rank: r.index, Counts: counts}
 	if seesWaits && r.waitsForPeers() {
 		still.WaitsIn = "all_reduce"
 	}
-	return []wire.StillRank{still}
+	return []wire.StalledRank{still}
 }
 
 func (r *rank) waitsForPeers() bool { return r.runs && !r.hangs && !r.isHeld() && !r.group.finished }

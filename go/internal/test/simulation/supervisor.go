@@ -86,7 +86,7 @@ func (s *supervisor) obey() {
 	for next := s.Next(); next != worker.Wait; next = s.Next() {
 		s.do(next)
 	}
-	s.Saving, s.Still = wire.Saving{}, nil
+	s.Saving, s.Stalled = wire.Saving{}, nil
 	if s.Phase != wire.Running || !s.rank.runs {
 		return
 	}
@@ -96,7 +96,7 @@ func (s *supervisor) obey() {
 	}
 	seatIsConfirmed := s.Order.Seat == s.Seat && s.line != nil && s.line.heardAt == s.world.now
 	s.rank.cutOff = !s.pod.node.isConnected(s.world.now) || s.rank.cutOff && !seatIsConfirmed
-	s.Saving, s.Still = s.rank.saving, s.rank.still(s.world.now, s.world.task.seesWaits)
+	s.Saving, s.Stalled = s.rank.saving, s.rank.still(s.world.now, s.world.task.seesWaits)
 }
 
 func (s *supervisor) do(next worker.Action) {

@@ -181,7 +181,7 @@ func (a *Attempt) CannotOutliveLoss() bool {
 
 // Disturbed reports whether any member has been lost, restarted or has failed.
 func (a *Attempt) Disturbed() bool {
-	failed := a.Facts.Any(func(f *Fact) bool { return f.Kind == Raised && f.Standing != Bystander })
+	failed := a.Facts.Any(func(f *Fact) bool { return f.Kind == Raised && f.ErrorRole != Bystander })
 	return failed || len(a.Incidents) > 0 || a.Memory.Restarts > 0
 }
 

@@ -41,13 +41,13 @@ const (
 	FromRuntime
 )
 
-// Standing is what an error means for the attempt.
-type Standing uint8
+// ErrorRole is what an error means for the attempt.
+type ErrorRole uint8
 
-// The standings.
+// The roles.
 const (
 	// OwnCause needs nothing else to explain it.
-	OwnCause Standing = iota
+	OwnCause ErrorRole = iota
 	// Symptom is an effect whose cause is not known.
 	Symptom
 	// Explained is an effect of a loss.
@@ -72,9 +72,9 @@ type Fact struct {
 	Cause diagnose.Cause
 
 	// The rest is for Raised. File is the error file, and Incident the one that explains the error.
-	Standing Standing
-	File     *core.ContainerError
-	Incident *Incident
+	ErrorRole ErrorRole
+	File      *core.ContainerError
+	Incident  *Incident
 }
 
 func newFact(kind FactKind, source Source, m *Member, at time.Time) *Fact {
@@ -116,12 +116,12 @@ func IsError(f *Fact) bool { return f.Kind == Raised }
 // IsLoss matches a member that has left, or fallen silent.
 func IsLoss(f *Fact) bool { return f.Kind == Left }
 
-// Is reports whether a fact is an error of a standing.
-func (f *Fact) Is(standing Standing) bool { return f.Kind == Raised && f.Standing == standing }
+// Is reports whether a fact is an error of a role.
+func (f *Fact) Is(role ErrorRole) bool { return f.Kind == Raised && f.ErrorRole == role }
 
-// Stands matches the errors of a standing.
-func Stands(standing Standing) func(*Fact) bool {
-	return func(f *Fact) bool { return f.Is(standing) }
+// HasRole matches the errors of a role.
+func HasRole(role ErrorRole) func(*Fact) bool {
+	return func(f *Fact) bool { return f.Is(role) }
 }
 
 // IsEffect matches an error that has ended training, and that something else may have brought about.

@@ -73,7 +73,7 @@ func (b *builder) noPodGetsFurther(failed Members) bool {
 func (b *builder) weighFailedStarts() {
 	for _, f := range b.Facts.Where(IsError) {
 		if b.noPodCanStart && f.Member != nil && f.Member.failedUnjoined() {
-			f.Standing, f.Incident = OwnCause, nil
+			f.ErrorRole, f.Incident = OwnCause, nil
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/placement"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
@@ -61,7 +61,7 @@ const (
 	ByResultFiles
 )
 
-// Job is a Pod, PyTorchJob, MPIJob or anchor, seen alike.
+// Job is a Pod, PyTorchJob, MPIJob or set of the plugin's own pods, seen alike.
 type Job struct {
 	metav1.Object
 	Kind      string
@@ -72,8 +72,8 @@ type Job struct {
 	Workers   int32
 	// MaxRestarts is torch's allowance for each agent.
 	MaxRestarts int32
-	// Anchor is nil unless the plugin creates the job's pods itself.
-	Anchor *anchor.Anchor
+	// OwnPods is nil unless the plugin creates the job's pods itself.
+	OwnPods *ownpods.Job
 	// AvoidedNodes are those that new workers rule out by name.
 	AvoidedNodes []string
 	RunPolicy    kubeflowv1.RunPolicy
@@ -98,7 +98,7 @@ func NewJob(object metav1.Object) (*Job, error) {
 		job.Kind, job.Layout, job.Status, job.RunPolicy = kubeflowv1.MPIJobKind, LauncherAndHosts, object.Status, object.Spec.RunPolicy
 		job.readReplicas(object.Spec.MPIReplicaSpecs, kubeflowv1.MPIJobDefaultContainerName)
 	case *corev1.PodTemplate:
-		if err := job.readAnchor(object); err != nil {
+		if err := job.readOwnPods(object); err != nil {
 			return nil, err
 		}
 	default:
@@ -145,13 +145,13 @@ func (j *Job) readPod(pod *corev1.Pod) {
 	}
 }
 
-func (j *Job) readAnchor(object *corev1.PodTemplate) (err error) {
-	if j.Anchor, err = anchor.Read(object); err != nil {
+func (j *Job) readOwnPods(object *corev1.PodTemplate) (err error) {
+	if j.OwnPods, err = ownpods.Read(object); err != nil {
 		return err
 	}
-	j.Kind, j.Workers, j.MaxRestarts, j.AvoidedNodes = anchor.Kind, j.Anchor.Workers, j.Anchor.MaxRestarts, j.Anchor.AvoidedNodes
-	j.RunPolicy.ActiveDeadlineSeconds, j.Status.StartTime = j.Anchor.ActiveDeadlineSeconds, &object.CreationTimestamp
-	j.Recorded, j.recordedAt = outcome.Decode(object.Annotations[outcome.Annotation]), j.Anchor.EndedAt
+	j.Kind, j.Workers, j.MaxRestarts, j.AvoidedNodes = ownpods.Kind, j.OwnPods.Workers, j.OwnPods.MaxRestarts, j.OwnPods.AvoidedNodes
+	j.RunPolicy.ActiveDeadlineSeconds, j.Status.StartTime = j.OwnPods.ActiveDeadlineSeconds, &object.CreationTimestamp
+	j.Recorded, j.recordedAt = outcome.Decode(object.Annotations[outcome.Annotation]), j.OwnPods.EndedAt
 	return nil
 }
 

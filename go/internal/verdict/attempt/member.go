@@ -30,7 +30,7 @@ const (
 	Worker Role = iota
 	// Leader is a master or a launcher.
 	Leader
-	Store
+	RendezvousStore
 	// Coordinator is no part of training: its loss is none, and its restarts count for nothing.
 	Coordinator
 )

@@ -6,7 +6,7 @@ import (
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
@@ -18,7 +18,7 @@ type Observation struct {
 	// Departures are the deletions that were witnessed. A propeller restart loses them, and Memory stands in.
 	Departures []Departure
 	// Requested are the slots for which the plugin has created a pod that it has yet to see.
-	Requested       []anchor.Slot
+	Requested       []ownpods.Slot
 	DeclaresOutputs bool
 	Evidence        Evidence
 	Limits          Limits

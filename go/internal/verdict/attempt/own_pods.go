@@ -14,7 +14,7 @@ import (
 // suspension returns whether the job is suspended, and a time before which its pods are no longer its members. Kueue
 // suspends a job without an operator by deleting its pods, and resumes it by admitting their replacements.
 func (b *builder) suspension() (suspended bool, resumedAt int64) {
-	if b.Job.Anchor == nil || !b.Job.Anchor.InKueue() {
+	if b.Job.OwnPods == nil || !b.Job.OwnPods.InKueue() {
 		return b.Job.suspended(), unix(b.Job.ResumedAt())
 	}
 	evictedAt := max(b.before.ResumedAt, unix(b.lastEvictionByKueue()))
@@ -50,7 +50,7 @@ func (o *Observation) EveryPod(yield func(*corev1.Pod) bool) {
 
 // KeptForItsLog matches a lost pod that has ended, and is in nobody's way since its replacement has another name.
 func (a *Attempt) KeptForItsLog(m *Member) bool {
-	return a.Job.Anchor != nil && m.IsCurrent() && m.State == Lost && podEnded(m.Pod)
+	return a.Job.OwnPods != nil && m.IsCurrent() && m.State == Lost && podEnded(m.Pod)
 }
 
 // NodeFaults returns what the job has against nodes: each fact's member was rejected by its node, fell silent with it,

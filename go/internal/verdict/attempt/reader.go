@@ -11,7 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
@@ -88,8 +88,8 @@ func (r *podReader) addPod(pod *corev1.Pod, now time.Time) *Member {
 }
 
 func (r *podReader) slotOf(pod *corev1.Pod) string {
-	if r.job.Anchor != nil {
-		return anchor.IDOf(pod).String()
+	if r.job.OwnPods != nil {
+		return ownpods.IDOf(pod).String()
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(pod.Name, r.job.GetName()), "-")
 }
@@ -99,7 +99,7 @@ func (r *podReader) roleOf(pod *corev1.Pod) Role {
 	case r.job.Layout == SinglePod || strings.EqualFold(pod.Labels[kubeflowv1.ReplicaTypeLabel], "worker"):
 		return Worker
 	case r.job.Layout == PeersAndStore:
-		return Store
+		return RendezvousStore
 	case r.job.Layout == PeersAndCoordinator:
 		return Coordinator
 	default:

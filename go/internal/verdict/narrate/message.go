@@ -212,7 +212,7 @@ func (s scene) checkpointAtRisk() (string, string) {
 }
 
 func (s scene) operatorSilent() (string, string) {
-	if s.Job.Anchor != nil {
+	if s.Job.OwnPods != nil {
 		return "Propeller cannot create the pods of " + s.job() + ": " + s.Refusal(), ""
 	}
 	if s.Refusal() != "" {

@@ -20,7 +20,7 @@ func shortName(m *attempt.Member) string {
 }
 
 // masterNames are for a Master replica that does not train.
-var masterNames = map[attempt.Role]string{attempt.Store: "store", attempt.Coordinator: "coordinator"}
+var masterNames = map[attempt.Role]string{attempt.RendezvousStore: "store", attempt.Coordinator: "coordinator"}
 
 func shortNames(members attempt.Members, limit int) string {
 	if len(members) > limit {
@@ -44,7 +44,7 @@ func who(f *attempt.Fact) string {
 	switch {
 	case f.Pod == "":
 		name = "A worker"
-	case f.Member != nil && f.Member.Role == attempt.Store:
+	case f.Member != nil && f.Member.Role == attempt.RendezvousStore:
 		name = "The rendezvous store, pod " + f.Pod + ","
 	case f.Member != nil && f.Member.Role == attempt.Coordinator:
 		name = "The coordinator, pod " + f.Pod + ","

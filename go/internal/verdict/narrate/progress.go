@@ -23,7 +23,7 @@ func progress(a *attempt.Attempt) string {
 		return headcount(a) + hindrances(a) + "; the API server refuses pods: " + withoutPodName(a.Refusal())
 	case a.Count.Pods > 0 || a.Memory.Ran:
 		return headcount(a) + hindrances(a)
-	case a.Job.Anchor != nil:
+	case a.Job.OwnPods != nil:
 		return "Creating the pods"
 	case a.Job.Acknowledged() && a.Job.Status.StartTime == nil:
 		return "Waiting for the gang scheduler to admit the job"

@@ -8,7 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
@@ -31,12 +31,12 @@ type Actions struct {
 	SuspectNode string
 
 	// The rest are for a job without an operator.
-	Create []anchor.PodID
+	Create []ownpods.PodID
 	// Release lists pods to free of Kueue's finalizer.
 	Release []*corev1.Pod
-	// Blame has a fault of each node to avoid from now on. Forgive asks to drop those avoided so far.
-	Blame   attempt.Facts
-	Forgive bool
+	// Blame has a fault of each node to avoid from now on. ClearAvoided asks to drop those avoided so far.
+	Blame        attempt.Facts
+	ClearAvoided bool
 }
 
 // Removal is a pod to delete.
@@ -89,7 +89,7 @@ func isFrozen(a *attempt.Attempt, m *attempt.Member) bool {
 
 // wasCutOff is true for a worker that never reached the others, who have trained on without it.
 func wasCutOff(a *attempt.Attempt, f *attempt.Fact) bool {
-	if f == nil || f.Standing != attempt.Bystander || f.Cause.Kind == diagnose.RunOver {
+	if f == nil || f.ErrorRole != attempt.Bystander || f.Cause.Kind == diagnose.RunOver {
 		return false
 	}
 	return a.Since(f.SeenAt) >= timing.Settle

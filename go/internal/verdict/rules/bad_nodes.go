@@ -11,9 +11,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
-// newNodeFaults leaves out what has been forgiven.
+// newNodeFaults leaves out those from before the avoided nodes were cleared.
 func newNodeFaults(a *attempt.Attempt) attempt.Facts {
-	return a.NodeFaults().Where(func(f *attempt.Fact) bool { return f.At.After(a.Job.Anchor.ForgivenAt) })
+	return a.NodeFaults().Where(func(f *attempt.Fact) bool { return f.At.After(a.Job.OwnPods.ClearedAt) })
 }
 
 // nodesToBlame returns one fault of each node that is yet to be avoided, and no more than an empty list holds.
@@ -47,6 +47,6 @@ func isMisplaced(a *attempt.Attempt, m *attempt.Member) bool {
 		return false
 	}
 	ruledOut := sets.New(placement.RuledOut(&m.Pod.Spec)...)
-	avoidsForgiven := len(ruledOut) > 0 && m.Pod.CreationTimestamp.Unix() < a.Job.Anchor.ForgivenAt.Unix()
-	return avoidsForgiven || !ruledOut.HasAll(a.Job.AvoidedNodes...)
+	avoidsCleared := len(ruledOut) > 0 && m.Pod.CreationTimestamp.Unix() < a.Job.OwnPods.ClearedAt.Unix()
+	return avoidsCleared || !ruledOut.HasAll(a.Job.AvoidedNodes...)
 }

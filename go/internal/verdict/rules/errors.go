@@ -31,7 +31,9 @@ func isCauseInTraining(f *attempt.Fact) bool {
 	return f.Is(attempt.OwnCause) && !fromStore(f)
 }
 
-func fromStore(f *attempt.Fact) bool { return f.Member != nil && f.Member.Role == attempt.Store }
+func fromStore(f *attempt.Fact) bool {
+	return f.Member != nil && f.Member.Role == attempt.RendezvousStore
+}
 
 // symptomAwaitsCause gives the other pods time to show why one of them lost its peers.
 func symptomAwaitsCause(a *attempt.Attempt) *Verdict {
@@ -39,7 +41,7 @@ func symptomAwaitsCause(a *attempt.Attempt) *Verdict {
 	if symptom == nil || !causeMayStillShow(a, symptom) {
 		return nil
 	}
-	if symptom.Standing == attempt.Explained && symptom.FollowsLossAtOnce() {
+	if symptom.ErrorRole == attempt.Explained && symptom.FollowsLossAtOnce() {
 		return nil
 	}
 	return inPhase(pluginscore.PhaseRunning, AwaitingCause).because(symptom)
@@ -60,7 +62,7 @@ func causeMayStillShow(a *attempt.Attempt, symptom *attempt.Fact) bool {
 // symptomWithoutCause fails the task with an effect for which no cause has shown. Training cannot go on, whoever still
 // runs: an agent that exits with an error closes the rendezvous for all.
 func symptomWithoutCause(a *attempt.Attempt) *Verdict {
-	symptoms := a.Facts.Where(attempt.Stands(attempt.Symptom))
+	symptoms := a.Facts.Where(attempt.HasRole(attempt.Symptom))
 	if len(symptoms) == 0 {
 		return nil
 	}

@@ -44,7 +44,7 @@ func restartsUsedUp(a *attempt.Attempt) *Verdict {
 	if !overBackoffLimit && !overMaxReplacements && !strings.Contains(a.Job.FailureMessage(), "backoff limit") {
 		return nil
 	}
-	crash := a.Facts.Last(attempt.Stands(attempt.Retried))
+	crash := a.Facts.Last(attempt.HasRole(attempt.Retried))
 	if crash != nil && attempt.Says(diagnose.MachineFault, diagnose.DownloadFailed)(crash) {
 		return failWith(crash)
 	}

@@ -71,7 +71,7 @@ func lossEndsAttempt(a *attempt.Attempt) *Verdict {
 
 // notRecoveredFromLoss is for a survivor that a loss has brought down after all.
 func notRecoveredFromLoss(a *attempt.Attempt) *Verdict {
-	effect := a.Facts.First(attempt.Stands(attempt.Explained))
+	effect := a.Facts.First(attempt.HasRole(attempt.Explained))
 	if effect == nil {
 		return nil
 	}

@@ -6,8 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/kueue"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
@@ -24,7 +24,7 @@ func keepPodsComing(a *attempt.Attempt, v *Verdict) {
 	faults := newNodeFaults(a)
 	v.Blame = nodesToBlame(a, faults)
 	listOverflows := len(a.Job.AvoidedNodes)+len(v.Blame) > maxAvoidedNodes
-	v.Forgive = listOverflows || avoidanceBlocksQuorum(a)
+	v.ClearAvoided = listOverflows || avoidanceBlocksQuorum(a)
 	v.Remove = firstBatch(slices.Concat(podsToRemove(a, faults), logsToDrop(a)))
 	v.Release = firstBatch(podsToRelease(a))
 	if runIsOver := a.Ending != nil || v.Finding == Finishing || v.Finding == AwaitingSave; !runIsOver {
@@ -34,33 +34,33 @@ func keepPodsComing(a *attempt.Attempt, v *Verdict) {
 
 func firstBatch[T any](items []T) []T { return items[:min(len(items), batchSize)] }
 
-func podsToCreate(a *attempt.Attempt) (missing []anchor.PodID) {
-	held, used := heldSlots(a), map[anchor.Slot]int{}
+func podsToCreate(a *attempt.Attempt) (missing []ownpods.PodID) {
+	held, used := heldSlots(a), map[ownpods.Slot]int{}
 	for pod := range a.EveryPod {
-		id := anchor.IDOf(pod)
+		id := ownpods.IDOf(pod)
 		used[id.Slot] = max(used[id.Slot], id.Replacement+1)
 	}
-	for slot := range a.Job.Anchor.Slots() {
+	for slot := range a.Job.OwnPods.Slots() {
 		if len(missing) == batchSize {
 			break
 		}
 		if !held.Has(slot) {
-			missing = append(missing, anchor.PodID{Slot: slot, Replacement: used[slot]})
+			missing = append(missing, ownpods.PodID{Slot: slot, Replacement: used[slot]})
 		}
 	}
 	return missing
 }
 
-func heldSlots(a *attempt.Attempt) sets.Set[anchor.Slot] {
+func heldSlots(a *attempt.Attempt) sets.Set[ownpods.Slot] {
 	held := sets.New(a.Requested...)
 	for _, pod := range a.Pods {
 		if a.Job.Owns(pod) && kueue.Counts(pod) {
-			held.Insert(anchor.IDOf(pod).Slot)
+			held.Insert(ownpods.IDOf(pod).Slot)
 		}
 	}
 	for _, m := range a.Members {
 		if m.IsCurrent() && !mayBeReplaced(a, m) {
-			held.Insert(anchor.IDOf(m.Pod).Slot)
+			held.Insert(ownpods.IDOf(m.Pod).Slot)
 		}
 	}
 	return held
@@ -141,7 +141,7 @@ func outranks(m, other *attempt.Member) bool {
 	if m.HasRun() != other.HasRun() {
 		return m.HasRun()
 	}
-	return anchor.IDOf(m.Pod).Replacement > anchor.IDOf(other.Pod).Replacement
+	return ownpods.IDOf(m.Pod).Replacement > ownpods.IDOf(other.Pod).Replacement
 }
 
 // logsToDrop keeps the latest.

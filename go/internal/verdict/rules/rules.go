@@ -67,13 +67,13 @@ func Assess(a *attempt.Attempt) *Verdict {
 	verdict := afterLastSave(a, decide(a))
 	if verdict.Phase.IsTerminal() {
 		verdict.SuspectNode = suspectNode(verdict)
-		if verdict.SuspectNode != "" && a.Job.Anchor != nil && verdict.Fact.Member != nil {
+		if verdict.SuspectNode != "" && a.Job.OwnPods != nil && verdict.Fact.Member != nil {
 			verdict.Blame = attempt.Facts{verdict.Fact}
 		}
 		return verdict
 	}
 	verdict.Phase = furthestPhase(a, verdict.Phase)
-	if a.Job.Anchor != nil {
+	if a.Job.OwnPods != nil {
 		keepPodsComing(a, verdict)
 	} else {
 		verdict.Remove, verdict.Avoid = podsInTheWay(a), nodesToAvoid(a)

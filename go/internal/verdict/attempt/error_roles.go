@@ -8,7 +8,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 )
 
-// weighErrors gives each error its standing, and drops those that training has outlived.
+// weighErrors gives each error its role, and drops those that training has outlived.
 func (b *builder) weighErrors() {
 	b.recallSymptom()
 	if !b.Facts.Any(IsError) {
@@ -20,7 +20,7 @@ func (b *builder) weighErrors() {
 	canDoWithout := b.QuorumTrains() && b.Job.ReplacesWorkers()
 	for _, fact := range b.Facts.Where(IsError) {
 		fact.Incident = incidentBehind(b.Attempt, fact)
-		fact.Standing = standingOf(b.Attempt, fact, canDoWithout)
+		fact.ErrorRole = roleOfError(b.Attempt, fact, canDoWithout)
 	}
 	if symptom := b.Facts.First(IsEffect); symptom != nil && symptom.Pod != "" {
 		b.Memory.Symptom = noteOf(symptom)
@@ -61,7 +61,7 @@ func isFileOfUnknownPod(f *Fact) bool {
 	return f.Pod != "" || f.Cause.Kind == diagnose.UploadFailed
 }
 
-func standingOf(a *Attempt, f *Fact, canDoWithout bool) Standing {
+func roleOfError(a *Attempt, f *Fact, canDoWithout bool) ErrorRole {
 	neverTookPart := Says(diagnose.StoreUnreachable, diagnose.TooFewPeers, diagnose.Interrupted)(f)
 	mayBeFromLostPod := f.Pod == "" && a.Memory.LossesSinceResume() > 0
 	switch {
@@ -72,7 +72,7 @@ func standingOf(a *Attempt, f *Fact, canDoWithout bool) Standing {
 	case f.Incident != nil:
 		return Explained
 	case a.RunFailed() && a.Ending.Traceback != "":
-		return standingInFailedRun(a, f)
+		return roleInFailedRun(a, f)
 	case f.Cause.Kind.CanBeEffect(), mayBeFromLostPod:
 		return Symptom
 	default:
@@ -80,8 +80,8 @@ func standingOf(a *Attempt, f *Fact, canDoWithout bool) Standing {
 	}
 }
 
-// standingInFailedRun goes by the runtime, which has heard from every rank. Only the kubelet knows of a lack of memory.
-func standingInFailedRun(a *Attempt, f *Fact) Standing {
+// roleInFailedRun goes by the runtime, which has heard from every rank. Only the kubelet knows of a lack of memory.
+func roleInFailedRun(a *Attempt, f *Fact) ErrorRole {
 	if a.IsErrorThatEndedRun(f) || Says(diagnose.OutOfMemory, diagnose.MachineFault)(f) {
 		return OwnCause
 	}

@@ -1,8 +1,8 @@
-// Package anchor defines the object that stands for a job whose pods the plugin creates itself. It is a PodTemplate,
+// Package ownpods defines the object that stands for a job whose pods the plugin creates itself. It is a PodTemplate,
 // which every propeller may already watch, and which the API server validates. It owns the job's other objects.
 //
 // Its annotations, and the names of its pods, are stored data: add fields, and never change the meaning of one.
-package anchor
+package ownpods
 
 import (
 	"encoding/json"
@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// Kind is that of an anchor.
+// Kind is that of a job's object.
 const Kind = "PodTemplate"
 
 const (
@@ -22,8 +22,8 @@ const (
 	statusAnnotation = "status.flyte-elastic/status"
 )
 
-// Anchor is a job. The object's own template is that of the workers.
-type Anchor struct {
+// Job is what that object says. The object's own template is that of the workers.
+type Job struct {
 	Object *corev1.PodTemplate
 	Spec
 	Status
@@ -41,9 +41,9 @@ type Spec struct {
 
 // Status is what the plugin has noted since.
 type Status struct {
-	// AvoidedNodes get no new pod. The list was last emptied at ForgivenAt.
+	// AvoidedNodes get no new pod. The list was last emptied at ClearedAt.
 	AvoidedNodes []string  `json:"avoidedNodes,omitempty"`
-	ForgivenAt   time.Time `json:"forgivenAt,omitzero"`
+	ClearedAt    time.Time `json:"forgivenAt,omitzero"`
 	// EndedAt is when the verdict was recorded.
 	EndedAt time.Time `json:"endedAt,omitzero"`
 }
@@ -55,38 +55,38 @@ func New(meta metav1.ObjectMeta, workers corev1.PodTemplateSpec, spec Spec) *cor
 	return object
 }
 
-// Is tells an anchor from the PodTemplates that people write.
+// Is tells a job's object from the PodTemplates that people write.
 func Is(object metav1.Object) bool {
 	_, annotated := object.GetAnnotations()[specAnnotation]
 	return annotated
 }
 
-// IsOwnerOf reports whether the pod belongs to an anchor, which may be gone.
+// IsOwnerOf reports whether the pod belongs to a job's object, which may be gone.
 func IsOwnerOf(pod metav1.Object) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return owner != nil && owner.Kind == Kind
 }
 
 // Read keeps references into the object.
-func Read(object *corev1.PodTemplate) (*Anchor, error) {
+func Read(object *corev1.PodTemplate) (*Job, error) {
 	if !Is(object) {
 		return nil, fmt.Errorf("%s %s is not a training job", Kind, object.Name)
 	}
-	a := &Anchor{Object: object}
-	if err := json.Unmarshal([]byte(object.Annotations[specAnnotation]), &a.Spec); err != nil {
+	j := &Job{Object: object}
+	if err := json.Unmarshal([]byte(object.Annotations[specAnnotation]), &j.Spec); err != nil {
 		return nil, fmt.Errorf("annotation %s: %w", specAnnotation, err)
 	}
 	if text, noted := object.Annotations[statusAnnotation]; noted {
-		if err := json.Unmarshal([]byte(text), &a.Status); err != nil {
+		if err := json.Unmarshal([]byte(text), &j.Status); err != nil {
 			return nil, fmt.Errorf("annotation %s: %w", statusAnnotation, err)
 		}
 	}
-	return a, nil
+	return j, nil
 }
 
 // With returns a copy of the object that has another status.
-func (a *Anchor) With(status Status) *corev1.PodTemplate {
-	object := a.Object.DeepCopy()
+func (j *Job) With(status Status) *corev1.PodTemplate {
+	object := j.Object.DeepCopy()
 	annotate(object, statusAnnotation, status)
 	return object
 }

@@ -1,4 +1,4 @@
-package anchor
+package ownpods
 
 import (
 	"fmt"
@@ -30,18 +30,18 @@ var CoordinatorSlot = Slot{Role: masterRole}
 func (s Slot) String() string { return s.Role + "-" + strconv.Itoa(s.Index) }
 
 // Slots returns the job's, in the order in which to fill them.
-func (a *Anchor) Slots() iter.Seq[Slot] {
+func (j *Job) Slots() iter.Seq[Slot] {
 	return func(yield func(Slot) bool) {
 		more := yield(CoordinatorSlot)
-		for i := 0; more && i < int(a.Workers); i++ {
+		for i := 0; more && i < int(j.Workers); i++ {
 			more = yield(Slot{Role: workerRole, Index: i})
 		}
 	}
 }
 
-func (a *Anchor) selector(slot Slot) map[string]string {
+func (j *Job) selector(slot Slot) map[string]string {
 	return map[string]string{
-		kubeflowv1.JobNameLabel: a.Object.Name, kubeflowv1.ReplicaTypeLabel: slot.Role, kubeflowv1.ReplicaIndexLabel: strconv.Itoa(slot.Index),
+		kubeflowv1.JobNameLabel: j.Object.Name, kubeflowv1.ReplicaTypeLabel: slot.Role, kubeflowv1.ReplicaIndexLabel: strconv.Itoa(slot.Index),
 	}
 }
 
@@ -60,12 +60,12 @@ func IDOf(pod *corev1.Pod) PodID {
 }
 
 // hostname is that of each of the slot's pods, and the name of its Service.
-func (a *Anchor) hostname(slot Slot) string { return a.Object.Name + "-" + slot.String() }
+func (j *Job) hostname(slot Slot) string { return j.Object.Name + "-" + slot.String() }
 
 // podName ends in the slot, by which the runtime knows a replacement.
-func (a *Anchor) podName(id PodID) string {
+func (j *Job) podName(id PodID) string {
 	if id.Replacement == 0 {
-		return a.hostname(id.Slot)
+		return j.hostname(id.Slot)
 	}
-	return fmt.Sprintf("%s-r%d-%s", a.Object.Name, id.Replacement, id.Slot)
+	return fmt.Sprintf("%s-r%d-%s", j.Object.Name, id.Replacement, id.Slot)
 }

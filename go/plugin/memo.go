@@ -11,9 +11,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
 
-// look is what the rounds have made of a job and its pods since they last changed. It saves work, and losing it
+// memo is what the rounds have made of a job and its pods since they last changed. It saves work, and losing it
 // changes no verdict.
-type look struct {
+type memo struct {
 	podChanges uint64
 	jobVersion string
 	since      time.Time
@@ -25,35 +25,35 @@ type look struct {
 	standsUntil time.Time
 }
 
-// lookAt goes on from the last round's look if nothing has changed.
-func (r *round) lookAt(view view, object client.Object) (l look) {
-	r.watch.with(r.key, func(f *family) { l = f.task.look })
+// memoFor goes on from the last round's memo if nothing has changed.
+func (r *round) memoFor(view view, object client.Object) (l memo) {
+	r.watch.with(r.key, func(f *jobPods) { l = f.task.memo })
 	if l.since.IsZero() || l.podChanges != view.changes || l.jobVersion != object.GetResourceVersion() {
-		return look{podChanges: view.changes, jobVersion: object.GetResourceVersion(), since: r.clock.Now()}
+		return memo{podChanges: view.changes, jobVersion: object.GetResourceVersion(), since: r.clock.Now()}
 	}
 	return l
 }
 
-func (r *round) keepLook() {
-	r.look.state = r.state
-	r.watch.with(r.key, func(f *family) { f.task.look = r.look })
+func (r *round) keepMemo() {
+	r.memo.state = r.state
+	r.watch.with(r.key, func(f *jobPods) { f.task.memo = r.memo })
 }
 
 // stillHolds reports whether judging again would only repeat what has been saved. Kubernetes events are not in the
-// cache that a look goes by.
-func (l *look) stillHolds(saved state, now time.Time) bool {
+// cache that a memo goes by.
+func (l *memo) stillHolds(saved state, now time.Time) bool {
 	return now.Before(l.standsUntil) && l.state == saved && !k8sconfig.GetK8sPluginConfig().SendObjectEvents
 }
 
 // reusableEvidence backs off: evidence is gathered again once the time without a change has doubled.
-func (l *look) reusableEvidence(now time.Time) attempt.Evidence {
+func (l *memo) reusableEvidence(now time.Time) attempt.Evidence {
 	if now.Sub(l.gatheredAt) >= min(l.gatheredAt.Sub(l.since), timing.MaxEvidenceAge) {
 		l.evidence, l.gatheredAt = attempt.Evidence{}, now
 	}
 	return l.evidence
 }
 
-func (l *look) note(verdict *judge.Judgment) {
+func (l *memo) note(verdict *judge.Judgment) {
 	l.evidence, l.standsUntil = verdict.Attempt.Evidence, verdict.StandsUntil()
 	if renewal := nextRenewal(verdict.Attempt); renewal.Before(l.standsUntil) {
 		l.standsUntil = renewal

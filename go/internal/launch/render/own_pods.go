@@ -7,23 +7,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/anchor"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 )
 
-// anchor renders the pods of the PyTorchJob, with what the operator would have added to them.
-func (r renderer) anchor() *corev1.PodTemplate {
+// ownPods renders the pods of the PyTorchJob, with what the operator would have added to them.
+func (r renderer) ownPods() *corev1.PodTemplate {
 	job := r.pytorchJob()
 	workers := r.asOperatorWould(job.Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeWorker])
 	workers.suggestEnv("PYTHONUNBUFFERED", "1")
 	workers.setEnv(r.elasticEnv())
-	spec := anchor.Spec{
+	spec := ownpods.Spec{
 		Workers: r.Size.Workers, MaxRestarts: r.Torch.MaxRestarts, ActiveDeadlineSeconds: r.RunPolicy.ActiveDeadlineSeconds,
 		Coordinator: r.asOperatorWould(job.Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeMaster]).Template,
 	}
 	if r.Queue != "" {
 		spec.Gang = job.Spec.RunPolicy.SchedulingPolicy
 	}
-	return anchor.New(job.ObjectMeta, workers.Template, spec)
+	return ownpods.New(job.ObjectMeta, workers.Template, spec)
 }
 
 func (r renderer) asOperatorWould(replica *kubeflowv1.ReplicaSpec) *taskPod {
