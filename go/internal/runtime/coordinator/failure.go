@@ -30,6 +30,12 @@ func (g *generation) noteFailures(now time.Time) {
 	}
 }
 
+func (s *State) awaitCause(now time.Time) {
+	if g := s.current; g.all((*member).hasNoRanks) || now.Sub(g.failedAt) >= causeTime[g.culprit.Failure.Blame] {
+		s.stop(pause{cause: report.Cause{Reason: report.Raised}, since: g.failedAt}, now)
+	}
+}
+
 // settleFailure spends one of max_restarts, or ends the run, unless the failure was not the task's.
 func (s *State) settleFailure(now time.Time) {
 	g := s.current

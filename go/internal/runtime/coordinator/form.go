@@ -136,7 +136,7 @@ func inSeatOrder(chosen []*member, generation int) []*member {
 
 func (s *State) seat(members []*member, now time.Time) {
 	s.latest++
-	g := &generation{number: s.latest, rankZero: members[0].Address, members: members, formedAt: now}
+	g := &generation{number: s.latest, phase: Training, rankZero: members[0].Address, members: members, formedAt: now}
 	g.afterPlatform = s.pause != nil && s.pause.cause.Reason != report.Raised && s.pause.cause.Reason != report.Straggled
 	for i, m := range members {
 		m.seat = wire.Seat{Generation: g.number, Index: i, Workers: len(members), FirstRank: g.ranks, RankZero: g.rankZero, RestartsSpent: s.restartsSpent}

@@ -13,6 +13,7 @@ import (
 // generation is one start of all ranks.
 type generation struct {
 	number   int
+	phase    Phase
 	rankZero wire.Address
 	ranks    int
 	// members are by index, and stay when they have gone. In an inherited generation, those yet to be heard of are nil.
@@ -28,9 +29,9 @@ type generation struct {
 	// afterPlatform is true if it follows a generation that a loss or a join ended.
 	afterPlatform bool
 
-	// saving is how its ranks stand towards a save. save and wait are nil until there is one.
+	// saving is how its ranks stand towards a save. save is zero, and wait nil, until there is one.
 	saving wire.Saving
-	save   *save
+	save   save
 	wait   *wait
 	// standstill is what findWait last returned. That reads every rank, so it is asked only after a change.
 	standstill        *wait
@@ -42,8 +43,6 @@ type generation struct {
 	stoppedFor report.Cause
 	stoppedAt  time.Time
 }
-
-func (g *generation) stopped() bool { return !g.stoppedAt.IsZero() }
 
 func (g *generation) seats(m *member) bool {
 	return g != nil && m.seat.Generation == g.number && m.seat.RankZero == g.rankZero
@@ -129,34 +128,6 @@ func (s *State) loss(matches func(*member) bool, now time.Time) *pause {
 	return nil
 }
 
-// watch stops a running generation if it has to, or ends the run if it has finished.
-func (s *State) watch(now time.Time) {
-	g := s.current
-	s.noteStart(now)
-	g.noteFailures(now)
-	g.noteResult(now)
-	g.noteSaving()
-	s.noteWait(now)
-	switch loss := s.loss((*member).hasLeft, now); {
-	case loss != nil:
-		s.stop(*loss, now)
-	case g.all((*member).succeeded), g.resultIsOverdue(now):
-		s.ending = report.Ending{Generation: g.number, Pod: g.members[0].Pod, At: now}
-	case g.any((*member).wasStopped):
-		s.stop(pause{cause: report.Cause{Reason: report.Vanished}, since: now}, now)
-	case g.culprit != nil:
-		if g.all((*member).hasNoRanks) || now.Sub(g.failedAt) >= causeTime[g.culprit.Failure.Blame] {
-			s.stop(pause{cause: report.Cause{Reason: report.Raised}, since: g.failedAt}, now)
-		}
-	case g.hangs():
-		s.stop(pause{cause: g.wait.cause(report.Hung), since: g.wait.since}, now)
-	case g.save != nil:
-		s.watchSave(now)
-	default:
-		s.planChange(now)
-	}
-}
-
 func (s *State) noteStart(now time.Time) {
 	g := s.current
 	if g.started || !g.all((*member).hasStarted) {
@@ -177,19 +148,18 @@ func (g *generation) noteResult(now time.Time) {
 }
 
 func (g *generation) resultIsOverdue(now time.Time) bool {
-	return !g.resultAt.IsZero() && now.Sub(g.resultAt) >= timing.ExitBarrier && g.culprit == nil
+	return !g.resultAt.IsZero() && now.Sub(g.resultAt) >= timing.ExitBarrier && g.phase != Failing
 }
 
 // stop adds to a pause that has not ended.
 func (s *State) stop(p pause, now time.Time) {
-	s.current.stoppedFor, s.current.stoppedAt = p.cause, now
+	s.current.phase, s.current.stoppedFor, s.current.stoppedAt = Stopping, p.cause, now
 	if s.pause == nil {
 		p.stoppedAt, s.pause = now, &p
 	}
 }
 
-// conclude waits until each member has gone, or has answered that its ranks have ended. That roll call also tells a
-// task's own error from the effect of a loss, with no timer to wait for.
+// conclude ends Stopping. Its roll call also tells a task's own error from the effect of a loss, with no timer to wait for.
 func (s *State) conclude(now time.Time) {
 	g := s.current
 	g.noteFailures(now)
@@ -220,7 +190,7 @@ func (s *State) conclude(now time.Time) {
 
 // timeTrained leaves out a wait from which the ranks never came back.
 func (g *generation) timeTrained() time.Duration {
-	if g.stoppedFor.Reason == report.Hung || g.culprit != nil && g.explainsTimeout() {
+	if reason := g.stoppedFor.Reason; reason == report.Hung || reason == report.Raised && g.explainsTimeout() {
 		return g.wait.since.Sub(g.formedAt)
 	}
 	return g.stoppedAt.Sub(g.formedAt)

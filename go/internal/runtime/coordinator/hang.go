@@ -43,7 +43,7 @@ func (w *wait) lasts() bool { return w != nil && w.endedAt.IsZero() }
 // noteWait leaves a wait as it is once a rank has failed, since that makes the others move.
 func (s *State) noteWait(now time.Time) {
 	g := s.current
-	if g.culprit == nil {
+	if g.phase != Failing {
 		if !g.standstillIsKnown {
 			g.standstill, g.standstillIsKnown = g.findWait(now), true
 		}
@@ -92,7 +92,7 @@ func (s *State) stageAt(now time.Time) stage {
 // timedOut takes an abort for NCCL's timeout only after a long wait.
 func (g *generation) timedOut() bool {
 	gaveUp := func(m *member) bool { return m.Failure.TimedOut || m.Failure.Aborted && g.wait.named }
-	return g.culprit != nil && g.any(func(m *member) bool { return m.failed() && gaveUp(m) })
+	return g.any(func(m *member) bool { return m.failed() && gaveUp(m) })
 }
 
 func (g *generation) inquire(reached stage, now time.Time) {
@@ -125,7 +125,7 @@ func (w *wait) asks(m *member) bool {
 
 // hangs is false once rank 0 holds the result, which a restart would throw away.
 func (g *generation) hangs() bool {
-	return g.wait.lasts() && g.wait.stage == overdue && g.wait.answered && g.resultAt.IsZero()
+	return g.phase != Failing && g.wait.lasts() && g.wait.stage == overdue && g.wait.answered && g.resultAt.IsZero()
 }
 
 func (w *wait) straggler() report.Straggler {

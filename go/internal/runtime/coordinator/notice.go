@@ -27,11 +27,11 @@ func (g *generation) noteSaving() {
 	g.saving = wire.Together(pods)
 }
 
+// wasAsked stays true in the phases after Saving.
+func (s save) wasAsked() bool { return !s.askedAt.IsZero() }
+
 func (g *generation) saveOrder() wire.Save {
-	if g.save == nil {
-		return wire.Save{Possible: g.saving.Possible()}
-	}
-	return wire.Save{Possible: g.saving.Possible(), Hold: true, At: g.save.at}
+	return wire.Save{Possible: g.saving.Possible(), Hold: g.save.wasAsked(), At: g.save.at}
 }
 
 // planChange has the ranks save first, if they can, for a pod that is going or one that is to join. A pod that is going
@@ -40,13 +40,13 @@ func (s *State) planChange(now time.Time) {
 	g := s.current
 	inheritsSave := g.any(func(m *member) bool { return m.in(wire.Running) && m.Saving.Held })
 	if inheritsSave || g.any((*member).leaving) && g.saving.Possible() {
-		g.save = &save{askedAt: now}
+		g.phase, g.save = Saving, save{askedAt: now}
 		return
 	}
 	switch joiner := s.dueJoiner(now); {
 	case joiner == nil:
 	case g.saving.Possible():
-		g.save = &save{askedAt: now, joiner: joiner.Pod}
+		g.phase, g.save = Saving, save{askedAt: now, joiner: joiner.Pod}
 	default:
 		s.stop(pause{cause: report.Cause{Reason: report.Joined, Pod: joiner.Pod}, since: now}, now)
 	}
@@ -81,5 +81,5 @@ func (s *State) IsNeeded(sinceToldToEnd time.Duration) bool {
 	if g == nil || wire.Ended(s.ending) || s.isAlone() {
 		return false
 	}
-	return g.save != nil || g.saving.Possible() && sinceToldToEnd < timing.SharedNotice
+	return g.save.wasAsked() || g.saving.Possible() && sinceToldToEnd < timing.SharedNotice
 }

@@ -13,7 +13,7 @@ import (
 // Report returns the state of the run, as the plugin reads it.
 func (s *State) Report() report.Report {
 	r, silent := report.Report{Generations: s.history, Alone: s.isAlone(), Kept: s.kept}, s.silent.clone()
-	if g := s.current; g != nil && g.started && !g.stopped() && !r.Alone && !g.any(func(m *member) bool { return m.missed }) {
+	if g := s.current; g != nil && g.started && g.phase != Stopping && !r.Alone && !g.any(func(m *member) bool { return m.missed }) {
 		r.Training, r.Workers, r.Wait = true, len(g.members), s.lastWait.report()
 	}
 	var firstReadyAt time.Time

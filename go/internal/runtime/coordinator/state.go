@@ -134,7 +134,7 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 
 // Decide returns the orders that have changed.
 func (s *State) Decide(now time.Time) (dispatches []Dispatch) {
-	if inTouch := s.callRoll(now); !wire.Ended(s.ending) && (inTouch || len(s.members) == 0) {
+	if inTouch := s.callRoll(now); inTouch || len(s.members) == 0 {
 		s.advance(now)
 	}
 	for _, peer := range s.hangUps {
@@ -150,29 +150,13 @@ func (s *State) Decide(now time.Time) (dispatches []Dispatch) {
 	return dispatches
 }
 
-// advance may take a generation from running to replaced in one go.
-func (s *State) advance(now time.Time) {
-	if s.current != nil && !s.current.stopped() {
-		s.watch(now)
-	}
-	if s.current != nil && s.current.stopped() {
-		s.conclude(now)
-	}
-	if s.current == nil && !wire.Ended(s.ending) {
-		s.form(now)
-	}
-	if s.latest == 0 {
-		s.endLoneLaunches(now)
-	}
-}
-
 func (s *State) orderFor(m *member, now time.Time) wire.Order {
 	switch g := s.current; {
 	case wire.Ended(s.ending):
 		return wire.Order{Ending: s.ending}
 	case !g.seats(m):
 		return wire.Order{DoneWith: s.latest, Overtaken: g.hasOvertaken(m, now), Leave: s.isBroken(m)}
-	case g.stopped():
+	case g.phase == Stopping:
 		reason, saved := g.stoppedFor.Reason, g.stoppedFor.Saved
 		return wire.Order{DoneWith: s.latest, Gently: reason == report.Joined && !saved, Hung: reason == report.Hung, Saved: saved}
 	default:

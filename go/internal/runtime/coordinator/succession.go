@@ -17,7 +17,7 @@ func (s *State) learnFrom(m *member, now time.Time) {
 	if isLatest && !hasOwn {
 		s.current = &generation{
 			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now,
-			started: true, inherited: true,
+			phase: Training, started: true, inherited: true,
 		}
 		s.known, s.pause = seat.Generation, nil
 	}
@@ -35,7 +35,7 @@ func (g *generation) hasVacant(seat wire.Seat) bool {
 // There is no hurry while the others train.
 func (s *State) gaveUpOnUnheard(now time.Time) bool {
 	g, patience := s.current, timing.Reconnect
-	if g.culprit != nil || g.stopped() {
+	if g.phase == Failing || g.phase == Stopping {
 		patience = timing.Silence
 	}
 	return s.everyoneIsHere() || now.Sub(g.formedAt) >= patience
