@@ -53,12 +53,12 @@ func (a *apiServer) Get(_ context.Context, key client.ObjectKey, into client.Obj
 	return readTemplate(a.template, key, into)
 }
 
-func readTemplate(template *corev1.PodTemplate, key client.ObjectKey, into client.Object) error {
+func readTemplate(stored *corev1.PodTemplate, key client.ObjectKey, into client.Object) error {
 	template, isTemplate := into.(*corev1.PodTemplate)
-	if !isTemplate || template == nil || template.Name != key.Name {
+	if !isTemplate || stored == nil || stored.Name != key.Name {
 		return notFound(key.Name)
 	}
-	template.DeepCopyInto(template)
+	stored.DeepCopyInto(template)
 	return nil
 }
 
