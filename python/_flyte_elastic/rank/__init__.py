@@ -54,6 +54,7 @@ class Rank:
         # Who has boundaries coming: frameworks, and the task's own loop.
         self.offers: set[str] = set()
         self.framework, self.inexact, self.ended = "", "", False
+        self.runs_function = False
         self.passed, self.save_at, self.saving = 0, 0, Saving()
         self.thread = threading.Thread(target=self.serve, name="flyte-elastic", daemon=True)
         self.thread.start()
@@ -138,6 +139,7 @@ class Rank:
 
     def until_it_returns(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """After that, a function's rank only waits for the agent to take its result."""
+        self.runs_function = True
 
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
@@ -150,7 +152,7 @@ class Rank:
     def end(self) -> None:
         """A thread that is inside torch when the interpreter shuts down would abort the process."""
         if self is current:
-            self.activity.is_done = getattr(sys, "last_value", None) is None
+            self.activity.is_done |= not self.runs_function and getattr(sys, "last_value", None) is None
             self.tell()
             self.line.hang_up()
             self.thread.join()

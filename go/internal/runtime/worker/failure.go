@@ -34,7 +34,7 @@ func mostTelling(ends []RankEnd, killed bool) (most wire.Failure) {
 	for i, end := range ends {
 		failure := end.orWhatItPrinted(end.failure(killed))
 		timedOut, aborted = timedOut || failure.TimedOut, aborted || failure.Aborted
-		lostPeer, returned = lostPeer || failure.LostPeer, returned || end.Returned
+		lostPeer, returned = lostPeer || failure.LostPeer, returned || end.Returned && failure.Blame == wire.NoFailure
 		if failure.Blame > most.Blame {
 			most = failure
 			most.LocalRank = i
