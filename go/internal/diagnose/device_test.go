@@ -34,6 +34,9 @@ func TestGPUEndsRank(t *testing.T) {
 		"words, then a throw":    {gpuHang + thrown("std::bad_alloc"), 134, want{TaskError, "bad_alloc"}},
 		"words, then training":   {gpuHang + steps, 134, want{Aborted, "SIGABRT"}},
 		"a logger's words":       {"INFO:fit:the last run said " + gpuHang, 134, want{Aborted, "SIGABRT"}},
+		"a sample's words":       {`sample 17: prompt="How do I fix ` + ecc + `?"` + "\n", 134, want{Aborted, "SIGABRT"}},
+		"a watcher's words":      {"watching dmesg for: GPU has fallen off the bus\n", 134, want{Aborted, "SIGABRT"}},
+		"a label's words":        {raised("ValueError: unknown label 'GPU has fallen off the bus'"), 1, want{TaskError, "unknown label"}},
 		"a logged ECC error":     {"WARNING:fit:seen before: " + ecc + "\n" + raised(bug), 134, theBug},
 	})
 }

@@ -1,6 +1,9 @@
 package diagnose
 
-import "slices"
+import (
+	"regexp"
+	"slices"
+)
 
 // lastWordsOfFirstToFail finds a sys.exit("...") among the lost connections of that rank's siblings.
 func (e *ending) lastWordsOfFirstToFail() (Cause, bool) {
@@ -20,11 +23,22 @@ func (e *ending) knownLastWords() (Cause, bool) {
 	lines := slices.DeleteFunc(slices.Clone(sinceProgress(e.lines)), func(l *line) bool { return l.role != output })
 	for _, l := range slices.Backward(lines[max(0, len(lines)-nearEnd):]) {
 		isWarning := mildRecord.MatchString(l.trimmed()) && !ncclWarning.MatchString(l.text)
-		if kind := classify(l.trimmed(), "").kind; !isWarning && (kind.isEffect() || kind == MachineFault) {
+		if kind := classify(l.trimmed(), "").kind; !isWarning && (kind.isEffect() || kind == MachineFault && reportsFault(l.trimmed())) {
 			return causeInLine(l, e.tail()), true
 		}
 	}
 	return Cause{}, false
+}
+
+var (
+	quoted     = regexp.MustCompile(`"[^"]*"`)
+	errorWords = regexp.MustCompile(`(?i)error|fail|unable|fatal|exception|warn|critical|fault|xid`)
+)
+
+// reportsFault is false for a line that only has a fault's words, as a sample of the task's data may.
+func reportsFault(text string) bool {
+	own := quoted.ReplaceAllString(text, "")
+	return machineFaults.MatchString(own) && errorWords.MatchString(own)
 }
 
 // lastComplaint finds a sys.exit("..."), or an error logged before an exit, in the last line that the task printed.

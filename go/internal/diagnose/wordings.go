@@ -50,6 +50,8 @@ var tasksOwnFaults = anyOf(
 
 // wordings are tried in order on an exception's message. What none matches is the task's own error.
 var wordings = []wording{
+	// No driver raises these, whatever data they quote.
+	{kind: TaskError, says: anyOf(`^(Key|Index|Value|Type|Attribute|Name)Error\b`), about: machineFaults},
 	{kind: MachineFault, says: machineFaults},
 	// NCCL's last error is its last warning, so the port has not come back.
 	{kind: MachineFault, says: anyOf(portDown), about: anyOf(`Last error:`)},
