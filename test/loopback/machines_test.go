@@ -51,7 +51,7 @@ func TestAPodThatFailsBeforeItJoinsSaysSo(t *testing.T) {
 func TestAToolThatStartsTorchrunForOneNodeInEachPod(t *testing.T) {
 	j := onNewestTorch(t).start(task{command: "sh -c torchrun --nnodes=1 steps.py; exit", min: 2, max: 2})
 	j.fails()
-	require.Contains(t, j.pods["worker-0"].read("message"), "--nnodes=1 in each of the task's 2 pods")
+	require.Contains(t, j.pods["worker-0"].read("message"), `"loneLaunches":true`)
 }
 
 func TestAllThatATaskPrintsIsPassedOn(t *testing.T) {

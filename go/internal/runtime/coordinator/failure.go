@@ -51,7 +51,7 @@ func (s *State) settleFailure(now time.Time) {
 	ending := report.Ending{
 		Failed: true, Generation: g.number, Pod: g.culprit.Pod, At: g.failedAt, Traceback: failure.Traceback, ExitCode: failure.ExitCode,
 		NotRestartable: allowed == 0 && g.afterPlatform && g.failedAt.Sub(g.formedAt) < timing.RightAfterRestart && !g.allLostTheirPeers(),
-		InEveryPod:     cause.InEveryPod,
+		InEveryPod:     cause.InEveryPod, PeerReturned: failure.LostPeer && g.someReturned,
 	}
 	if g.explainsTimeout() {
 		cause, ending = g.wait.cause(report.Straggled), g.hungEnding(g.failedAt)

@@ -52,7 +52,7 @@ func TestConnectionsThatBreakBetweenRanks(t *testing.T) {
 		require.True(t, ending.Failed && !ending.NotRestartable)
 	})
 	t.Run("unless a rank has returned", func(t *testing.T) {
-		require.True(t, newRun(t, 2, 2, 0, 0).training().wait(1).disconnect("a").reconnect("a").succeed("b").failWith(lostPeer, "a").ending().Failed)
+		require.True(t, newRun(t, 2, 2, 0, 0).training().wait(1).disconnect("a").reconnect("a").succeed("b").failWith(lostPeer, "a").ending().PeerReturned)
 	})
 }
 
@@ -64,7 +64,7 @@ func TestPodsThatEachLaunchAloneInOneRendezvous(t *testing.T) {
 		}
 		return r.settle().ending()
 	}
-	require.Contains(t, launch("none", "none").Traceback, "--nnodes=1 in each of the task's 3 pods")
+	require.True(t, launch("none", "none").LoneLaunches)
 	require.Nil(t, launch("none", ""))
 	require.Nil(t, launch("one", "another"))
 }

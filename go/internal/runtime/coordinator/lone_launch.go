@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
@@ -16,11 +15,8 @@ func (s *State) endLoneLaunches(now time.Time) {
 			continue
 		}
 		if seen[m.LoneLaunch] {
-			s.ending = report.Ending{Failed: true, Pod: m.Pod, At: now, ExitCode: 1, Traceback: fmt.Sprintf(loneLaunch, s.Workers)}
+			s.ending = report.Ending{Failed: true, Pod: m.Pod, At: now, ExitCode: 1, LoneLaunches: true}
 		}
 		seen[m.LoneLaunch] = true
 	}
 }
-
-const loneLaunch = "error: the command starts torchrun with --nnodes=1 in each of the task's %d pods, so they cannot train together. " +
-	"Leave --nnodes to PET_NNODES, or add --standalone if each pod is to work alone"

@@ -326,8 +326,8 @@ func (s *supervisor) dismissal() string {
 	switch {
 	case s.Order.Leave:
 		return "leaving, since this machine has a fault: " + s.Failure.Summary
-	case s.Ending.Failed && s.Ending.Generation == 0:
-		return s.Ending.Traceback
+	case s.Ending.LoneLaunches:
+		return "stopping, since torchrun was started with --nnodes=1 in several pods, which then cannot train together"
 	case s.Ending.Failed:
 		return "stopping, since the task has failed in pod " + s.Ending.Pod.Name
 	default:

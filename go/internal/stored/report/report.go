@@ -170,6 +170,10 @@ type Ending struct {
 	ExitCode  int    `json:"exitCode,omitempty"`
 	// NotRestartable marks a task that allows no restart, and failed right after one that the platform caused.
 	NotRestartable bool `json:"notRestartable,omitempty"`
+	// PeerReturned marks a rank that lost a peer whose code had come to its end.
+	PeerReturned bool `json:"peerReturned,omitempty"`
+	// LoneLaunches marks a command that launches for one node in each pod.
+	LoneLaunches bool `json:"loneLaunches,omitempty"`
 	// InEveryPod marks a machine's fault that all pods had at once.
 	InEveryPod bool `json:"inEveryPod,omitempty"`
 	Hang       Hang `json:"hang,omitzero"`

@@ -149,13 +149,20 @@ func TestAnErrorWithWhichNoPodJoinsIsTheTasks(t *testing.T) {
 
 func TestPodsThatEachLaunchAloneAreTheTasksError(t *testing.T) {
 	w := coordinated(t, torchrunTask)
-	w.report.Ending = &report.Ending{
-		Failed: true, Pod: w.id("worker-1"), At: fixtures.At(10).Time, ExitCode: 1, Traceback: "error: the command starts torchrun with --nnodes=1",
-	}
+	w.report.Ending = &report.Ending{Failed: true, Pod: w.id("worker-1"), At: fixtures.At(10).Time, ExitCode: 1, LoneLaunches: true}
 	for _, name := range w.workers() {
 		w.exits(name, 11, 1, report.Dismissed)
 	}
-	w.fails(12, retryable, outcome.WorkerFailed, user, "--nnodes=1")
+	w.fails(12, permanent, outcome.WorkerFailed, user, "--nnodes=1 in each of the task's 3 pods")
+}
+
+func TestAPeerThatHadReturnedIsNamedAsTheCause(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun()
+	w.report.Ending = &report.Ending{Failed: true, Pod: w.id("worker-1"), At: fixtures.At(10).Time, ExitCode: 1, PeerReturned: true}
+	w.exits("worker-0", 11, 1, report.Dismissed)
+	w.exits("worker-2", 11, 1, report.Dismissed)
+	w.crash("worker-1", 11, fixtures.PeerGone)
+	require.Contains(t, w.fails(12, retryable, outcome.WorkerFailed, user, "worker-1", "disagree on the number of steps").Message, "Connection closed")
 }
 
 func TestAllSilentPodsAreReplaced(t *testing.T) {

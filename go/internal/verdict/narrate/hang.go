@@ -80,10 +80,14 @@ func (s scene) hung() (string, string) {
 	} else {
 		headline += ", until they timed out"
 	}
-	if ending.Traceback == "" {
-		return headline + at(hang.Place), ""
+	var detail string
+	if hang.How == report.HasReturned || hang.How == report.InDifferentCollectives {
+		detail = unevenSteps + ". Each pod's log has the stacks of its ranks.\n\n"
 	}
-	return headline + at(hang.Place), fmt.Sprint("The stack of rank ", hang.Rank) + " (most recent call last):\n" + ending.Traceback
+	if ending.Traceback != "" {
+		detail += fmt.Sprintf("The stack of rank %d (most recent call last):\n%s", hang.Rank, ending.Traceback)
+	}
+	return headline + at(hang.Place), detail
 }
 
 // span is a duration as a person would give it.

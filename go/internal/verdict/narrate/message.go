@@ -34,7 +34,11 @@ type scene struct {
 
 func (s scene) job() string { return s.Job.Kind + " " + s.Job.GetName() }
 
-const storeNeeded = ". Training cannot go on without it"
+const (
+	storeNeeded   = ". Training cannot go on without it"
+	leaveOutNodes = "Have the tool that starts torchrun leave out --nnodes, or pass it $PET_NNODES. "
+	unevenSteps   = "The ranks may disagree on the number of steps, as they do when their shares of the data are uneven"
+)
 
 var sentences = [rules.Findings]func(scene) (headline, detail string){
 	rules.Succeeded: func(scene) (string, string) { return "", "" },
@@ -89,6 +93,10 @@ var sentences = [rules.Findings]func(scene) (headline, detail string){
 	rules.RuntimeCannotStart: scene.runtimeCannotStart,
 	rules.NotRestartable:     scene.notRestartable,
 	rules.Hung:               scene.hung,
+	rules.LaunchedAlone: func(s scene) (string, string) {
+		return fmt.Sprintf("The command starts torchrun with --nnodes=1 in each of the task's %d pods, so they cannot train together", s.Job.Workers),
+			leaveOutNodes + "If each pod is to work alone, add --standalone."
+	},
 
 	rules.StoreOutOfMemory: func(s scene) (string, string) {
 		return failure(s.Fact) + ". Raise it in plugins.elastic.rendezvous-pod", ""
@@ -139,7 +147,12 @@ func Deleted(name string) string { return name + " was deleted before the task h
 
 func paragraphs(first, rest string) string { return first + "\n\n" + plaintext.End(rest, maxDetail/2) }
 
-func (s scene) theError() (string, string) { return failure(s.Fact), s.Fact.Cause.Detail }
+func (s scene) theError() (string, string) {
+	if s.Ending != nil && s.Ending.PeerReturned {
+		return who(s.Fact) + " lost a peer that had returned. " + unevenSteps, paragraphs(failure(s.Fact), s.Fact.Cause.Detail)
+	}
+	return failure(s.Fact), s.Fact.Cause.Detail
+}
 
 func (s scene) restartsUsedUp() (string, string) {
 	if s.Fact == nil {
@@ -158,7 +171,7 @@ func (s scene) noOutputs() (string, string) {
 func (s scene) trainedApart() (string, string) {
 	headline := fmt.Sprintf("%s finished without pod %s, though the task needs %d nodes: its launcher was started for fewer, "+
 		"as by torchrun --nnodes=1", subject(s.Member), s.Fact.Pod, s.Job.Quorum())
-	return headline, paragraphs("Have the tool that starts torchrun leave out --nnodes, or pass it $PET_NNODES. "+failure(s.Fact), s.Fact.Cause.Detail)
+	return headline, paragraphs(leaveOutNodes+failure(s.Fact), s.Fact.Cause.Detail)
 }
 
 func (s scene) storeCannotStart() (string, string) {

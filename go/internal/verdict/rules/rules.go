@@ -24,6 +24,7 @@ var rules = []rule{
 	storeCannotRun,
 	podOverOwnLimit,
 	hung,
+	launchedAlone,
 	killedRankAwaitsExit,
 	notRestartable,
 	ownCause,

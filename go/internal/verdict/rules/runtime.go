@@ -33,6 +33,13 @@ func hung(a *attempt.Attempt) *Verdict {
 	return verdict
 }
 
+func launchedAlone(a *attempt.Attempt) *Verdict {
+	if a.Ending == nil || !a.Ending.LoneLaunches {
+		return nil
+	}
+	return fail(outcome.WorkerFailed, LaunchedAlone).retryable(false)
+}
+
 // afterLastSave holds back a retry for a loss while the lost pod may be saving what the next attempt resumes from.
 func afterLastSave(a *attempt.Attempt, v *Verdict) *Verdict {
 	if v.Code != outcome.Preempted && v.Code != outcome.TooManyReplacements {

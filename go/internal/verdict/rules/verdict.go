@@ -46,6 +46,7 @@ const (
 	RuntimeCannotStart
 	NotRestartable
 	Hung
+	LaunchedAlone
 
 	StoreOutOfMemory
 	StoreCannotStart
