@@ -57,9 +57,9 @@ plugins:
     # The pod of the runtime's coordinator, or of the dedicated rendezvous store.
     rendezvous-pod:
       # These are the store's built-in values; the coordinator's follow from its job's size. Each can be changed alone.
-      resources:
-        requests: { cpu: 100m, memory: 512Mi }
-        limits: { cpu: 1, memory: 2Gi }
+      # resources:
+      #   requests: { cpu: 100m, memory: 512Mi }
+      #   limits: { cpu: 1, memory: 2Gi }
       # Added to plugins.k8s.default-node-selector. A list of one-key maps keeps the keys' letter case.
       node-selector:
         - kubernetes.io/os: linux

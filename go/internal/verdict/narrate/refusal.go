@@ -33,7 +33,10 @@ func forQuota(a *attempt.Attempt) string {
 	if master := masterOf[a.Job.Layout]; master != "" {
 		pods += ", the " + master + " among them"
 	}
-	return plaintext.Line(fmt.Sprintf("Raise %s, free some of it, or ask for less. It must hold the job's %s: %s -n %s", quota, pods, command, a.Job.GetNamespace()))
+	if namespace := a.Job.GetNamespace(); namespace != "" {
+		command += " -n " + namespace
+	}
+	return plaintext.Line(fmt.Sprintf("Raise %s, free some of it, or ask for less. It must hold the job's %s: %s", quota, pods, command))
 }
 
 var masterOf = map[attempt.Layout]string{attempt.PeersAndCoordinator: "coordinator", attempt.PeersAndStore: "rendezvous store"}
