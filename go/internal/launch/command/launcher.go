@@ -12,7 +12,7 @@ var (
 	// launchers are the Python programs that start a task's processes.
 	launchers = append([]string{"pyflyte-fast-execute", "pyflyte-execute", "pyflyte-map-execute", "torchrun"}, commonWords...)
 	// commonWords are the launchers whose names also serve as arguments, as in "./fit.sh --strategy deepspeed".
-	commonWords = []string{"accelerate", "deepspeed", "fabric", "tune"}
+	commonWords = []string{"accelerate", "colossalai", "composer", "deepspeed", "fabric", "tune"}
 	// knownWrappers run the program that their arguments name.
 	knownWrappers   = append([]string{"env", "conda", "mamba", "micromamba"}, projectTools...)
 	torchrunModules = []string{"torch.distributed.run", "torch.distributed.launch"}

@@ -19,6 +19,8 @@ var localLaunchers = []localLauncher{
 	{names: []string{"deepspeed", "deepspeed.launcher.runner"}, hostFlags: []string{"-H", "--hostfile", "--no-ssh"}},
 	{names: []string{"mpirun", "mpiexec"}, hostFlags: []string{"-H", "-f", "--host", "-host", "-hosts", "--hostfile", "-hostfile", "--machinefile", "-machinefile"}},
 	{names: []string{"horovodrun"}, hostFlags: []string{"-H", "--hosts", "-hostfile", "--hostfile", "--host-discovery-script"}},
+	{names: []string{"composer"}, hostFlags: []string{"--world-size", "--node-rank", "--master-addr"}},
+	{names: []string{"colossalai"}, hostFlags: []string{"-H", "--host", "--hostfile"}},
 	{names: []string{"fabric"}, countFlags: []string{"--num-nodes"}},
 }
 

@@ -99,14 +99,21 @@ func (v templateValue) contradictedBy(setting command.Setting) bool {
 
 // settingsAgainstPlan returns the command's settings under which an elastic task's workers may not meet as planned.
 func (c choices) settingsAgainstPlan() (settings []string) {
-	if !c.torchElastic() || c.usesRuntime() {
+	if !c.torchElastic() {
 		return nil
 	}
 	for _, v := range c.templateValues() {
+		own := c.torchrun.Command[v.setting]
 		decidesMeeting := v.setting == command.Nodes || v.setting == command.Backend
-		if own := c.torchrun.Command[v.setting]; decidesMeeting && v.contradictedBy(own) {
+		if c.usesRuntime() { // which takes any launch for several nodes
+			decidesMeeting = v.setting == command.Nodes && (own.Value == "1" || own.Value == "1:1")
+		}
+		if decidesMeeting && v.contradictedBy(own) {
 			settings = append(settings, own.Written)
 		}
+	}
+	if c.usesRuntime() {
+		return settings
 	}
 	for _, s := range c.unsoundSettings() {
 		settings = append(settings, s.written)

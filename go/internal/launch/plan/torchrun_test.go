@@ -93,6 +93,11 @@ func TestTorchrunSettingsThatAgree(t *testing.T) {
 	require.Empty(t, running("torchrun --standalone --nnodes=1 fit.py", elastic("maxReplicas: 1")).mustPlan(t).Warnings)
 }
 
+func TestTheRuntimePromisesNothingToALaunchForOneNode(t *testing.T) {
+	require.Contains(t, running("torchrun --nnodes=1 fit.py").withRuntime().mustPlan(t).Survives(), "may not outlive")
+	require.Contains(t, running("torchrun --nnodes=2:9 fit.py").withRuntime().mustPlan(t).Survives(), "The task outlives")
+}
+
 func TestLaunchersThatKnowOfNoOtherPod(t *testing.T) {
 	for line, launcher := range map[string]string{
 		"deepspeed --num_gpus 8 fit.py":                      "deepspeed",
@@ -101,6 +106,8 @@ func TestLaunchersThatKnowOfNoOtherPod(t *testing.T) {
 		"python -m deepspeed.launcher.runner fit.py":         "deepspeed.launcher.runner",
 		"mpirun -np 8 python fit.py":                         "mpirun",
 		"horovodrun -np 8 python fit.py":                     "horovodrun",
+		"composer -n 8 fit.py":                               "composer",
+		"colossalai run --nproc_per_node 8 fit.py":           "colossalai",
 		"fabric run --devices 8 fit.py":                      "fabric",
 		"fabric run --num_nodes=1 fit.py":                    "fabric",
 		"deepspeed --hostfile=/job/hosts --no_ssh fit.py":    "",
