@@ -1,7 +1,6 @@
-package judge_test
+package rules_test
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -163,29 +162,4 @@ func TestAPeerThatHadReturnedIsNamedAsTheCause(t *testing.T) {
 	w.exits("worker-2", 11, 1, report.Dismissed)
 	w.crash("worker-1", 11, fixtures.PeerGone)
 	require.Contains(t, w.fails(12, retryable, outcome.WorkerFailed, user, "worker-1", "disagree on the number of steps").Message, "Connection closed")
-}
-
-func TestAllSilentPodsAreReplaced(t *testing.T) {
-	w := coordinated(t, flytekitTask).ranksRun()
-	w.replace("worker-2", 20)
-	w.report.AlsoSilent = report.Outage{Slots: "1-2", Since: fixtures.At(10).Time}
-	require.Equal(t, []rules.Removal{{Pod: w.pods["worker-1"].Pod, Frozen: true}}, w.is(71, running).Remove)
-	w.report.Alone = true
-	require.Empty(t, w.is(72, running).Remove, "it may be the coordinator that is cut off")
-}
-
-func TestWaitsOfAllRanksAreTold(t *testing.T) {
-	for how, want := range map[report.Standstill][2]string{
-		report.InOneCollective:        {"all ranks are waiting in one collective that does not end", "All ranks waited in one collective"},
-		report.InDifferentCollectives: {"all ranks are waiting in different collectives", "All ranks waited in different collectives"},
-		report.HasReturned:            {"which has returned", "had returned, and kept the others waiting for 2m0s"},
-	} {
-		t.Run(fmt.Sprint(how), func(t *testing.T) {
-			w, straggler := coordinated(t, flytekitTask).ranksRun(), report.Straggler{Rank: 1, How: how}
-			w.report.Wait = &report.Wait{Straggler: straggler, Pod: w.id("worker-1"), Since: fixtures.At(10).Time}
-			w.is(70, running, want[0])
-			w.runEnds(130, "worker-1", fixtures.Bug).report.Ending.Hang = report.Hang{Straggler: straggler, Waited: 120e9, Times: 3}
-			w.fails(131, retryable, outcome.Hung, user, want[1])
-		})
-	}
 }

@@ -1,4 +1,4 @@
-package judge_test
+package rules_test
 
 import (
 	"fmt"
@@ -20,6 +20,16 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
+
+func wantResult(t *testing.T, w *world, second int, want string) {
+	t.Helper()
+	verdict := w.at(second)
+	require.Equal(t, want, result(verdict), verdict.Message)
+}
+
+func oneOrTwo(t *testing.T, template string) *world {
+	return newWorld(t, template, fixtures.Custom("elasticConfig: {minReplicas: 1, maxReplicas: 2, maxRestarts: 1}"))
+}
 
 const (
 	waiting      = pluginscore.PhaseWaitingForResources

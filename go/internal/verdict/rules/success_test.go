@@ -1,4 +1,4 @@
-package judge_test
+package rules_test
 
 import (
 	"testing"
@@ -11,6 +11,17 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
+
+func TestAFullWorldOfExitsDoesNotOutweighTheLog(t *testing.T) {
+	w := newWorld(t, "elastic-container", noOutputs, fixtures.Custom("elasticConfig: {minReplicas: 1, maxReplicas: 2, maxRestarts: 1}")).training()
+	w.storeReports("worker-0")
+	w.finish(100, "worker-0") // flytekit's exit 0 on SIGTERM, in the last save
+	w.logs[w.pods["worker-0"].Name] = fixtures.Traceback("torch.distributed.elastic.multiprocessing.api.SignalException: Process 1 got signal: 15")
+	w.is(101, running)
+	w.finish(400, "worker-1")
+	w.logs[w.pods["worker-1"].Name] = fixtures.LeftBarrier
+	wantResult(t, w, 401, "SYSTEM")
+}
 
 func TestTerminalConditionsComeFirstInAnyOrder(t *testing.T) {
 	const created, restarting, failed, succeeded = kubeflowv1.JobCreated, kubeflowv1.JobRestarting, kubeflowv1.JobFailed, kubeflowv1.JobSucceeded

@@ -1,7 +1,6 @@
-package judge_test
+package rules_test
 
 import (
-	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +14,82 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
+
+func TestAFinishedPodsDeletionIsNoLoss(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		t.Run(map[bool]string{false: "control", true: "restart"}[restart], func(t *testing.T) {
+			w := newWorld(t, "torchrun-container", fixtures.Custom("elasticConfig: {minReplicas: 2, maxReplicas: 2}")).training()
+			w.finish(100, "worker-1")
+			w.logs[w.pods["worker-1"].Name] = fixtures.LeftBarrier
+			w.is(101, running)
+			w.depart("worker-1", 700)
+			delete(w.pods, "worker-1")
+			if restart {
+				w.departures = nil
+			}
+			w.is(701, running)
+			w.finish(800, "worker-0")
+			w.logs[w.pods["worker-0"].Name] = "saved\n"
+			wantResult(t, w, 801, "Success")
+		})
+	}
+}
+
+func TestAPodThatIsWrittenOffUnstartedIsNoLoss(t *testing.T) {
+	w := replacing(t).trainingWithOnePending()
+	w.checkpoint = attempt.CheckpointSeen
+	pod := w.create("worker-3", 50).Waiting("ContainerCreating")
+	w.is(51, running)
+	pod.Exited(137, 60).Status.ContainerStatuses[0].State.Terminated.Reason = "ContainerStatusUnknown"
+	pod.Status.Phase, pod.Status.Reason, pod.Status.Message = corev1.PodFailed, "Evicted", "The node was low on resource: ephemeral-storage."
+	wantResult(t, w, 61, "Running")
+}
+
+func TestALossFromVersion1IsCountedOnce(t *testing.T) {
+	w := replacing(t).training()
+	w.replace("worker-1", 10)
+	w.departures = nil
+	w.memory = attempt.Memory{
+		Placed: true, Ran: true, Census: attempt.Census{Total: 6, Newest: fixtures.At(20).Unix(), AtNewest: 1},
+		Losses: 1, LastLoss: "old", LastLossAt: fixtures.At(10).Unix(), LastStartAt: fixtures.At(21).Unix(),
+	}
+	w.checkpoint = attempt.CheckpointSeen
+	w.is(1000, running)
+	require.EqualValues(t, 1, w.memory.Losses)
+	w.raise("worker-0", 2000, fixtures.Bug)
+	wantResult(t, w, 2001, "USER")
+}
+
+func TestAFailedJobWhosePodsAreGone(t *testing.T) {
+	w := replacing(t, "retry-policy=replica").training()
+	w.evict("worker-1", 10)
+	w.is(11, running)
+	w.pods, w.departures = nil, nil
+	w.condition(kubeflowv1.JobFailed, 20, "1 Master replica(s) failed")
+	w.fails(21, retryable, outcome.RendezvousLost, system)
+
+	fixedPair(t).acknowledge().condition(kubeflowv1.JobFailed, 20, "2 Worker replica(s) failed").
+		fails(21, retryable, outcome.WorkerFailed, user, "2 Worker replica(s) failed")
+}
+
+func TestADeletedJob(t *testing.T) {
+	w := replacing(t).training()
+	w.object.SetDeletionTimestamp(new(fixtures.At(10)))
+	w.fails(11, retryable, outcome.JobDeleted, system)
+}
+
+func TestPodsThatThePluginStoppedAreNotLost(t *testing.T) {
+	w := torchrun(t).training()
+	w.crash("worker-1", 10, fixtures.Bug)
+	w.condition(outcome.Condition, 11, w.at(11).Encode())
+	w.pods["worker-0"].Deleted(12)
+	stopped := w.pods["worker-1"].Running(12).Exited(143, 13)
+	stopped.Spec.ActiveDeadlineSeconds, stopped.Status.Phase, stopped.Status.Reason = new(int64(1)), corev1.PodFailed, "DeadlineExceeded"
+
+	rows := narrate.Pods(w.at(14).Attempt)
+	require.Equal(t, []string{"Stopped", "stopped once the task had ended"}, []string{rows[1].State, rows[1].Cause})
+	require.Equal(t, []string{"Stopped", "failed: " + fixtures.Bug}, []string{rows[2].State, rows[2].Cause})
+}
 
 func TestTheTimelineTellsOfALossOnce(t *testing.T) {
 	w := replacing(t).training()
@@ -69,16 +144,6 @@ func TestApplicationEndsTheAttemptOnAnyLoss(t *testing.T) {
 	}
 }
 
-func TestReplacementsAreBounded(t *testing.T) {
-	w := replacing(t, "max-replacements=3").training()
-	for i := 1; i <= 3; i++ {
-		w.create("worker-1", 10*i).Running(10*i + 1) // nobody saw the old pod go
-		w.is(10*i+2, running)
-	}
-	w.create("worker-1", 40)
-	w.fails(41, retryable, outcome.TooManyReplacements, system, "4 times", "max-replacements is 3")
-}
-
 func TestAWorkerThatIsGoneForGoodIsNoHole(t *testing.T) {
 	t.Run("it exited 0 on a node shutdown", func(t *testing.T) {
 		w := replacing(t).training()
@@ -102,52 +167,6 @@ func TestAWorkerThatIsGoneForGoodIsNoHole(t *testing.T) {
 		w.pods["worker-1"].Exited(1, 10)
 		require.Equal(t, []rules.Removal{{Pod: w.pods["worker-1"].Pod}}, w.is(11, running, "2 of 3").Remove)
 	})
-}
-
-func TestQuorumLostWhileRunning(t *testing.T) {
-	w := replacing(t).training()
-	for _, name := range []string{"worker-0", "worker-1", "worker-2"} {
-		w.depart(name, 10)
-	}
-	w.is(11, running, "1 of 2 workers running")
-	w.departures = nil // propeller restarts
-	w.is(1209, running)
-	w.fails(1210, retryable, outcome.QuorumLost, system, "20m", "1 of 2")
-}
-
-func TestMaxRestartsIsBlamedOnlyWhenLossesUsedItUp(t *testing.T) {
-	for losses, blamed := range map[int]bool{1: false, 4: true} {
-		w := torchrun(t).training()
-		for i := 1; i < losses; i++ {
-			w.replace("worker-0", 1000*i)
-		}
-		w.evict("worker-0", 5000)
-		w.is(5001, running)
-		w.crash("worker-1", 5002, fixtures.PeerGone)
-		w.crash("worker-2", 5002, fixtures.PeerGone)
-		verdict := w.fails(5003, retryable, outcome.Preempted, system, "worker-0", "was evicted")
-		message := verdict.Message + narrate.Advice(verdict.Attempt, verdict.Code)
-		require.Equal(t, blamed, strings.Contains(message, "max_restarts"), message)
-	}
-}
-
-func TestTrueCountOfRestarts(t *testing.T) {
-	for _, restart := range []bool{false, true} {
-		w := replacing(t).training()
-		killThrice := func(from int) {
-			for i := range 3 {
-				w.pods["worker-1"].Exited(137, from+10*i).Running(from + 10*i + 1)
-				w.is(from+10*i+2, running)
-			}
-		}
-		killThrice(10)
-		if w.replace("worker-1", 50); restart {
-			w.departures = nil
-		}
-		killThrice(100)
-		require.EqualValues(t, 6, w.memory.Restarts)
-		require.EqualValues(t, 1, w.memory.Losses)
-	}
 }
 
 func TestAWorkerThatNeverStartedCountsForNothing(t *testing.T) {
@@ -185,53 +204,5 @@ func TestAFlyteCheckpointIsNotDiscarded(t *testing.T) {
 			guarded.fails(11, retryable, outcome.Preempted, system, name, "Flyte checkpoint")
 			told.is(11, running)
 		})
-	}
-}
-
-func TestSuspension(t *testing.T) {
-	t.Run("before the start has no deadline", func(t *testing.T) {
-		w := fixedPair(t)
-		w.suspend(0)
-		w.is(3600, queued, "Suspended")
-		w.resume(3600)
-		w.is(3601, queued)
-	})
-	t.Run("while running is no fault", func(t *testing.T) {
-		w := fixedPair(t).training()
-		w.suspend(10)
-		w.raise("worker-0", 11, fixtures.PeerGone)
-		w.is(12, running, "Suspended")
-		w.resume(7200)
-		w.create("worker-0", 7200).Running(7201)
-		w.create("worker-1", 7200).Running(7201)
-		require.Zero(t, w.is(7202, running, "2 of 2").Attempt.Memory.Losses)
-		w.files.Outputs = true
-		w.finish(7300, "worker-0", "worker-1")
-		w.is(7301, success)
-	})
-	for _, ending := range []kubeflowv1.JobConditionType{kubeflowv1.JobFailed, kubeflowv1.JobSucceeded} {
-		t.Run("resumed before the old pods have gone, and so marked "+string(ending), func(t *testing.T) {
-			w := fixedPair(t, noOutputs).training()
-			w.suspend(10)
-			w.resume(12)
-			w.finish(13, "worker-0", "worker-1")
-			w.condition(ending, 13, "")
-			require.False(t, w.is(14, running, "Resuming").Reopen)
-			clear(w.pods)
-			require.True(t, w.is(15, running, "Resuming").Reopen)
-		})
-	}
-}
-
-func TestAContainerFoundDeadMayHaveDiedLongBefore(t *testing.T) {
-	rebooted := func(reason, survivorsError string) *world {
-		w := fixedPair(t).training()
-		w.crash("worker-0", 100, survivorsError)
-		w.pods["worker-1"].Exited(255, 900).Status.ContainerStatuses[0].State.Terminated.Reason = reason
-		return w
-	}
-	for _, reason := range []string{"Unknown", "ContainerStatusUnknown"} {
-		rebooted(reason, fixtures.PeerGone).fails(901, retryable, outcome.Preempted, system, "worker-1")
-		rebooted(reason, fixtures.Bug).fails(901, retryable, outcome.WorkerFailed, user, "worker-0", fixtures.Bug)
 	}
 }

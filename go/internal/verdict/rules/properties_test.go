@@ -1,4 +1,4 @@
-package judge_test
+package rules_test
 
 import (
 	"encoding/json"

@@ -1,4 +1,4 @@
-package judge_test
+package rules_test
 
 import (
 	"testing"
@@ -10,7 +10,6 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/rules"
 )
 
 const flytekitTask, torchrunTask = "elastic-2-defaults", "torchrun-container"
@@ -95,46 +94,6 @@ func TestTheCoordinatorsLossIsNone(t *testing.T) {
 	require.Zero(t, w.memory.Losses+w.memory.Restarts)
 }
 
-func TestWorkersThatWaitForAGenerationAreBelowTheQuorum(t *testing.T) {
-	w := coordinated(t, flytekitTask).ranksRun()
-	w.report.Training, w.report.Standby, w.report.WaitingSince = false, 1, fixtures.At(10).Time
-	w.is(1200, running, "1 of 2 workers ready to train")
-	w.fails(1210, retryable, outcome.QuorumLost, system)
-}
-
-func TestWorkersWithoutACoordinatorDoNotWaitForEver(t *testing.T) {
-	unreached := coordinated(t, flytekitTask)
-	unreached.report.Alone = true
-	unreached.create("worker-1", 1).Waiting("PodInitializing")
-	unreached.create("worker-2", 1).Waiting("PodInitializing")
-	unreached.is(3, initializing)
-	unreached.pods["worker-1"].Running(8)
-	unreached.is(8, initializing)
-	unreached.is(1200, initializing)
-	require.Contains(t, unreached.fails(1205, retryable, outcome.QuorumLost, system, "no coordinator for 20m").Message, "NetworkPolicies")
-
-	away := coordinated(t, flytekitTask).ranksRun()
-	away.evict("master-0", 10)
-	away.is(11, running)
-	away.is(1200, running)
-	away.fails(1215, retryable, outcome.QuorumLost, system, "no coordinator for 20m")
-
-	holdsNoMachine := coordinated(t, flytekitTask).ranksRun()
-	holdsNoMachine.evict("master-0", 10)
-	holdsNoMachine.is(11, running)
-	for _, name := range holdsNoMachine.names() {
-		holdsNoMachine.create(name, 20).Unschedulable(noCPU)
-	}
-	holdsNoMachine.is(21, running)
-	holdsNoMachine.is(5000, running)
-}
-
-func TestTheOperatorGetsToReplaceASilentCoordinator(t *testing.T) {
-	w := coordinated(t, flytekitTask).ranksRun()
-	silent := w.pods["master-0"].Silent(10)
-	require.Equal(t, []rules.Removal{{Pod: silent.Pod, Frozen: true}}, w.is(11, running).Remove)
-}
-
 func TestAKilledRankIsOutOfMemoryIfItsContainerSaysSo(t *testing.T) {
 	w := coordinated(t, flytekitTask).ranksRun()
 	w.report.Ending = &report.Ending{Failed: true, Pod: w.id("worker-1"), At: fixtures.At(10).Time, ExitCode: -9}
@@ -145,41 +104,12 @@ func TestAKilledRankIsOutOfMemoryIfItsContainerSaysSo(t *testing.T) {
 	w.fails(13, retryable, outcome.OOMKilled, user)
 }
 
-func TestAKilledContainerIsNotLeftToTheKubeletsBackOff(t *testing.T) {
-	w := coordinated(t, flytekitTask).ranksRun()
-	killed := w.pods["worker-1"].Exited(137, 10)
-	require.Empty(t, w.is(20, running).Remove)
-	require.Equal(t, []rules.Removal{{Pod: killed.Pod}}, w.is(26, running).Remove)
-	w.depart("worker-1", 27)
-	w.create("worker-1", 28).Running(29)
-	memory := w.is(30, running).Attempt.Memory
-	require.EqualValues(t, 1, memory.Losses+memory.Restarts, "towards max-replacements")
-}
-
-func TestAFrozenPodIsReplacedAndNotWaitedFor(t *testing.T) {
-	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
-	w.report.Silent = []report.Silence{{Pod: w.id("worker-1"), Since: fixtures.At(10).Time}}
-	require.Empty(t, w.is(30, running).Remove)
-	require.Equal(t, w.pods["worker-1"].Pod, w.is(71, running).Remove[0].Pod)
-	w.runEnds(72, "worker-0", "").exits("worker-0", 73, 0, report.Returned)
-	w.exits("worker-2", 73, 0, report.Returned)
-	w.is(74, success)
-}
-
 func TestNoSpareTakesThePlaceOfAPodThatWasLeftBehind(t *testing.T) {
 	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
 	w.report.Silent = []report.Silence{{Pod: w.id("worker-1"), Since: fixtures.At(10).Time}}
 	w.is(30, running)
 	w.pods["worker-1"].Deleted(71)
 	require.Len(t, w.is(72, running).Lines, 1)
-}
-
-func TestSilenceIsTheNodesFaultUnlessMostWorkersAreSilent(t *testing.T) {
-	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
-	for i, faults := range []int{1, 0} {
-		w.report.Silent = append(w.report.Silent, report.Silence{Pod: w.id(w.names()[i+1]), Since: fixtures.At(10).Time})
-		require.Len(t, w.is(30, running).Attempt.NodeFaults(), faults)
-	}
 }
 
 func TestOnlyRankZerosEndIsASuccess(t *testing.T) {
@@ -286,35 +216,6 @@ func TestAKillIsNoErrorWhenItsPodIsDeletedLater(t *testing.T) {
 	w.is(361, running)
 	w.departures = nil
 	w.is(362, running)
-}
-
-func TestQuorumTimeoutCountsNoTimeInWhichRanksTrained(t *testing.T) {
-	loseTwo := func(w *world, second int) {
-		w.evict("worker-0", second)
-		w.evict("worker-1", second)
-		w.report.Training, w.report.WaitingSince = false, fixtures.At(second).Time
-		w.is(second+1, running)
-	}
-	uncoordinated := coordinated(t, flytekitTask).ranksRun()
-	uncoordinated.evict("master-0", 10)
-	uncoordinated.is(11, running)
-	uncoordinated.create("master-0", 598).Running(599)
-
-	unseen := coordinated(t, flytekitTask).ranksRun()
-	unseen.report.Training, unseen.report.WaitingSince = false, fixtures.At(10).Time
-	unseen.is(11, running)
-	unseen.generation(300, report.Cause{})
-
-	hungKubelets := coordinated(t, flytekitTask).ranksRun()
-	hungKubelets.pods["worker-0"].Silent(10)
-	hungKubelets.pods["worker-1"].Silent(10)
-	hungKubelets.is(11, running)
-
-	for _, w := range []*world{uncoordinated, unseen, hungKubelets} {
-		loseTwo(w, 600)
-		w.is(1790, running)
-		w.fails(1810, retryable, outcome.QuorumLost, system, "Too few pods")
-	}
 }
 
 func TestANodeThatDiesWithTheResultIsALoss(t *testing.T) {

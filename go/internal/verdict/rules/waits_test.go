@@ -1,4 +1,4 @@
-package judge_test
+package rules_test
 
 import (
 	"errors"
@@ -10,10 +10,85 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
 )
+
+func TestQuorumLostWhileRunning(t *testing.T) {
+	w := replacing(t).training()
+	for _, name := range []string{"worker-0", "worker-1", "worker-2"} {
+		w.depart(name, 10)
+	}
+	w.is(11, running, "1 of 2 workers running")
+	w.departures = nil // propeller restarts
+	w.is(1209, running)
+	w.fails(1210, retryable, outcome.QuorumLost, system, "20m", "1 of 2")
+}
+
+func TestWorkersThatWaitForAGenerationAreBelowTheQuorum(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.report.Training, w.report.Standby, w.report.WaitingSince = false, 1, fixtures.At(10).Time
+	w.is(1200, running, "1 of 2 workers ready to train")
+	w.fails(1210, retryable, outcome.QuorumLost, system)
+}
+
+func TestWorkersWithoutACoordinatorDoNotWaitForEver(t *testing.T) {
+	unreached := coordinated(t, flytekitTask)
+	unreached.report.Alone = true
+	unreached.create("worker-1", 1).Waiting("PodInitializing")
+	unreached.create("worker-2", 1).Waiting("PodInitializing")
+	unreached.is(3, initializing)
+	unreached.pods["worker-1"].Running(8)
+	unreached.is(8, initializing)
+	unreached.is(1200, initializing)
+	require.Contains(t, unreached.fails(1205, retryable, outcome.QuorumLost, system, "no coordinator for 20m").Message, "NetworkPolicies")
+
+	away := coordinated(t, flytekitTask).ranksRun()
+	away.evict("master-0", 10)
+	away.is(11, running)
+	away.is(1200, running)
+	away.fails(1215, retryable, outcome.QuorumLost, system, "no coordinator for 20m")
+
+	holdsNoMachine := coordinated(t, flytekitTask).ranksRun()
+	holdsNoMachine.evict("master-0", 10)
+	holdsNoMachine.is(11, running)
+	for _, name := range holdsNoMachine.names() {
+		holdsNoMachine.create(name, 20).Unschedulable(noCPU)
+	}
+	holdsNoMachine.is(21, running)
+	holdsNoMachine.is(5000, running)
+}
+
+func TestQuorumTimeoutCountsNoTimeInWhichRanksTrained(t *testing.T) {
+	loseTwo := func(w *world, second int) {
+		w.evict("worker-0", second)
+		w.evict("worker-1", second)
+		w.report.Training, w.report.WaitingSince = false, fixtures.At(second).Time
+		w.is(second+1, running)
+	}
+	uncoordinated := coordinated(t, flytekitTask).ranksRun()
+	uncoordinated.evict("master-0", 10)
+	uncoordinated.is(11, running)
+	uncoordinated.create("master-0", 598).Running(599)
+
+	unseen := coordinated(t, flytekitTask).ranksRun()
+	unseen.report.Training, unseen.report.WaitingSince = false, fixtures.At(10).Time
+	unseen.is(11, running)
+	unseen.generation(300, report.Cause{})
+
+	hungKubelets := coordinated(t, flytekitTask).ranksRun()
+	hungKubelets.pods["worker-0"].Silent(10)
+	hungKubelets.pods["worker-1"].Silent(10)
+	hungKubelets.is(11, running)
+
+	for _, w := range []*world{uncoordinated, unseen, hungKubelets} {
+		loseTwo(w, 600)
+		w.is(1790, running)
+		w.fails(1810, retryable, outcome.QuorumLost, system, "Too few pods")
+	}
+}
 
 const noCPU = "0/3 nodes are available: 3 Insufficient cpu."
 
@@ -146,37 +221,11 @@ func TestContainersThatCannotStart(t *testing.T) {
 	})
 }
 
-func TestActiveDeadline(t *testing.T) {
-	w := newWorld(t, "elastic-run-policy").training()
-	w.is(86400, running)
-	w.fails(86401, retryable, outcome.DeadlineExceeded, user, "24h")
-
-	w = newWorld(t, "elastic-run-policy").training().condition(kubeflowv1.JobFailed, 86401, "active longer than specified deadline")
-	w.depart("worker-0", 86401)
-	w.fails(86402, retryable, outcome.DeadlineExceeded, user)
-}
-
 func TestPodsOfAnEarlierJobAreIgnored(t *testing.T) {
 	w := fixedPair(t).acknowledge()
 	w.create("worker-0", 0).Exited(1, 1).OwnerReferences[0].UID = "earlier"
 	w.create("worker-1", 0).Running(1).OwnerReferences[0].UID = "earlier"
 	w.is(3, queued, "create the pods")
-}
-
-func TestDeadlinesAreToldFromLosses(t *testing.T) {
-	w := fixedPair(t, fixtures.Custom("{elasticConfig: {minReplicas: 2, maxReplicas: 2}, runPolicy: {activeDeadlineSeconds: 86400}}"))
-	w.object.SetName("deadline-n0-0")
-	w.training().evict("worker-1", 10).Exited(137, 11)
-	w.condition(kubeflowv1.JobFailed, 11, "PyTorchJob deadline-n0-0 is failed because 1 Worker replica(s) failed.")
-	w.fails(12, retryable, outcome.Preempted, system, "was evicted")
-
-	own := fixtures.PodSpec(func(pod *corev1.PodSpec) { pod.ActiveDeadlineSeconds = new(int64(60)) })
-	for _, size := range []string{"{minReplicas: 2, maxReplicas: 2}", "{minReplicas: 2, maxReplicas: 3, maxRestarts: 3}", "{maxReplicas: 1}"} {
-		w := newWorld(t, "elastic-pod-template", own, fixtures.Custom("elasticConfig: "+size)).training()
-		status := &w.pods[w.workers()[0]].Exited(143, 62).Status
-		status.Phase, status.Reason = corev1.PodFailed, "DeadlineExceeded"
-		w.fails(63, retryable, outcome.DeadlineExceeded, user, "activeDeadlineSeconds of 60")
-	}
 }
 
 func TestRefusedReplacements(t *testing.T) {

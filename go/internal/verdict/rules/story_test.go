@@ -1,6 +1,7 @@
-package judge_test
+package rules_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -10,6 +11,22 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
+
+func TestWaitsOfAllRanksAreTold(t *testing.T) {
+	for how, want := range map[report.Standstill][2]string{
+		report.InOneCollective:        {"all ranks are waiting in one collective that does not end", "All ranks waited in one collective"},
+		report.InDifferentCollectives: {"all ranks are waiting in different collectives", "All ranks waited in different collectives"},
+		report.HasReturned:            {"which has returned", "had returned, and kept the others waiting for 2m0s"},
+	} {
+		t.Run(fmt.Sprint(how), func(t *testing.T) {
+			w, straggler := coordinated(t, flytekitTask).ranksRun(), report.Straggler{Rank: 1, How: how}
+			w.report.Wait = &report.Wait{Straggler: straggler, Pod: w.id("worker-1"), Since: fixtures.At(10).Time}
+			w.is(70, running, want[0])
+			w.runEnds(130, "worker-1", fixtures.Bug).report.Ending.Hang = report.Hang{Straggler: straggler, Waited: 120e9, Times: 3}
+			w.fails(131, retryable, outcome.Hung, user, want[1])
+		})
+	}
+}
 
 var rankOne = report.Straggler{Rank: 1, Place: "train.py:12 in load"}
 
