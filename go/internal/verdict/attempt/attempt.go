@@ -87,7 +87,6 @@ func Advance(memory Memory, o Observation) *Attempt {
 	b.Facts.sort()
 	b.openIncidents()
 	b.weighErrors()
-	b.weighFailedStarts()
 	b.weighFaultInEveryPod()
 	b.Settled = isSettled(b.Attempt)
 	return b.Attempt
@@ -97,8 +96,6 @@ func Advance(memory Memory, o Observation) *Attempt {
 type builder struct {
 	*Attempt
 	before Memory
-	// noPodCanStart is true if the workers fail before they join, and none has got further.
-	noPodCanStart bool
 }
 
 func (b *builder) noteSuspension() {

@@ -25,8 +25,8 @@ func lossCaused(a *Attempt, i *Incident, f *Fact) bool {
 		return false
 	case kind == diagnose.WrongWorldSize:
 		return true // it can take many restarts to come out
-	case a.RunFailed():
-		return false // the runtime fails no run for a loss
+	case a.IsCoordinated(): // the runtime fails no run for a loss, but it does not see what the command does afterwards
+		return a.RunFinished() && kind.CanBeEffect() && i.LastLossAt.After(a.Ending.At)
 	case kind.FollowsAtOnce():
 		return i.openAt(f.At) || followsReplacement(a, i, f)
 	case i.unseen() && (kind == diagnose.TaskError || kind == diagnose.OutOfMemory):

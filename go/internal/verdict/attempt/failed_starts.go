@@ -32,12 +32,12 @@ func (m *Member) failedUnjoined() bool {
 
 // readFailedStarts turns the errors of pods that never joined into their losses.
 func (b *builder) readFailedStarts() {
-	if b.Job.Layout != PeersAndCoordinator || b.Job.Recovery != Replacement {
+	if !b.IsCoordinated() {
 		return
 	}
 	b.Facts = slices.DeleteFunc(b.Facts, b.awaitsAccount)
 	failed := b.Members.Where((*Member).failedUnjoined)
-	if b.noPodCanStart = len(failed) > 1 && b.noPodGetsFurther(failed); b.noPodCanStart {
+	if len(failed) > 1 && b.noPodGetsFurther(failed) {
 		return
 	}
 	for _, m := range failed {
@@ -67,15 +67,6 @@ func (b *builder) noPodGetsFurther(failed Members) bool {
 	}
 	mayGetFurther := func(m *Member) bool { return m.isWorkerThatRan() && !slots.Has(m.Slot) }
 	return !b.Members.Any(mayGetFurther) || len(failed) > int(b.Job.Terms.MaxReplacements)
-}
-
-// weighFailedStarts lets no earlier one among them pass for a loss that explains the rest.
-func (b *builder) weighFailedStarts() {
-	for _, f := range b.Facts.Where(IsError) {
-		if b.noPodCanStart && f.Member != nil && f.Member.failedUnjoined() {
-			f.ErrorRole, f.Incident = OwnCause, nil
-		}
-	}
 }
 
 // repeatedFailedStarts leaves out each node's first, which says little about the node.

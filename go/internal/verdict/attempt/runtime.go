@@ -124,6 +124,11 @@ func (b *builder) readUntoldFailure() {
 	b.Facts = append(b.Facts, fact)
 }
 
+// IsCoordinated reports whether the job has a coordinator, and trains under it.
+func (a *Attempt) IsCoordinated() bool {
+	return a.Job.Layout == PeersAndCoordinator && !a.Memory.Detached
+}
+
 // RunFailed reports whether the runtime has ended the run for an error of the task's, with no restart left.
 func (a *Attempt) RunFailed() bool { return a.Ending != nil && a.Ending.Failed }
 
@@ -188,7 +193,7 @@ func (a *Attempt) runtimeIsSettled() bool {
 
 // LacksCoordinator reports whether the workers can neither regroup nor finish, since it is away or out of their reach.
 func (a *Attempt) LacksCoordinator() bool {
-	if a.Job.Layout != PeersAndCoordinator || a.Memory.Detached || a.Ending != nil {
+	if !a.IsCoordinated() || a.Ending != nil {
 		return false
 	}
 	return a.RunningCoordinator() == nil || a.Report != nil && a.Report.Alone

@@ -55,8 +55,8 @@ func rankZeroLost(a *attempt.Attempt) *Verdict {
 
 // lossEndsAttempt applies the retry policy.
 func lossEndsAttempt(a *attempt.Attempt) *Verdict {
-	operatorGaveUp := a.Job.Finished() && a.OpenIncident() != nil && a.Memory.LossesSinceResume() > 0
-	if !a.CannotOutliveLoss() && !operatorGaveUp {
+	endedByOperator := a.Job.Finished() && a.OpenIncident() != nil && a.Memory.LossesSinceResume() > 0
+	if !a.CannotOutliveLoss() && !endedByOperator {
 		return nil
 	}
 	var loss *attempt.Fact

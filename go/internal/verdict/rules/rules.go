@@ -3,6 +3,8 @@
 package rules
 
 import (
+	"cmp"
+
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
@@ -11,8 +13,28 @@ import (
 // A rule returns nil to leave the verdict to the rules after it.
 type rule func(*attempt.Attempt) *Verdict
 
-// rules are in order of precedence.
-var rules = []rule{
+// withCoordinator is for a job whose runtime has heard from every rank, and so says what ended the run. Each list is in
+// order of precedence.
+var withCoordinator = []rule{
+	succeeded,
+	jobDeleted,
+	suspended,
+	runtimeCannotRun,
+	podOverOwnLimit,
+	runFailed,
+	overRunPolicy,
+	resumedTooSoon,
+	trainedApart,
+	runFinished,
+	effectIsAllThatShows,
+	operatorGaveUp,
+	tooManyReplacements,
+	endedInOtherWay,
+	waitedTooLong,
+}
+
+// byPodsAlone is for MPI, a single Pod, and a job without the runtime. There only timing ties an error to a loss.
+var byPodsAlone = []rule{
 	succeeded,
 	jobDeleted,
 	suspensionRisksCheckpoint,
@@ -24,43 +46,45 @@ var rules = []rule{
 	storeCannotRun,
 	podOverOwnLimit,
 	hung,
-	launchedAlone,
-	killedRankAwaitsExit,
-	notRestartable,
 	ownCause,
-	jobPastDeadline,
-	failedRunAwaitsError,
-	restartsUsedUp,
+	overRunPolicy,
 	resumedTooSoon,
 	trainedApart,
 
 	// While the result is on its way, only the loss of rank 0 matters.
 	rankZeroLost,
-	resultLostAfterRun,
 	finishing,
 	resultOverdue,
 
 	// Losses, and errors that are effects.
 	storeLost,
 	gaveUpOnQuorum,
-	symptomAwaitsCause,
-	symptomWithoutCause,
+	effectIsAllThatShows,
 	lossEndsAttempt,
 	tooManyReplacements,
-	notRecoveredFromLoss,
-	endedWithoutResult,
-	turnedAwayFromEndedRun,
-	jobEndedUnexplained,
+	endedInOtherWay,
 	regroupingRisksCheckpoint,
+	waitedTooLong,
+}
 
-	// Waits that have gone on too long.
-	containerBlocked,
-	podsRefused,
-	operatorSilent,
-	pendingTooLong,
-	noCoordinatorTooLong,
-	belowQuorumTooLong,
-	waitingForQuota,
+var (
+	runFailed            = firstOf(hung, launchedAlone, killedRankAwaitsExit, notRestartable, ownCause, failedRunAwaitsError)
+	runFinished          = firstOf(resultLostAfterRun, finishing, resultOverdue)
+	overRunPolicy        = firstOf(jobPastDeadline, restartsUsedUp)
+	effectIsAllThatShows = firstOf(symptomAwaitsCause, symptomWithoutCause)
+	endedInOtherWay      = firstOf(notRecoveredFromLoss, endedWithoutResult, turnedAwayFromEndedRun, jobEndedUnexplained)
+	waitedTooLong        = firstOf(containerBlocked, podsRefused, operatorSilent, pendingTooLong, noCoordinatorTooLong, belowQuorumTooLong, waitingForQuota)
+)
+
+func firstOf(rules ...rule) rule {
+	return func(a *attempt.Attempt) *Verdict {
+		for _, rule := range rules {
+			if verdict := rule(a); verdict != nil {
+				return verdict
+			}
+		}
+		return nil
+	}
 }
 
 // Assess returns the verdict of the first rule that applies.
@@ -83,12 +107,11 @@ func Assess(a *attempt.Attempt) *Verdict {
 }
 
 func decide(a *attempt.Attempt) *Verdict {
-	for _, rule := range rules {
-		if verdict := rule(a); verdict != nil {
-			return verdict
-		}
+	rules := byPodsAlone
+	if a.IsCoordinated() {
+		rules = withCoordinator
 	}
-	return inPhase(pluginscore.PhaseQueued, Progress)
+	return cmp.Or(firstOf(rules...)(a), inPhase(pluginscore.PhaseQueued, Progress))
 }
 
 // furthestPhase keeps a task in the furthest phase that it has reached, since propeller drops a phase's first event when it recurs.

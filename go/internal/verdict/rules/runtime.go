@@ -40,6 +40,14 @@ func launchedAlone(a *attempt.Attempt) *Verdict {
 	return fail(outcome.WorkerFailed, LaunchedAlone).retryable(false)
 }
 
+// operatorGaveUp is for a job that the operator has ended after a loss. The runtime would have gone on.
+func operatorGaveUp(a *attempt.Attempt) *Verdict {
+	if !a.Job.Finished() || a.Memory.LossesSinceResume() == 0 || a.LastIncident() == nil || a.Ending != nil {
+		return nil
+	}
+	return fail(outcome.Preempted, PodLost).because(a.LastIncident().Loss)
+}
+
 // afterLastSave holds back a retry for a loss while the lost pod may be saving what the next attempt resumes from.
 func afterLastSave(a *attempt.Attempt, v *Verdict) *Verdict {
 	if v.Code != outcome.Preempted && v.Code != outcome.TooManyReplacements {

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
@@ -233,4 +234,29 @@ func TestTheErrorThatEndedTheRunOutlastsItsPod(t *testing.T) {
 	w.raise("worker-1", 51, fixtures.Bug)
 	delete(w.pods, "worker-1")
 	w.fails(80, permanent, "USER:RuntimeError", user, fixtures.Bug)
+}
+
+func TestNoLossIsGuessedToBeBehindAnErrorOfTheCommand(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun()
+	w.evict("worker-0", 10)
+	w.evict("worker-2", 10)
+	w.is(11, running)
+	w.crash("worker-1", 12, fixtures.Bug)
+	w.fails(13, retryable, outcome.WorkerFailed, user, fixtures.Bug)
+}
+
+func TestALossExplainsALostPeerInALaunchAfterTheRun(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun().runEnds(50, "worker-0", "")
+	w.exits("worker-2", 51, 0, report.Dismissed)
+	w.evict("worker-1", 100)
+	w.crash("worker-0", 101, fixtures.PeerGone)
+	w.fails(102, retryable, outcome.Preempted, system, "worker-1", "was evicted")
+}
+
+func TestAJobThatTheOperatorEndsAfterALossIsRetried(t *testing.T) {
+	w := coordinated(t, torchrunTask).ranksRun()
+	w.evict("worker-1", 10)
+	w.condition(kubeflowv1.JobFailed, 11, "")
+	w.pods["worker-1"].Exited(143, 11)
+	w.fails(12, retryable, outcome.Preempted, system, "worker-1", "was evicted")
 }
