@@ -98,7 +98,7 @@ func (s *supervisor) answerProbe(probe wire.Probe) {
 
 // checkBlame holds that neither a reset nor a coordinator that stands still is taken for a lost worker.
 func (w *world) checkBlame(said report.Report) {
-	if t := w.truth; t.strikes+t.machineErrors+t.failedStarts > 0 || t.ranksWereReset {
+	if t := w.truth; t.strikes+t.machineErrors+t.failedStarts+t.hangs > 0 || t.ranksWereReset {
 		return
 	}
 	for _, g := range said.Generations {

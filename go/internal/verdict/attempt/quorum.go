@@ -51,7 +51,7 @@ func (b *builder) holdsMachine(m *Member) bool {
 func (b *builder) belowQuorumSince() time.Time {
 	if b.Memory.Ran {
 		if loss := b.latestLoss(); loss.Unix() >= b.before.LastStartAt {
-			return later(loss, b.waitingSince())
+			return later(later(loss, time.Unix(b.before.LastLossAt, 0)), b.waitingSince()) // the last may have left no pod
 		}
 		return b.Now
 	}

@@ -285,3 +285,20 @@ func TestALauncherThatGivesUpBelowTheQuorum(t *testing.T) {
 		})
 	}
 }
+
+func TestQuorumTimeoutCountsFromTheLastLossThoughOnlyAnEarlierPodIsLeft(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	w.leavesItsMachine("worker-1", 10)
+	w.is(11, running)
+	w.evict("worker-0", 600)
+	w.evict("worker-2", 600)
+	w.evict("master-0", 600)
+	w.is(601, running)
+	w.departures, w.memory.BelowQuorumSince = nil, 0
+	for _, name := range []string{"worker-0", "worker-2", "master-0"} {
+		delete(w.pods, name)
+	}
+	w.is(700, running)
+	w.is(1790, running)
+	w.fails(1810, retryable, outcome.QuorumLost, system)
+}
