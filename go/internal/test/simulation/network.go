@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
@@ -111,8 +112,10 @@ func (w *world) checkBlame(said report.Report) {
 	}
 }
 
+// checkOutage leaves out a coordinator that no worker has reached since, which may take itself for cut off.
 func (w *world) checkOutage() {
-	if o := w.faults.outage; w.now == o.checkAt && w.Verdict == "" && w.truth.finishedIn == nil {
+	isAlone := slices.ContainsFunc(w.coordinators, func(c *coordinatorProcess) bool { return c.reported.Alone })
+	if o := w.faults.outage; w.now == o.checkAt && w.Verdict == "" && w.truth.finishedIn == nil && !isAlone {
 		if left := where(o.pods, (*pod).isLive); len(left) > 0 {
 			w.violate("a silent pod is not replaced")
 			w.note("%s is still there", left[0].shortName())
