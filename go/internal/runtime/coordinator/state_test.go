@@ -29,6 +29,7 @@ type run struct {
 	hangTimeout time.Duration
 	// probesAreLost stands for a network in which a dead pod's address is gone at once.
 	probesAreLost bool
+	onDecision    func()
 }
 
 type worker struct {
@@ -45,7 +46,7 @@ type worker struct {
 func newRun(t require.TestingT, minWorkers, maxWorkers, spares, maxRestarts int) *run {
 	r := &run{
 		t: t, launcher: wire.Launcher{MinWorkers: minWorkers, MaxWorkers: maxWorkers, Processes: 2, MaxRestarts: maxRestarts},
-		pods: maxWorkers + spares, now: time.Unix(1000, 0), workers: map[string]*worker{},
+		pods: maxWorkers + spares, now: time.Unix(1000, 0), workers: map[string]*worker{}, onDecision: func() {},
 	}
 	r.state = coordinator.NewState(r.job(), r.now.Add(-time.Minute))
 	return r
@@ -128,6 +129,7 @@ func (r *run) settle() *run {
 			}
 		}
 		changed = len(dispatches) > 0
+		r.onDecision()
 	}
 	return r
 }
