@@ -23,19 +23,14 @@ var (
 	dumpLimit   = limit{64 << 20, 1_000_000, "dump one execution: kubectl get pytorchjob,mpijob,pods -l execution-id=NAME -o yaml"}
 )
 
-// limitError refuses a file that may well be valid.
-type limitError string
-
-func (e limitError) Error() string { return string(e) }
-
-var errTooDeep = limitError(fmt.Sprintf("it is nested more than %d levels deep", maxDepth))
+var errTooDeep = fmt.Errorf("it is nested more than %d levels deep", maxDepth)
 
 func (l limit) errTooLarge() error {
-	return limitError(fmt.Sprintf("it is larger than the limit of %d MiB; %s", l.bytes>>20, l.advice))
+	return fmt.Errorf("it is larger than the limit of %d MiB; %s", l.bytes>>20, l.advice)
 }
 
 func (l limit) errTooManyEntries() error {
-	return limitError(fmt.Sprintf("it is larger than the limit of %d fields and list items; %s", l.entries, l.advice))
+	return fmt.Errorf("it is larger than the limit of %d fields and list items; %s", l.entries, l.advice)
 }
 
 func checkDepth(depth int) error {
