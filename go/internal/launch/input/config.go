@@ -19,7 +19,7 @@ const ourSection = "elastic"
 
 // Config reads propeller's configuration, and returns its plugins section as a document that Flyte's loader takes.
 func Config(reader io.Reader) ([]byte, error) {
-	values, err := configDocuments(reader)
+	values, err := readDocuments(reader, configLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -41,14 +41,6 @@ func Config(reader io.Reader) ([]byte, error) {
 	return json.Marshal(map[string]any{"plugins": plugins})
 }
 
-func configDocuments(reader io.Reader) ([]any, error) {
-	content, err := configLimit.read(reader)
-	if err != nil {
-		return nil, err
-	}
-	return documents(content, configLimit)
-}
-
 // CheckConfigFlag looks for a misspelt plugins.elastic in the files that a command line's --config names. Flyte's
 // loader drops a section that nobody has registered, so only the files show it. One that cannot be read is passed over.
 func CheckConfigFlag(args []string) error {
@@ -57,7 +49,7 @@ func CheckConfigFlag(args []string) error {
 		if err != nil {
 			continue
 		}
-		values, err := configDocuments(file)
+		values, err := readDocuments(file, configLimit)
 		if errors.Join(err, file.Close()) != nil {
 			continue
 		}

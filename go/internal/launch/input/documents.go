@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"io"
 	"slices"
 
 	"golang.org/x/text/encoding"
@@ -16,6 +17,14 @@ var (
 	errNotText     = errors.New("it is not text in UTF-8, or in UTF-16 with a byte order mark")
 	errRepeatedKey = errors.New("a key is repeated")
 )
+
+func readDocuments(reader io.Reader, limit limit) ([]any, error) {
+	content, err := limit.read(reader)
+	if err != nil {
+		return nil, err
+	}
+	return documents(content, limit)
+}
 
 // documents parses JSON or YAML into plain JSON values, one for each document.
 func documents(content []byte, limit limit) ([]any, error) {

@@ -29,11 +29,7 @@ type Dump struct {
 
 // ReadDump reads a list, a single object, or several of either. It passes over other kinds.
 func ReadDump(reader io.Reader) (*Dump, error) {
-	content, err := dumpLimit.read(reader)
-	if err != nil {
-		return nil, err
-	}
-	values, err := documents(content, dumpLimit)
+	values, err := readDocuments(reader, dumpLimit)
 	if err != nil {
 		return nil, err
 	}
