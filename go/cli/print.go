@@ -5,11 +5,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"iter"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 )
 
@@ -55,13 +55,17 @@ func asYAML(value any) ([]byte, error) {
 }
 
 // writeList holds one item at a time, since a job may have thousands of pods.
-func (f format) writeList(out io.Writer, items iter.Seq[runtime.Object]) error {
-	buffered, before := bufio.NewWriter(out), f.start
-	for item := range items {
-		if err := write(buffered, before, item, f.item); err != nil {
-			return err
+func (f format) writeList(out io.Writer, job *ownpods.Job) error {
+	buffered := bufio.NewWriter(out)
+	if err := write(buffered, f.start, job.Object, f.item); err != nil {
+		return err
+	}
+	for slot := range job.Slots() {
+		for _, object := range job.Objects(ownpods.PodID{Slot: slot}) {
+			if err := write(buffered, f.between, object, f.item); err != nil {
+				return err
+			}
 		}
-		before = f.between
 	}
 	_, _ = buffered.WriteString(f.end) // Flush has its error
 	return buffered.Flush()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"maps"
 	"strings"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
@@ -175,22 +173,7 @@ func (r renderer) print(yamlHeading string, object client.Object) error {
 		return err
 	}
 	f.start = yamlHeading + f.start
-	return f.writeList(out, withOwnedObjects(job))
-}
-
-func withOwnedObjects(job *ownpods.Job) iter.Seq[runtime.Object] {
-	return func(yield func(runtime.Object) bool) {
-		if !yield(job.Object) {
-			return
-		}
-		for slot := range job.Slots() {
-			for _, object := range job.Objects(ownpods.PodID{Slot: slot}) {
-				if !yield(object) {
-					return
-				}
-			}
-		}
-	}
+	return f.writeList(out, job)
 }
 
 func printJSON(command *cobra.Command, value any) error {
