@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"strings"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/flytek8s"
+	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/utils"
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -85,10 +85,7 @@ func annotate(template *core.TaskTemplate, annotations map[string]string) {
 		template.Metadata = &core.TaskMetadata{}
 	}
 	own := template.GetMetadata().GetMetadata()
-	merged := map[string]string{}
-	maps.Copy(merged, own.GetAnnotations())
-	maps.Copy(merged, annotations)
-	template.Metadata.Metadata = &core.K8SObjectMetadata{Labels: own.GetLabels(), Annotations: merged}
+	template.Metadata.Metadata = &core.K8SObjectMetadata{Labels: own.GetLabels(), Annotations: utils.UnionMaps(own.GetAnnotations(), annotations)}
 }
 
 // renderer prints tasks as the objects that would run them.
