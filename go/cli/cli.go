@@ -58,8 +58,6 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 // failure is an error in what the command was given to work on. Any other error is one of usage.
 type failure struct{ error }
 
-func (f failure) Unwrap() error { return f.error }
-
 // open returns a file, or standard input for "-", with the name that messages give it.
 func open(command *cobra.Command, path string) (io.ReadCloser, string, error) {
 	if path == "-" {
