@@ -125,7 +125,8 @@ func (f *explainFlags) printJob(command *cobra.Command, store jobStore, found se
 	case f.format == "html":
 		return page.Write(command.OutOrStdout(), []page.Job{explanation.section()})
 	default:
-		return explanation.print(command.OutOrStdout())
+		_, err = fmt.Fprint(command.OutOrStdout(), explanation.text())
+		return err
 	}
 }
 

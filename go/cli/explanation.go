@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
 	"strings"
 	"text/tabwriter"
 
@@ -114,7 +113,7 @@ func (e *explanation) verdict() string {
 	return fmt.Sprintf("%s (%s, charged to %s)", phase, e.Code, e.Kind)
 }
 
-func (e *explanation) print(out io.Writer) error {
+func (e *explanation) text() string {
 	var text strings.Builder
 	text.WriteString(strings.TrimRight(e.Job+": "+e.verdict()+"\n"+e.Message, "\n") + "\n\n")
 	writeTable(&text, narrate.PodColumns, e.Pods, narrate.Pod.Cells)
@@ -126,8 +125,7 @@ func (e *explanation) print(out io.Writer) error {
 	for _, note := range e.Notes {
 		fmt.Fprintln(&text, "Note:", note)
 	}
-	_, err := io.WriteString(out, text.String())
-	return err
+	return text.String()
 }
 
 func writeTable[Row any](text *strings.Builder, columns []string, rows []Row, cells func(Row) []string) {

@@ -49,17 +49,15 @@ func explainEach(ctx context.Context, store jobStore, found selection) (listing,
 }
 
 func (l listing) printInFull(out io.Writer, withNamespaces bool) error {
-	var text strings.Builder
-	for i, job := range l.Items {
-		if i > 0 {
-			text.WriteString("\n---\n\n")
-		}
+	var texts []string
+	for _, job := range l.Items {
+		text := job.text()
 		if withNamespaces {
-			fmt.Fprintln(&text, "Namespace:", job.Namespace)
+			text = "Namespace: " + job.Namespace + "\n" + text
 		}
-		_ = job.print(&text) // into a strings.Builder, which cannot fail
+		texts = append(texts, text)
 	}
-	_, err := io.WriteString(out, text.String())
+	_, err := io.WriteString(out, strings.Join(texts, "\n---\n\n"))
 	return err
 }
 
