@@ -129,6 +129,14 @@ func (c *cluster) deletePod(ctx context.Context, removal rules.Removal) error {
 	return nil
 }
 
+// unlessGone says what failed, and returns nil for an object that no longer exists.
+func unlessGone(doing string, object client.Object, err error) error {
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("%s %s: %w", doing, object.GetName(), err)
+	}
+	return nil
+}
+
 // The services that a verdict can be waiting for.
 const (
 	apiServer = "the Kubernetes API server"

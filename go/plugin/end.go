@@ -3,7 +3,6 @@ package plugin
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 	"github.com/flyteorg/flyte/flytestdlib/logger"
@@ -102,8 +101,5 @@ func (r *round) haveOperatorSweep(ctx context.Context, job client.Object) {
 // stopPod has the kubelet end a pod's containers while the pod, and so its logs, remain.
 func (c *cluster) stopPod(ctx context.Context, pod *corev1.Pod) error {
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"activeDeadlineSeconds":1}}`))
-	if err := c.live.Patch(ctx, pod, patch); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("stopping pod %s: %w", pod.Name, err)
-	}
-	return nil
+	return unlessGone("stopping pod", pod, c.live.Patch(ctx, pod, patch))
 }

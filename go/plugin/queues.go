@@ -2,7 +2,6 @@ package plugin
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/flyteorg/flyte/flytestdlib/logger"
@@ -46,10 +45,7 @@ func (c *cluster) leaveKueue(ctx context.Context, pods []*corev1.Pod) error {
 func (c *cluster) patchPods(ctx context.Context, pods []*corev1.Pod, patch string) error {
 	return unavailable(apiServer, inParallel(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
 		err := c.live.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
-		if client.IgnoreNotFound(err) != nil {
-			return fmt.Errorf("patching pod %s: %w", pod.Name, err)
-		}
-		return nil
+		return unlessGone("patching pod", pod, err)
 	}))
 }
 

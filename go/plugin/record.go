@@ -33,16 +33,17 @@ func jobParts(object client.Object) (*kubeflowv1.JobStatus, *kubeflowv1.RunPolic
 // record writes a terminal outcome on the object. For a job that also ends it: the operator recreates deleted pods
 // until it sees a terminal condition.
 func (c *cluster) record(ctx context.Context, object client.Object, ending outcome.Outcome, now time.Time) error {
+	const doing = "recording the verdict on"
 	switch object := object.(type) {
 	case *corev1.Pod:
 		original := object.DeepCopy()
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, outcome.Annotation, ending.Encode())
-		return wrapRecordError(object, c.live.Patch(ctx, object, client.MergeFrom(original)))
+		return unlessGone(doing, object, c.live.Patch(ctx, object, client.MergeFrom(original)))
 	case *corev1.PodTemplate:
-		return wrapRecordError(object, c.recordOnTemplate(ctx, object, ending, now))
+		return unlessGone(doing, object, c.recordOnTemplate(ctx, object, ending, now))
 	}
 	fresh := true
-	return wrapRecordError(object, retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return unlessGone(doing, object, retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if !fresh {
 			if err := c.live.Get(ctx, client.ObjectKeyFromObject(object), object); err != nil {
 				return err
@@ -81,13 +82,6 @@ func lastingConditions(status *kubeflowv1.JobStatus) []kubeflowv1.JobCondition {
 	return slices.DeleteFunc(status.Conditions, func(c kubeflowv1.JobCondition) bool {
 		return c.Type != kubeflowv1.JobCreated && c.Type != kubeflowv1.JobSuspended
 	})
-}
-
-func wrapRecordError(object client.Object, err error) error {
-	if client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("recording the verdict on %s: %w", object.GetName(), err)
-	}
-	return nil
 }
 
 // markEnded makes the job's own conditions agree with the outcome. The last one is what kubectl shows.
