@@ -37,7 +37,7 @@ func (r *round) observe(ctx context.Context) (*judge.Judgment, error) {
 	if object == nil {
 		return r.concludeGone(ctx)
 	}
-	r.watch.remember(r.key, object)
+	r.watch.with(r.key, func(f *jobPods) { f.task.object = object })
 	if r.memo = r.memoFor(view, object); r.memo.stillHolds(r.saved, r.clock.Now()) {
 		return waiting(r.saved.K8sPluginState.Phase, r.saved.K8sPluginState.Reason), nil
 	}

@@ -97,10 +97,10 @@ func (r *round) createPods(ctx context.Context, job *ownpods.Job, ids []ownpods.
 }
 
 func (r *round) createPod(ctx context.Context, job *ownpods.Job, id ownpods.PodID) error {
-	r.watch.expect(r.key, id)
+	r.watch.with(r.key, func(f *jobPods) { f.task.expected[id] = r.clock.Now() })
 	for _, object := range job.Objects(id) {
 		if err := r.cluster.live.Create(ctx, object); client.IgnoreAlreadyExists(err) != nil {
-			r.watch.stopExpecting(r.key, id)
+			r.watch.with(r.key, func(f *jobPods) { delete(f.task.expected, id) })
 			return err
 		}
 	}

@@ -58,7 +58,7 @@ func (r *round) loadState() error {
 }
 
 func (r *round) saveState() error {
-	r.watch.keep(r.possibleKeys[0], r.state)
+	r.watch.with(r.possibleKeys[0], func(f *jobPods) { f.task.state = new(r.state) })
 	if err := r.task.PluginStateWriter().Put(stateVersion, &r.state); err != nil {
 		return fmt.Errorf("writing the plugin state of %s: %w", r.key, err)
 	}

@@ -246,10 +246,6 @@ func (f *jobPods) inOrder() []*corev1.Pod {
 	return f.sorted
 }
 
-func (w *watch) remember(key types.NamespacedName, object client.Object) {
-	w.with(key, func(f *jobPods) { f.task.object = object })
-}
-
 // lastSeen returns the task's object as a round or the informer last saw it, or nil.
 func (w *watch) lastSeen(key types.NamespacedName) (object client.Object) {
 	w.with(key, func(f *jobPods) {
@@ -267,10 +263,6 @@ func (w *watch) lastSeen(key types.NamespacedName) (object client.Object) {
 func (w *watch) noteEnd(key types.NamespacedName) (first bool) {
 	w.with(key, func(f *jobPods) { first, f.task.ended = !f.task.ended, true })
 	return first
-}
-
-func (w *watch) keep(key types.NamespacedName, s state) {
-	w.with(key, func(f *jobPods) { f.task.state = &s })
 }
 
 func (w *watch) recall(key types.NamespacedName) (s *state) {
