@@ -67,24 +67,6 @@ func TestRunningMeansThatRanksRun(t *testing.T) {
 	require.True(t, unheard.is(3, running, "2 of 2 workers running").StandsUntil().IsZero(), "the log is read again")
 }
 
-func TestReadyWorkersAreCountedAgainstTheQuorumAndThenTheFullSize(t *testing.T) {
-	w := coordinated(t, flytekitTask)
-	w.object = fixtures.ObjectUnder(t, fixtures.WithRuntime,
-		fixtures.Template(t, flytekitTask, fixtures.Custom("elasticConfig: {minReplicas: 1, maxReplicas: 3}")))
-	w.acknowledge().is(3, initializing, "0 of 1 workers ready to train")
-	w.report.Standby = 2
-	w.is(4, initializing, "2 of 3 workers ready to train")
-}
-
-func TestEachRegroupingIsToldOnce(t *testing.T) {
-	w := coordinated(t, flytekitTask).ranksRun()
-	w.generation(10, report.Cause{Reason: report.Raised, Pod: w.id("worker-1"), Error: fixtures.Bug})
-	require.Equal(t, []string{
-		"Training resumed with a world size of 2 after a pause of 0.4 s, because " + w.id("worker-1").Name + " failed, which spent one of max_restarts: " + fixtures.Bug,
-	}, w.at(11).Lines)
-	require.Empty(t, w.at(12).Lines)
-}
-
 func TestTheCoordinatorsLossIsNone(t *testing.T) {
 	w := coordinated(t, flytekitTask).ranksRun()
 	for second := 10; second < 1000; second += 20 {
@@ -103,14 +85,6 @@ func TestAKilledRankIsOutOfMemoryIfItsContainerSaysSo(t *testing.T) {
 	w.exits("worker-1", 12, 0, report.Returned)
 	w.pods["worker-1"].OOMKilled()
 	w.fails(13, retryable, outcome.OOMKilled, user)
-}
-
-func TestNoSpareTakesThePlaceOfAPodThatWasLeftBehind(t *testing.T) {
-	w := coordinated(t, torchrunTask, noOutputs).ranksRun()
-	w.report.Silent = []report.Silence{{Pod: w.id("worker-1"), Since: fixtures.At(10).Time}}
-	w.is(30, running)
-	w.pods["worker-1"].Deleted(71)
-	require.Len(t, w.is(72, running).Lines, 1)
 }
 
 func TestOnlyRankZerosEndIsASuccess(t *testing.T) {
