@@ -160,6 +160,20 @@ func (a *Attempt) SilentFor(m *Member) time.Duration {
 	return 0
 }
 
+// WasOfSpare matches the loss of a pod that was not in the generation which trained at the time.
+func (a *Attempt) WasOfSpare(loss *Fact) bool {
+	if a.Report == nil || loss.Member == nil {
+		return false
+	}
+	slot, numbered := report.SlotOf(loss.Member.Slot)
+	for _, g := range slices.Backward(a.Report.Generations) {
+		if g.StartedAt.Before(loss.At) {
+			return numbered && g.Slots != "" && !g.Slots.Has(slot)
+		}
+	}
+	return false
+}
+
 // unanswering leaves out the pods that the coordinator still misses, though they have been replaced.
 func (a *Attempt) unanswering() Members {
 	if a.Report == nil || len(a.Report.Silent) == 0 && a.Report.AlsoSilent.Slots == "" {

@@ -56,7 +56,8 @@ func losses(a *attempt.Attempt) (lines []string) {
 	hadSpare := a.Job.Workers > a.Job.FullWorld() && a.Count.Running >= a.Job.FullWorld()
 	alreadyLeftBehind := a.Change.Lost.Any(func(f *attempt.Fact) bool { return f.Member != nil && a.SilentFor(f.Member) > 0 })
 	neverJoined := a.Change.Lost.Any(func(f *attempt.Fact) bool { return f.Loss == attempt.FailedToStart })
-	if hadSpare && a.Change.Training && a.Job.ReplacesWorkers() && !alreadyLeftBehind && !neverJoined {
+	onlySpares := len(a.Change.Lost.Where(a.WasOfSpare)) == int(a.Change.Losses)
+	if hadSpare && a.Change.Training && a.Job.ReplacesWorkers() && !alreadyLeftBehind && !neverJoined && !onlySpares {
 		lines = append(lines, "A spare takes its place")
 	}
 	return lines

@@ -10,6 +10,9 @@ import (
 func TestWhatHappensToPodsIsToldOnce(t *testing.T) {
 	const evicted, deleted, spare = "Pod " + podOne + " on node node-a was evicted", "A pod of the job was deleted", "A spare takes its place"
 	evict := func(j job) { j.pods["worker-1"].Evicted(100) }
+	trainingOn := func(slots report.Slots) *report.Report {
+		return &report.Report{Training: true, Generations: []report.Generation{{Number: 1, StartedAt: fixtures.At(10).Time, Slots: slots}}}
+	}
 	for name, c := range map[string]struct {
 		change func(job)
 		said   *report.Report
@@ -17,6 +20,8 @@ func TestWhatHappensToPodsIsToldOnce(t *testing.T) {
 	}{
 		"a loss":                 {evict, nil, []string{evicted, spare}},
 		"a pod left behind":      {evict, &report.Report{Silent: []report.Silence{{Pod: workerOne, Since: fixtures.At(10).Time}}}, []string{evicted}},
+		"a loss of a spare":      {evict, trainingOn("0,2"), []string{evicted}},
+		"a loss of a rank":       {evict, trainingOn("0-1"), []string{evicted, spare}},
 		"more losses than known": {func(j job) { evict(j); delete(j.pods, "worker-0") }, nil, []string{evicted, "2 pods were lost in all"}},
 		"a restart":              {func(j job) { j.pods["worker-1"].Exited(137, 100).Running(101) }, nil, []string{"A container was restarted in place (1 so far)"}},
 		"a loss that nobody saw": {func(j job) { j.create("worker-1", 100).Running(101) }, nil, []string{deleted, spare, "worker-1 joined as the new spare"}},
