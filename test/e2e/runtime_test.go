@@ -244,11 +244,11 @@ func leavesEveryTaskTraining(t *testing.T) {
 		s.tookEveryStep(20)
 	})
 	t.Run("its own sitecustomize and PYTHONPATH", func(t *testing.T) {
-		s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) {
+		s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Pod: func(pod *corev1.PodSpec) {
 			pod.Containers[0].Env = append(pod.Containers[0].Env, corev1.EnvVar{Name: "PYTHONPATH", Value: "/code/tasks/customized:/code/examples:/code/tasks"})
 		}})
 		s.awaitReason("2 of 2 workers training")
-		s.succeeds(0)
+		s.release().succeeds(0)
 		require.Equal(t, "customized", s.Starts()[0].Mark)
 	})
 	t.Run("a single node", func(t *testing.T) {
@@ -262,12 +262,12 @@ func leavesEveryTaskTraining(t *testing.T) {
 		if backend == byOperator {
 			restartOperator(t, "--pytorch-init-container-template-file="+local.Checkout("config", "operator-init-container.yaml"))
 		}
-		s := prepare(t, restricted).submit(training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) {
+		s := prepare(t, restricted).submit(training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Pod: func(pod *corev1.PodSpec) {
 			harden(pod)
 			pod.Containers[0].SecurityContext.RunAsUser = new(int64(4242))
 		}})
 		s.awaitReason("2 of 2 workers training")
-		s.succeeds(0)
+		s.release().succeeds(0)
 	})
 }
 
