@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,29 +20,25 @@ const (
 // backend is the one under test.
 var backend = byOperator
 
-var runtimeScenarios = []struct {
+type runtimeScenario struct {
 	name string
 	run  func(*testing.T)
-}{
+}
+
+// aboutPods are the scenarios in which it matters who creates, restarts, replaces and ends the pods.
+var aboutPods = []runtimeScenario{
 	{"spares", usesSpares},
 	{"a frozen pod", replacesAFrozenPod},
 	{"shrinking and growing", shrinksAndGrows},
 	{"five evictions with every default", outlivesFiveEvictions},
 	{"a lost coordinator", outlivesItsCoordinator},
 	{"a coordinator outside its Service", stepsDownOutsideItsService},
-	{"ctx.checkpoint", restoresTheLatestFlyteCheckpoint},
 	{"losing rank 0", losesRankZeroAtTheWorstTimes},
 	{"a bug", reportsABugAfterItsRestarts},
-	{"a task that cannot start twice", retriesATaskThatCannotStartTwice},
 	{"unusual tasks", leavesEveryTaskTraining},
 	{"a wrong image", namesAWrongImage},
 	{"verdicts", keepsTheVerdicts},
-	{"notice of an eviction", savesOnAnEviction},
-	{"notice of a join", savesOnAJoin},
 	{"notice to every pod", savesWhenEveryPodGoes},
-	{"notice with too little time", outlivesASaveThatIsCutShort},
-	{"notice in the examples", savesInTheExamples},
-	{"hangs", namesHangs},
 	{"a dead node", replacesAWorkerOnADeadNode},
 	{"a broken machine", outlivesABrokenMachine},
 	{"a failed download", outlivesAFailedDownload},
@@ -49,19 +46,32 @@ var runtimeScenarios = []struct {
 	{"Kueue", sharesAQuota},
 }
 
+// aboutRanks are those that happen inside the pods, so one back end stands for both.
+var aboutRanks = []runtimeScenario{
+	{"ctx.checkpoint", restoresTheLatestFlyteCheckpoint},
+	{"a task that cannot start twice", retriesATaskThatCannotStartTwice},
+	{"notice of an eviction", savesOnAnEviction},
+	{"notice of a join", savesOnAJoin},
+	{"notice with too little time", outlivesASaveThatIsCutShort},
+	{"notice in the examples", savesInTheExamples},
+	{"hangs", namesHangs},
+}
+
 func TestRuntime(t *testing.T) {
-	for _, name := range []string{ownPods, byOperator} {
-		t.Run(name, func(t *testing.T) {
-			withBackend(t, name)
-			for i, each := range runtimeScenarios {
-				t.Run(each.name, func(t *testing.T) {
-					if i > 0 {
-						notInSmokeTest(t)
-					}
-					restartPropeller(t, cluster.Elastic, cluster.WithRuntime)
-					each.run(t)
-				})
+	t.Run(ownPods, func(t *testing.T) { runOn(t, ownPods, slices.Concat(aboutPods, aboutRanks)) })
+	t.Run(byOperator, func(t *testing.T) { runOn(t, byOperator, aboutPods) })
+}
+
+// runOn has the first scenario in the smoke test.
+func runOn(t *testing.T, name string, scenarios []runtimeScenario) {
+	withBackend(t, name)
+	for i, each := range scenarios {
+		t.Run(each.name, func(t *testing.T) {
+			if i > 0 {
+				notInSmokeTest(t)
 			}
+			restartPropeller(t, cluster.Elastic, cluster.WithRuntime)
+			each.run(t)
 		})
 	}
 }
