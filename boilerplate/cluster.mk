@@ -21,8 +21,10 @@ smoke: ## Run a few end-to-end scenarios
 	$(E2E) -timeout 30m -short
 
 .PHONY: e2e
-e2e: $(RELEASED)/flytepropeller ## Run all end-to-end scenarios, or those that match RUN
-	$(E2E) -timeout 5h -run '$(RUN)' -released $(RELEASED) $(E2EFLAGS)
+e2e: $(RELEASED)/flytepropeller ## Run all end-to-end scenarios, or those that match RUN; RESUME=1 skips those that passed
+	$(if $(RESUME),,rm -rf $(CACHE)/passed)
+	mkdir -p $(CACHE)/passed
+	$(E2E) -timeout 5h -run '$(RUN)' -released $(RELEASED) -passed $(CACHE)/passed $(E2EFLAGS)
 
 .PHONY: bench
 bench: ## Compare the control loop with the stock plugin's; needs only Go

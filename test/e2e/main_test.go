@@ -91,6 +91,7 @@ func forEachLauncher(t *testing.T, test func(*testing.T, training.Launcher)) {
 
 func prepare(t *testing.T, namespaceLabels map[string]string) *scenario {
 	t.Helper()
+	onceOnly(t)
 	run, err := training.NewRun(t.Context(), local, fmt.Sprintf("run%d", runs.Add(1)), namespaceLabels)
 	require.NoError(t, err)
 	s := &scenario{Run: run, t: t}
