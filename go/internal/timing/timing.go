@@ -8,8 +8,10 @@ const (
 	// LauncherMargin covers the plugin's later start: a launcher waits as soon as a peer is gone, while Kubernetes takes
 	// about a minute to notice a dead node.
 	LauncherMargin = 5 * time.Minute
-	// MinTorchTimeout and MinHorovodTimeout keep a launcher as patient as it is by default.
-	MinTorchTimeout, MinHorovodTimeout = 900 * time.Second, 600 * time.Second
+	// MinTorchTimeout keeps torch's agent as patient as it is by default.
+	MinTorchTimeout = 900 * time.Second
+	// MinHorovodTimeout does that for horovodrun.
+	MinHorovodTimeout = 600 * time.Second
 	// ForEver stands in for 0, which torch refuses and Horovod takes for its default.
 	ForEver = 10 * 365 * 24 * time.Hour
 )
@@ -22,8 +24,10 @@ const (
 	Settle = 90 * time.Second
 	// Recovery is how long a restarted container has to run for its last exit to be history.
 	Recovery = 3 * time.Minute
-	// PhaseLag is how long a pod's phase may lag behind its container's exit. MaxPhaseLag allows for a sidecar.
-	PhaseLag, MaxPhaseLag = 10 * time.Second, 2 * time.Minute
+	// PhaseLag is how long a pod's phase may lag behind its container's exit.
+	PhaseLag = 10 * time.Second
+	// MaxPhaseLag allows for a sidecar too.
+	MaxPhaseLag = 2 * time.Minute
 	// LogWindow keeps errors that a worker recovered from out of the log that explains its end.
 	LogWindow = 2 * time.Minute
 	// OperatorStart is how long the operator gets to create a job's pods before anyone asks why it has not.
@@ -31,8 +35,10 @@ const (
 	// LauncherStart is how long a quorum of containers may run without starting a rank before the task counts as
 	// running. It may be preparing its data, or train in a way that the runtime cannot see.
 	LauncherStart = 10 * time.Minute
-	// Upload is how long the last worker may go on after another has finished, and Deck how long once the outputs exist.
-	Upload, Deck = 30 * time.Minute, 2 * time.Minute
+	// Upload is how long the last worker may go on after another has finished.
+	Upload = 30 * time.Minute
+	// Deck is how long it may go on once the outputs exist.
+	Deck = 2 * time.Minute
 )
 
 // Guesses at what torch does, for jobs without the runtime.

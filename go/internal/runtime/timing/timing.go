@@ -13,14 +13,18 @@ const (
 	InTouch = Silence / 2
 	// CutOff is how long a supervisor takes its last order for the coordinator's present word.
 	CutOff = 3 * Heartbeat
-	// Dial is short, since the name may have led to a pod that is gone. Redial is the pause before the next try.
-	Dial, Redial = 3 * time.Second, 250 * time.Millisecond
+	// Dial is short, since the name may have led to a pod that is gone.
+	Dial = 3 * time.Second
+	// Redial is the pause before the next try.
+	Redial = 250 * time.Millisecond
 	// Complain is how long a coordinator may be out of reach, as it is while its pod starts, before the log says so.
 	Complain = time.Minute
 	// Comeback is how long a member whose connection has broken keeps its place, if no peer can tell how it stands.
 	Comeback = 5 * time.Second
-	// ProbeInterval is how often a peer is asked about such a member, and Probe how long that waits for an answer.
-	ProbeInterval, Probe = time.Second, 2 * time.Second
+	// ProbeInterval is how often a peer is asked about such a member.
+	ProbeInterval = time.Second
+	// Probe is how long the peer waits for the member's answer.
+	Probe = 2 * time.Second
 	// LastWrite bounds the wait for a reader of last words: a peer that is refused, or the log at the program's end.
 	LastWrite = time.Second
 )
@@ -32,20 +36,26 @@ const (
 	// ServiceCheck is how often it asks DNS whether it has been replaced.
 	ServiceCheck = 5 * time.Second
 	// Lookup is how long a worker may take to find a new one. Cluster DNS caches an answer for 30 s, and the old one
-	// may have to learn from it that it is to end. Reconnect is for the members of a generation that is known to exist.
-	Lookup, Reconnect = 45 * time.Second, time.Minute
+	// may have to learn from it that it is to end.
+	Lookup = 45 * time.Second
+	// Reconnect takes its place for the members of a generation that is known to exist.
+	Reconnect = time.Minute
 	// SharedNotice is how long one that is told to end waits for the workers to be told too, as in a suspension.
 	SharedNotice = 5 * time.Second
 )
 
 // Forming a generation.
 const (
-	// Gather is the wait for a further worker, since each join costs a restart. MaxGather bounds all of those waits.
-	Gather, MaxGather = 10 * time.Second, 30 * time.Second
+	// Gather is the wait for a further worker, since each join costs a restart.
+	Gather = 10 * time.Second
+	// MaxGather bounds all of those waits together.
+	MaxGather = 30 * time.Second
 	// Flap is how soon after being ready a pod has to leave for that to count against its slot. The first time is free.
 	Flap = time.Minute
-	// MinHoldBack is how long the slot is then held back. That doubles each time, up to MaxHoldBack.
-	MinHoldBack, MaxHoldBack = 15 * time.Second, 10 * time.Minute
+	// MinHoldBack is how long the slot is then held back. That doubles each time.
+	MinHoldBack = 15 * time.Second
+	// MaxHoldBack is where the doubling ends.
+	MaxHoldBack = 10 * time.Minute
 )
 
 // Stopping one.
@@ -67,18 +77,24 @@ const (
 	Overtake = 5 * time.Second
 	// ExitBarrier is how long rank 0's result waits for the other ranks to return, as it does in torch.
 	ExitBarrier = 5 * time.Minute
-	// StopPoll is how often a stop is looked after, and WriteSample how often its processes are checked for writes.
-	StopPoll, WriteSample = 10 * time.Millisecond, 100 * time.Millisecond
-	// LogCatchUp bounds the wait for a slow log after a rank's end, and LastLogCatchUp that after the command's.
-	LogCatchUp, LastLogCatchUp = time.Second, 10 * time.Second
+	// StopPoll is how often a stop is looked after.
+	StopPoll = 10 * time.Millisecond
+	// WriteSample is how often its processes are checked for writes.
+	WriteSample = 100 * time.Millisecond
+	// LogCatchUp bounds the wait for a slow log after a rank's end.
+	LogCatchUp = time.Second
+	// LastLogCatchUp bounds it after the command's end.
+	LastLogCatchUp = 10 * time.Second
 )
 
 // Failures. The other ranks are left a while to show a better cause for one, or that they have the same.
 const (
 	// CauseOfEffect is that while for a lost peer or a timeout, in which a dead machine falls silent.
 	CauseOfEffect = Silence + 5*time.Second
-	// CauseOfExit is that for an exit code alone, and CauseOfMachineFault that for a machine's fault.
-	CauseOfExit, CauseOfMachineFault = 2 * time.Second, time.Second
+	// CauseOfExit is that while for an exit code alone.
+	CauseOfExit = 2 * time.Second
+	// CauseOfMachineFault is that while for a machine's fault.
+	CauseOfMachineFault = time.Second
 	// RightAfterRestart is how soon a failure points at the restart before it.
 	RightAfterRestart = time.Minute
 	// BreakSeen is how long before a rank's error a break of its pod's connection may have shown.
@@ -97,10 +113,14 @@ const (
 	Busy = 1500 * time.Millisecond
 	// Stall is how long a rank goes without a collective before a status lists it.
 	Stall = 3 * time.Second
-	// NameWait is when a wait is named, and NoteIdle when ranks that all work alone are noted.
-	NameWait, NoteIdle = time.Minute, 5 * time.Minute
-	// Stacks is how long ranks get to write their stacks, and Inquiry how long the coordinator waits for them.
-	Stacks, Inquiry = 500 * time.Millisecond, 5 * time.Second
+	// NameWait is when a wait is named.
+	NameWait = time.Minute
+	// NoteIdle is when ranks that all work alone are noted.
+	NoteIdle = 5 * time.Minute
+	// Stacks is how long ranks get to write their stacks.
+	Stacks = 500 * time.Millisecond
+	// Inquiry is how long the coordinator waits for those.
+	Inquiry = 5 * time.Second
 	// TimeoutTold is how long a wait still explains a timeout, since torch ends the pod's other ranks before it tells.
 	TimeoutTold = Stop + 5*time.Second
 )
