@@ -21,9 +21,13 @@ func (b *builder) readToldErrors() {
 	}
 }
 
-// failedUnjoined reads the account itself, since a pod that is being deleted has none.
 func (m *Member) failedUnjoined() bool {
-	if m.Error == nil || m.Exit == nil || m.Error.Cause.Kind == diagnose.OutOfMemory {
+	return m.Error != nil && m.Error.Cause.Kind != diagnose.OutOfMemory && m.endedUnjoined()
+}
+
+// endedUnjoined reads the account itself, since a pod that is being deleted has none, and may have no error either.
+func (m *Member) endedUnjoined() bool {
+	if m.Exit == nil {
 		return false
 	}
 	account := report.ReadAccount(m.Exit.Message)
@@ -37,7 +41,7 @@ func (b *builder) readFailedStarts() {
 	}
 	b.Facts = slices.DeleteFunc(b.Facts, b.awaitsAccount)
 	failed := b.Members.Where((*Member).failedUnjoined)
-	if len(failed) > 1 && b.noPodGetsFurther(failed) {
+	if len(failed) > 0 && b.noPodGetsFurther() {
 		return
 	}
 	for _, m := range failed {
@@ -57,8 +61,9 @@ func (b *builder) awaitsAccount(f *Fact) bool {
 }
 
 // noPodGetsFurther does not wait for the last pod of a large job, since the first use up max-replacements.
-func (b *builder) noPodGetsFurther(failed Members) bool {
-	if b.Memory.GenerationAtMilli != 0 || b.Report != nil && (b.Report.Standby > 0 || b.Report.Training) {
+func (b *builder) noPodGetsFurther() bool {
+	failed := b.Members.Where((*Member).endedUnjoined)
+	if len(failed) < 2 || b.somePodHasJoined() {
 		return false
 	}
 	slots := sets.New[string]()
@@ -67,6 +72,16 @@ func (b *builder) noPodGetsFurther(failed Members) bool {
 	}
 	mayGetFurther := func(m *Member) bool { return m.isWorkerThatRan() && !slots.Has(m.Slot) }
 	return !b.Members.Any(mayGetFurther) || len(failed) > int(b.Job.Terms.MaxReplacements)
+}
+
+func (a *Attempt) somePodHasJoined() bool {
+	return a.Memory.GenerationAtMilli != 0 || a.Report != nil && (a.Report.Standby > 0 || a.Report.Training)
+}
+
+// MayFailInEveryPod matches a failed start while the other pods have yet to show whether they get further.
+func (a *Attempt) MayFailInEveryPod(m *Member) bool {
+	isUnderWay := func(peer *Member) bool { return peer.Role == Worker && (peer.State == Starting || peer.State == Running) }
+	return m.Left.Loss == FailedToStart && a.Since(m.Left.At) < timing.Settle && !a.somePodHasJoined() && a.Members.Any(isUnderWay)
 }
 
 // repeatedFailedStarts leaves out each node's first, which says little about the node.

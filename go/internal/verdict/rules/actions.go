@@ -74,7 +74,7 @@ func needsReplacing(a *attempt.Attempt, m *attempt.Member) bool {
 	case attempt.Restarting:
 		return a.Since(m.Left.At) > timing.KubeletRestart
 	case attempt.Lost:
-		return ended || m.Exit != nil
+		return (ended || m.Exit != nil) && !a.MayFailInEveryPod(m)
 	case attempt.Rejected:
 		return slices.Contains(a.Job.AvoidedNodes, m.Left.Node) || ended && a.Since(m.Left.At) >= timing.RejectionPace
 	default:

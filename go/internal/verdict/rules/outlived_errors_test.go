@@ -146,6 +146,25 @@ func TestAnErrorWithWhichNoPodJoinsIsTheTasks(t *testing.T) {
 	w.fails(6, permanent, "USER:RuntimeError", user, fixtures.Bug)
 }
 
+func TestPodsThatFailOneByOneBeforeAnyJoins(t *testing.T) {
+	t.Run("stay until the others have shown how far they get", func(t *testing.T) {
+		w := coordinated(t, flytekitTask)
+		w.raisesUnjoined("worker-2", 3)
+		require.Empty(t, w.is(4, initializing).Remove)
+		require.Len(t, w.is(100, initializing).Remove, 1, "the others may be preparing their data")
+	})
+	t.Run("count though they are being deleted", func(t *testing.T) {
+		w := coordinated(t, flytekitTask)
+		for _, name := range []string{"worker-2", "worker-1"} {
+			w.raisesUnjoined(name, 3)
+			w.is(3, initializing)
+			w.pods[name].DeletionTimestamp = new(fixtures.At(3))
+		}
+		w.raisesUnjoined("worker-0", 3)
+		w.fails(4, permanent, "USER:RuntimeError", user, fixtures.Bug)
+	})
+}
+
 func TestPodsThatEachLaunchAloneAreTheTasksError(t *testing.T) {
 	w := coordinated(t, torchrunTask)
 	w.report.Ending = &report.Ending{Failed: true, Pod: w.id("worker-1"), At: fixtures.At(10).Time, ExitCode: 1, LoneLaunches: true}
