@@ -80,7 +80,9 @@ func (a *Attempt) somePodHasJoined() bool {
 
 // MayFailInEveryPod matches a failed start while the other pods have yet to show whether they get further.
 func (a *Attempt) MayFailInEveryPod(m *Member) bool {
-	isUnderWay := func(peer *Member) bool { return peer.Role == Worker && (peer.State == Starting || peer.State == Running) }
+	isUnderWay := func(peer *Member) bool {
+		return peer.Role == Worker && (peer.State == Starting || peer.State == Running)
+	}
 	return m.Left.Loss == FailedToStart && a.Since(m.Left.At) < timing.Settle && !a.somePodHasJoined() && a.Members.Any(isUnderWay)
 }
 
