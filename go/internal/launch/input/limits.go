@@ -33,6 +33,13 @@ func (l limit) errTooManyEntries() error {
 	return fmt.Errorf("it is larger than the limit of %d fields and list items; %s", l.entries, l.advice)
 }
 
+func checkDepth(depth int) error {
+	if depth > maxDepth {
+		return errTooDeep
+	}
+	return nil
+}
+
 func (l limit) read(reader io.Reader) ([]byte, error) {
 	content, err := io.ReadAll(io.LimitReader(reader, int64(l.bytes)+1))
 	if len(content) > l.bytes {

@@ -29,8 +29,8 @@ func (b *budget) plain(value any, depth int) (any, error) {
 }
 
 func (b *budget) plainList(list []any, depth int) (_ []any, err error) {
-	if depth > maxDepth {
-		return nil, errTooDeep
+	if err := checkDepth(depth); err != nil {
+		return nil, err
 	}
 	for i, item := range list {
 		if list[i], err = b.plain(item, depth); err != nil {
@@ -41,8 +41,8 @@ func (b *budget) plainList(list []any, depth int) (_ []any, err error) {
 }
 
 func (b *budget) plainMap(object map[string]any, depth int) (_ map[string]any, err error) {
-	if depth > maxDepth {
-		return nil, errTooDeep
+	if err := checkDepth(depth); err != nil {
+		return nil, err
 	}
 	keyBytes := 0
 	for key, item := range object {
