@@ -56,7 +56,7 @@ func (b *bench) switchTo(ctx context.Context, who contender) error {
 	}
 	b.runsRelease = who.isRelease
 	if who.isRelease {
-		return b.StartRelease(ctx, *released)
+		return b.propeller.StartRelease(ctx, *released, "")
 	}
-	return b.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime)
+	return b.propeller.Start(ctx, cluster.Elastic, cluster.WithRuntime)
 }

@@ -27,8 +27,9 @@ var (
 // bench runs one task at a time.
 type bench struct {
 	*cluster.Cluster
-	chosen *regexp.Regexp
-	trials int
+	propeller *cluster.Propeller
+	chosen    *regexp.Regexp
+	trials    int
 	// runsRelease is true while the last release's propeller has the place of this build's.
 	runsRelease bool
 }
@@ -50,8 +51,8 @@ func run(ctx context.Context, c *cluster.Cluster) error {
 	if err != nil {
 		return err
 	}
-	b := &bench{Cluster: c, chosen: chosen}
-	if err := errors.Join(c.StartOperator(ctx), c.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime)); err != nil {
+	b := &bench{Cluster: c, propeller: c.NewPropeller("bench"), chosen: chosen}
+	if err := errors.Join(c.StartOperator(ctx), b.propeller.Start(ctx, cluster.Elastic, cluster.WithRuntime)); err != nil {
 		return err
 	}
 	if err := b.warmUp(ctx); err != nil {

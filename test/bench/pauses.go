@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/test/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/test/internal/training"
 )
 
@@ -56,11 +57,11 @@ func (b *bench) pauses(ctx context.Context) error {
 
 // lose gives each contender the fault at the same step, and as many retries as it needs.
 func (b *bench) lose(ctx context.Context, l loss, who contender, round int) (*trial, error) {
-	task, machines := training.Task{Min: l.min, Max: l.max, MaxRestarts: 10, Steps: 400, NeedsMachine: true, Retries: 9}, l.max
+	task, machines := training.Task{Min: l.min, Max: l.max, MaxRestarts: 10, Steps: 400, Machine: cluster.Machine, Retries: 9}, l.max
 	if who.usesSpares() {
 		task.Options, machines = map[string]string{"spares": strconv.Itoa(l.spares)}, machines+l.spares
 	}
-	if err := b.SetMachines(ctx, machines); err != nil {
+	if err := b.SetMachines(ctx, cluster.Machine, machines); err != nil {
 		return nil, err
 	}
 	step := 15 + rand.New(rand.NewPCG(*seed, uint64(round))).IntN(10)
@@ -78,7 +79,7 @@ func (l loss) strike(ctx context.Context, t *trial, machines, step int) error {
 		return err
 	}
 	if l.replacementIn > 0 {
-		if err := t.Cluster.SetMachines(ctx, machines-1); err != nil {
+		if err := t.Cluster.SetMachines(ctx, cluster.Machine, machines-1); err != nil {
 			return err
 		}
 	}
@@ -97,7 +98,7 @@ func (l loss) awaitRecovery(ctx context.Context, t *trial, machines int) error {
 	if err := t.await(ctx, func() bool { return recovered() || time.Since(t.faults[0]) >= l.replacementIn }); err != nil {
 		return err
 	}
-	if err := t.Cluster.SetMachines(ctx, machines); err != nil {
+	if err := t.Cluster.SetMachines(ctx, cluster.Machine, machines); err != nil {
 		return err
 	}
 	return t.await(ctx, recovered)

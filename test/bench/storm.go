@@ -34,7 +34,7 @@ var disturbances = []disturbance{
 	{name: "killed rank", times: 3, strike: killLatestRank},
 	{name: "lost coordinator", times: 2, strike: func(ctx context.Context, t *trial, _ string) error { return t.Evict(ctx, t.pod("master-0")) }},
 	{name: "propeller restart", times: 2, strike: func(ctx context.Context, t *trial, _ string) error {
-		return t.Cluster.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime)
+		return t.Propeller.Start(ctx, cluster.Elastic, cluster.WithRuntime)
 	}},
 	{name: "operator restart", times: 2, strike: func(ctx context.Context, t *trial, _ string) error { return t.Cluster.StartOperator(ctx) }},
 }

@@ -34,7 +34,7 @@ func (b *bench) try(ctx context.Context, who contender, task training.Task, scri
 		return nil, err
 	}
 	b.trials++
-	run, err := training.NewRun(ctx, b.Cluster, fmt.Sprint("trial", b.trials), nil)
+	run, err := training.NewRun(ctx, b.propeller, fmt.Sprint("trial", b.trials), nil)
 	if err != nil {
 		return nil, err
 	}

@@ -32,10 +32,11 @@ func main() {
 }
 
 func demo(ctx context.Context, c *cluster.Cluster) error {
-	if err := c.StartPropeller(ctx, cluster.Elastic, cluster.WithRuntime); err != nil {
+	propeller := c.NewPropeller("demo")
+	if err := propeller.Start(ctx, cluster.Elastic, cluster.WithRuntime); err != nil {
 		return err
 	}
-	run, err := training.NewRun(ctx, c, "demo", nil)
+	run, err := training.NewRun(ctx, propeller, "demo", nil)
 	if err != nil {
 		return err
 	}

@@ -76,13 +76,12 @@ func (s *scenario) capture(name string) {
 		readErr error
 	)
 	read := sync.OnceFunc(func() { readErr = s.results(&files) })
-	local.Admin.OnEvent(func(event cluster.Event) {
+	local.Admin.OnEvent(s.Name, func(event cluster.Event) {
 		if event.GetError() != nil || event.GetPhase() == core.TaskExecution_SUCCEEDED {
 			read()
 		}
 	})
 	s.t.Cleanup(func() {
-		local.Admin.OnEvent(nil)
 		if s.t.Failed() {
 			return
 		}

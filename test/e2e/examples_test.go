@@ -30,10 +30,9 @@ const exampleSteps = 2000
 // example is a run of one of examples/, which shows its progress only through its checkpoint in S3.
 type example struct{ *scenario }
 
-func startExample(t *testing.T, task training.Task, steps int) example {
+func (on platform) startExample(t *testing.T, task training.Task, steps int) example {
 	t.Helper()
-	withOperator(t)
-	e := example{prepare(t, nil)}
+	e := example{on.prepare(t, nil)}
 	inputs := map[string]any{"steps": steps, "checkpoint": e.checkpoint().String()}
 	require.NoError(t, e.Submit(t.Context(), task, workflows.Execution{Inputs: inputs}))
 	return e
@@ -83,7 +82,7 @@ func (e example) outlive(evictions int) {
 
 func TestTheFlytekitExampleOutlivesFiveEvictions(t *testing.T) {
 	notInSmokeTest(t)
-	startExample(t, flytekitExample(training.PyflyteExecute("flytekit_task", "fit")), exampleSteps).outlive(5)
+	withoutRuntime.startExample(t, flytekitExample(training.PyflyteExecute("flytekit_task", "fit")), exampleSteps).outlive(5)
 }
 
 // unpacking uploads the examples as the package "project", and returns the start of a command that downloads them.
@@ -93,25 +92,28 @@ func unpacking(t *testing.T) []string {
 	require.NoError(t, os.CopyFS(filepath.Join(folder, "project"), source))
 	archive, err := exec.CommandContext(t.Context(), "tar", "-cz", "-C", folder, "project").Output()
 	require.NoError(t, err)
-	const distribution = cluster.MetadataBucket + "/code/fast.tar.gz"
-	require.NoError(t, local.Blobs.WriteRaw(t.Context(), distribution, int64(len(archive)), storage.Options{}, bytes.NewReader(archive)))
+	distribution := cluster.MetadataBucket + "/code/" + newName() + ".tar.gz"
+	require.NoError(t, local.Blobs.WriteRaw(t.Context(), storage.DataReference(distribution), int64(len(archive)), storage.Options{}, bytes.NewReader(archive)))
 	return []string{"pyflyte-fast-execute", "--additional-distribution", distribution, "--dest-dir", ".", "--"}
 }
 
-// With pyflyte run, the task's module comes from the blob store, and another process stands before flytekit's.
 func TestFastRegistration(t *testing.T) {
 	notInSmokeTest(t)
-	startExample(t, flytekitExample(append(unpacking(t), training.PyflyteExecute("project.flytekit_task", "fit")...)), exampleSteps).outlive(1)
+	outlivesAnEvictionUnderFastRegistration(t, withoutRuntime)
+}
+
+// With pyflyte run, the task's module comes from the blob store, and another process stands before flytekit's.
+func outlivesAnEvictionUnderFastRegistration(t *testing.T, on platform) {
+	on.startExample(t, flytekitExample(append(unpacking(t), training.PyflyteExecute("project.flytekit_task", "fit")...)), exampleSteps).outlive(1)
 }
 
 func TestTheTorchrunExample(t *testing.T) {
 	notInSmokeTest(t)
-	restartPropeller(t, cluster.Elastic, cluster.WithRuntime) // for its spare
 	text, err := os.ReadFile(local.Checkout("examples", "torchrun_task.yaml"))
 	require.NoError(t, err)
 	text, err = yaml.YAMLToJSON(text)
 	require.NoError(t, err)
-	e := startExample(t, training.Task{Edit: func(template *core.TaskTemplate) {
+	e := withOperator.startExample(t, training.Task{Edit: func(template *core.TaskTemplate) {
 		proto.Reset(template)
 		require.NoError(t, protojson.Unmarshal(text, template))
 		template.GetContainer().Image = cluster.TorchImage

@@ -17,41 +17,50 @@ import (
 
 // queue has room for one task.
 type queue struct {
-	t     *testing.T
-	name  string
+	*scenario
 	nodes int
 }
 
-func (q queue) submit(task training.Task, priority string) *scenario {
+func (on platform) newQueue(t *testing.T, nodes int) queue {
+	t.Helper()
+	q := queue{on.mostlyWaiting().prepare(t, nil), nodes}
+	q.setMachines(8)
+	return q
+}
+
+func (q queue) add(task training.Task, priority string) *scenario {
 	q.t.Helper()
-	s := prepare(q.t, nil)
-	require.NoError(q.t, local.AddQueue(q.t.Context(), q.name, s.Name, q.nodes))
-	task.Min, task.Max, task.NeedsMachine = q.nodes, q.nodes, true
-	task.Labels = map[string]string{"kueue.x-k8s.io/queue-name": q.name, "kueue.x-k8s.io/priority-class": priority}
+	s := q.another(cluster.Queued)
+	require.NoError(q.t, local.AddQueue(q.t.Context(), q.Name, s.Name, s.machine(), q.nodes))
+	task.Min, task.Max, task.Machine = q.nodes, q.nodes, s.machine()
+	task.Labels = map[string]string{"kueue.x-k8s.io/queue-name": q.Name, "kueue.x-k8s.io/priority-class": priority}
 	if q.nodes == 1 {
 		task.Options = map[string]string{"single-node": "pod"}
 	}
 	return s.submit(task)
 }
 
-func sharesAQuota(t *testing.T) {
+func sharesAQuota(t *testing.T, on platform) {
+	t.Parallel()
+	if on.operator {
+		installOperator(t)
+	}
 	require.NoError(t, local.StartKueue(t.Context()))
 	t.Cleanup(func() { require.NoError(t, local.StopKueue(context.Background())) })
-	setMachines(t, 8)
 	short := training.Task{Launcher: training.Torchrun}
 
 	t.Run("a job", func(t *testing.T) {
-		q := queue{t, "jobs-by-" + backend, 2}
-		first := q.submit(savingTask("loop", 2, 2), cluster.LowPriority)
+		q := on.newQueue(t, 2)
+		first := q.add(savingTask("loop", 2, 2), cluster.LowPriority)
 		first.awaitStep(3)
-		second := q.submit(short, cluster.LowPriority)
-		waiting := second.awaitReason(map[string]string{byOperator: "Suspended", ownPods: "waiting for Kueue"}[backend])
+		second := q.add(short, cluster.LowPriority)
+		waiting := second.awaitReason(map[bool]string{true: "Suspended", false: "waiting for Kueue"}[on.operator])
 		require.NotEqual(t, core.TaskExecution_RUNNING, waiting.GetPhase())
 		first.outlivesRankZero(first.evict, "was told to stop. The ranks saved first")
 		first.awaitStep(first.LastStep().Step + 2)
 		require.Empty(t, second.Starts(), "a lost pod's quota goes to its replacement")
 
-		urgent := q.submit(short, cluster.HighPriority)
+		urgent := q.add(short, cluster.HighPriority)
 		first.awaitReason("Suspended")
 		urgent.succeeds(0)
 		first.release().succeeds(0)
@@ -60,13 +69,16 @@ func sharesAQuota(t *testing.T) {
 		second.succeeds(0)
 		second.awaitNoFinalizers()
 	})
+	if on.operator {
+		return // it has no part in a single Pod
+	}
 	t.Run("a single Pod", func(t *testing.T) {
-		q := queue{t, "pods-by-" + backend, 1}
-		first := q.submit(savingTask("loop", 1, 1), cluster.LowPriority)
+		q := on.newQueue(t, 1)
+		first := q.add(savingTask("loop", 1, 1), cluster.LowPriority)
 		first.awaitStep(3)
-		second := q.submit(short, cluster.LowPriority)
+		second := q.add(short, cluster.LowPriority)
 		second.awaitReason("waiting for Kueue")
-		urgent := q.submit(short, cluster.HighPriority)
+		urgent := q.add(short, cluster.HighPriority)
 		first.fails("Preempted", system, "was preempted")
 		urgent.succeeds(0)
 		first.release().succeeds(1)

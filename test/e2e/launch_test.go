@@ -18,8 +18,9 @@ import (
 )
 
 func TestElasticMultiNode(t *testing.T) {
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2})
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2})
 		s.capture("success-" + string(launcher))
 		s.succeeds(0)
 		s.tookEveryStep(4)
@@ -36,8 +37,9 @@ func TestElasticMultiNode(t *testing.T) {
 
 func TestMasterPlusWorkers(t *testing.T) {
 	notInSmokeTest(t)
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{Launcher: launcher, Workers: 2})
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withOperator.start(t, training.Task{Launcher: launcher, Workers: 2})
 		s.succeeds(0)
 		s.tookEveryStep(4)
 		require.Equal(t, 3, s.LastStep().World)
@@ -46,24 +48,29 @@ func TestMasterPlusWorkers(t *testing.T) {
 
 func TestAbort(t *testing.T) {
 	notInSmokeTest(t)
-	for name, nodes := range map[string]int{"job": 2, "pod": 1} {
-		t.Run(name, func(t *testing.T) {
-			s := start(t, training.Task{Launcher: training.Torchrun, Min: nodes, Max: nodes, Steps: 1000})
-			s.awaitStep(1)
-			require.NoError(t, local.Client.DeleteAllOf(t.Context(), &v1alpha1.FlyteWorkflow{}, client.InNamespace(s.Name)))
-			s.awaitEvent("the abort", func(e cluster.Event) bool { return e.GetPhase() == core.TaskExecution_ABORTED })
-			s.freed("")
-			var job client.Object = &kubeflowv1.PyTorchJob{}
-			if backend == ownPods {
-				job = &corev1.PodTemplate{}
-			}
-			require.True(t, apierrors.IsNotFound(s.get(s.Job(0), job)))
-		})
+	t.Parallel()
+	t.Run("job", func(t *testing.T) { abortsAJob(t, withoutRuntime) })
+	t.Run("pod", func(t *testing.T) { abortsAPod(t, withoutRuntime) })
+}
+
+func abortsAJob(t *testing.T, on platform) { aborts(t, on, 2) }
+func abortsAPod(t *testing.T, on platform) { aborts(t, on, 1) }
+
+func aborts(t *testing.T, on platform, nodes int) {
+	s := on.start(t, training.Task{Launcher: training.Torchrun, Min: nodes, Max: nodes, Steps: 1000})
+	s.awaitStep(1)
+	require.NoError(t, local.Client.DeleteAllOf(t.Context(), &v1alpha1.FlyteWorkflow{}, client.InNamespace(s.Name)))
+	s.awaitEvent("the abort", func(e cluster.Event) bool { return e.GetPhase() == core.TaskExecution_ABORTED })
+	s.freed("")
+	var job client.Object = &corev1.PodTemplate{}
+	if on.operator {
+		job = &kubeflowv1.PyTorchJob{}
 	}
+	require.True(t, apierrors.IsNotFound(s.get(s.Job(0), job)))
 }
 
 func TestBadTaskCreatesNothing(t *testing.T) {
-	s := start(t, training.Task{Min: 3, Max: 2, Retries: 2, Options: map[string]string{"sparse": "1"}})
+	s := withOperator.start(t, training.Task{Min: 3, Max: 2, Retries: 2, Options: map[string]string{"sparse": "1"}})
 	message := s.fails("InvalidSpec", core.ExecutionError_USER).GetError().GetMessage()
 	require.Contains(t, message, "custom.elasticConfig.minReplicas")
 	require.Contains(t, message, "did you mean spares?")
@@ -73,7 +80,7 @@ func TestBadTaskCreatesNothing(t *testing.T) {
 
 func TestLiveSidecarDoesNotKeepTheTaskRunning(t *testing.T) {
 	notInSmokeTest(t)
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) {
+	s := withoutRuntime.start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) {
 		pod.Containers = append([]corev1.Container{{Name: "log-shipper", Image: cluster.BareImage}}, pod.Containers...)
 	}})
 	s.capture("success-sidecar")

@@ -27,19 +27,19 @@ func TestManyTasksAtOnce(t *testing.T) {
 	if !*raceDetector {
 		t.Skip("make bench-load runs it")
 	}
-	withOperator(t)
-	wave(t, 10) // so that caches and metrics have their size
-	goroutines, heap := footprint(t)
-	wave(t, 200)
+	propeller := withoutRuntime.prepare(t, nil).Propeller
+	wave(t, propeller, 10) // so that caches and metrics have their size
+	goroutines, heap := footprint(t, propeller)
+	wave(t, propeller, 200)
 	var goroutinesAfter, heapAfter int
 	settled := training.Await(t.Context(), 3*time.Minute, func() bool {
-		goroutinesAfter, heapAfter = footprint(t)
+		goroutinesAfter, heapAfter = footprint(t, propeller)
 		return goroutinesAfter <= goroutines+2 && heapAfter <= heap+8<<20
 	})
 	t.Logf("goroutines: %d, then %d; live heap: %d KiB, then %d KiB", goroutines, goroutinesAfter, heap>>10, heapAfter>>10)
 	require.NoError(t, settled)
 
-	log, err := os.ReadFile(local.LogFile(cluster.Propeller))
+	log, err := os.ReadFile(propeller.LogFile())
 	require.NoError(t, err)
 	races := regexp.MustCompile(`(?s)WARNING: DATA RACE.*?\nGoroutine `).FindAllString(string(log), -1)
 	for _, race := range races {
@@ -49,12 +49,12 @@ func TestManyTasksAtOnce(t *testing.T) {
 }
 
 // wave submits tasks of five kinds all at once, checks each verdict, and removes them.
-func wave(t *testing.T, count int) {
+func wave(t *testing.T, propeller *cluster.Propeller, count int) {
 	kinds := []struct {
 		nodes        int
 		script, want string
 	}{{1, "true", "SUCCEEDED"}, {1, "exit 3", "WorkerFailed"}, {2, "true", "SUCCEEDED"}, {2, "exit 3", "WorkerFailed"}, {-1, "true", "InvalidSpec"}}
-	run, err := training.NewRun(t.Context(), local, fmt.Sprint("wave", count), nil)
+	run, err := training.NewRun(t.Context(), propeller, fmt.Sprint("wave", count), nil)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, run.Close(context.Background())) }()
 	name, began := func(i int) string { return fmt.Sprint(run.Name, "-", i) }, time.Now()
@@ -86,9 +86,9 @@ func wave(t *testing.T, count int) {
 }
 
 // footprint returns propeller's goroutines, and its heap after a collection.
-func footprint(t *testing.T) (goroutines, heap int) {
+func footprint(t *testing.T, propeller *cluster.Propeller) (goroutines, heap int) {
 	number := func(path, before string) int {
-		page, err := local.PropellerPage(t.Context(), "debug/pprof/"+path)
+		page, err := propeller.Page(t.Context(), "debug/pprof/"+path)
 		require.NoError(t, err)
 		_, rest, _ := strings.Cut(page, before)
 		line, _, _ := strings.Cut(rest, "\n")

@@ -1,6 +1,6 @@
 //go:build e2e
 
-// Package e2e runs scenarios on a real local cluster, one training at a time.
+// Package e2e runs scenarios on a real local cluster, side by side.
 package e2e
 
 import (
@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -30,7 +29,6 @@ import (
 var (
 	raceDetector = flag.Bool("race-propeller", false, "build propeller with the race detector")
 	local        *cluster.Cluster
-	runs         atomic.Int32
 )
 
 const patience = 4 * time.Minute
@@ -49,7 +47,8 @@ func TestMain(m *testing.M) {
 // scenario is a run with assertions.
 type scenario struct {
 	*training.Run
-	t *testing.T
+	t  *testing.T
+	on platform
 	// upgradedAt is when this build took over from an earlier release, whose events are not held to today's rules.
 	upgradedAt time.Time
 }
@@ -62,67 +61,23 @@ func notInSmokeTest(t *testing.T) {
 	}
 }
 
-// withOperator installs it, unless the test runs without one.
-func withOperator(t *testing.T) {
-	t.Helper()
-	if backend == byOperator && !local.OperatorInstalled() {
-		require.NoError(t, local.StartOperator(t.Context()))
-	}
-}
-
-func restartOperator(t *testing.T, flags ...string) {
-	t.Helper()
-	require.NoError(t, local.StartOperator(t.Context(), flags...))
-	t.Cleanup(func() { require.NoError(t, local.StartOperator(context.Background())) })
-}
-
-func restartPropeller(t *testing.T, defaults cluster.Plugins, extra string) {
-	t.Helper()
-	require.NoError(t, local.StartPropeller(t.Context(), defaults, extra))
-	t.Cleanup(func() { require.NoError(t, local.StartPropeller(context.Background(), cluster.Elastic, "")) })
-}
-
-func forEachLauncher(t *testing.T, test func(*testing.T, training.Launcher)) {
-	t.Helper()
-	for _, launcher := range training.Launchers {
-		t.Run(string(launcher), func(t *testing.T) { test(t, launcher) })
-	}
-}
-
-func prepare(t *testing.T, namespaceLabels map[string]string) *scenario {
-	t.Helper()
-	onceOnly(t)
-	run, err := training.NewRun(t.Context(), local, fmt.Sprintf("run%d", runs.Add(1)), namespaceLabels)
-	require.NoError(t, err)
-	s := &scenario{Run: run, t: t}
-	start := time.Now()
-	t.Cleanup(func() {
-		for _, event := range s.Events() {
-			t.Logf("%s %5.1fs attempt %d %s", s.Name, event.Received.Sub(start).Seconds(), event.GetRetryAttempt(), training.Describe(event))
-		}
-		require.NoError(t, run.Close(context.Background()))
-	})
-	return s
-}
-
 func (s *scenario) submit(task training.Task) *scenario {
 	s.t.Helper()
 	require.NoError(s.t, s.Submit(s.t.Context(), task, workflows.Execution{}))
 	return s
 }
 
-func start(t *testing.T, task training.Task) *scenario {
-	t.Helper()
-	withOperator(t)
-	return prepare(t, nil).submit(task)
-}
-
 // await fails at once if the workflow ends first.
 func (s *scenario) await(what string, done func() bool) {
 	s.t.Helper()
-	var ended bool
+	var (
+		ended bool
+		asked time.Time
+	)
 	err := training.Await(s.t.Context(), patience, func() bool {
-		ended = s.Result(s.t.Context()).Ended
+		if time.Since(asked) > time.Second {
+			ended, asked = s.Result(s.t.Context()).Ended, time.Now()
+		}
 		return ended || done()
 	})
 	require.NoError(s.t, err, "waiting for %s", what)
@@ -167,6 +122,12 @@ func (s *scenario) awaitReason(text string) cluster.Event {
 	return s.awaitEvent("an event that says "+text, func(e cluster.Event) bool { return strings.Contains(training.Describe(e), text) })
 }
 
+func (s *scenario) awaitMatch(pattern string) cluster.Event {
+	s.t.Helper()
+	wording := regexp.MustCompile(pattern)
+	return s.awaitEvent("an event like "+pattern, func(e cluster.Event) bool { return wording.MatchString(training.Describe(e)) })
+}
+
 // fails waits for the first attempt's error, and for its machines to be freed.
 func (s *scenario) fails(code string, kind core.ExecutionError_ErrorKind, headline ...string) cluster.Event {
 	s.t.Helper()
@@ -184,13 +145,10 @@ func (s *scenario) fails(code string, kind core.ExecutionError_ErrorKind, headli
 	return event
 }
 
-func (s *scenario) ends() (result training.Result) {
+func (s *scenario) ends() training.Result {
 	s.t.Helper()
-	s.await("the workflow's end", func() bool {
-		result = s.Result(s.t.Context())
-		return result.Ended
-	})
-	return result
+	s.await("the workflow's end", func() bool { return s.Result(s.t.Context()).Ended })
+	return s.Result(s.t.Context())
 }
 
 // succeeds checks what every success must hold: no user retry, nothing left running, and a start that FlyteAdmin counts.

@@ -37,7 +37,7 @@ func withoutGloo(pod *corev1.PodSpec) {
 
 func TestStaticMPI(t *testing.T) {
 	notInSmokeTest(t)
-	s := start(t, staticMPI("")).release()
+	s := withOperator.start(t, staticMPI("")).release()
 	s.capture("success-mpi")
 	s.succeeds(0)
 	for _, worker := range []string{"worker-0", "worker-1"} {
@@ -51,12 +51,13 @@ func TestStaticMPI(t *testing.T) {
 
 func TestFailedRankIsNoSuccess(t *testing.T) {
 	notInSmokeTest(t)
+	t.Parallel()
 	elastic := staticMPI("bug@worker-1")
 	elastic.Workers, elastic.Options, elastic.Pod = 3, map[string]string{"min-workers": "2"}, withoutGloo
 	elastic.Command = horovodrun(training.PyflyteExecute("plain_tasks", "mpi_rank")...)
 	for name, task := range map[string]training.Task{"mpirun": staticMPI("bug@worker-1"), "horovodrun": elastic} {
 		t.Run(name, func(t *testing.T) {
-			s := start(t, task).release()
+			s := withOperator.start(t, task).release()
 			s.capture("bug-" + name)
 			s.fails("USER:RuntimeError", core.ExecutionError_USER, s.pod("worker-1"), "ValueError: the batch has no labels")
 		})
@@ -65,24 +66,24 @@ func TestFailedRankIsNoSuccess(t *testing.T) {
 
 func TestElasticHorovod(t *testing.T) {
 	notInSmokeTest(t)
+	t.Parallel()
 	python := filepath.Join(local.Env("horovod"), "bin", "python")
 	for name, command := range map[string][]string{
 		"horovodrun":  horovodrun(python, "-m", "horovod_rank"),
 		"horovod.run": {python, "-m", "horovod_rank", "launch"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			setMachines(t, 3)
 			// Each of the test ranks' steps counts against Horovod's reset limit, which follows max-replacements.
-			s := start(t, training.Task{
-				Type: "mpi", Workers: 3, Command: command, Pod: withoutGloo, NeedsMachine: true,
+			s := withOperator.startOnMachines(t, 3, training.Task{
+				Type: "mpi", Workers: 3, Command: command, Pod: withoutGloo,
 				Options: map[string]string{"min-workers": "2", "max-replacements": "500"},
 			})
 			s.awaitWorld(3, time.Time{})
-			setMachines(t, 2)
+			s.setMachines(2)
 			shrunk := s.awaitWorld(2, s.evict(s.pod("worker-1")))
 			s.awaitReason(s.pod("worker-1") + " on node node was evicted")
 
-			setMachines(t, 3)
+			s.setMachines(3)
 			s.awaitWorld(3, shrunk.At())
 			s.awaitReason("worker-1 joined as a replacement")
 			s.release().succeeds(0)

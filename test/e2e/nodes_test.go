@@ -21,15 +21,15 @@ import (
 
 func TestNodeThatRejectsEveryPod(t *testing.T) {
 	notInSmokeTest(t)
+	t.Parallel()
 
 	t.Run("is avoided while the quorum trains", func(t *testing.T) {
-		s := startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: longRun})
+		s := withoutRuntime.startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: longRun})
 		s.awaitWorld(2, time.Time{})
-		losses, events, history := lossCounters(t), len(s.Events()), s.record(&corev1.PodList{})
+		losses, events, history := s.lossCounters(), len(s.Events()), s.record(&corev1.PodList{})
 
 		node := s.addFakeNode(cluster.Rejecting)
-		rejection := regexp.MustCompile("rejects the job's pods|was rejected")
-		s.awaitEvent("an event about the rejection", func(e cluster.Event) bool { return rejection.MatchString(training.Describe(e)) })
+		s.awaitMatch("rejects the job's pods|was rejected")
 		s.await("the job to rule the node out", func() bool {
 			return rulesOut(s.pytorchJob().Spec.PyTorchReplicaSpecs[kubeflowv1.PyTorchJobReplicaTypeWorker].Template.Spec, node)
 		})
@@ -42,25 +42,24 @@ func TestNodeThatRejectsEveryPod(t *testing.T) {
 		s.release().succeeds(0)
 		s.tookEveryStep(longRun)
 		require.Empty(t, s.Interruptions())
-		require.Equal(t, losses, lossCounters(t))
+		require.Equal(t, losses, s.lossCounters())
 	})
 
 	t.Run("fails a task that needs every pod", func(t *testing.T) {
-		s := startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 3, Max: 3})
+		s := withoutRuntime.startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 3, Max: 3})
 		s.capture("rejected-fixed-size")
 		s.awaitPodThat("has no machine", unschedulable)
 		s.fails("NodeFault", system, s.addFakeNode(cluster.Rejecting))
 	})
 
 	t.Run("costs that task one attempt if there is room elsewhere", func(t *testing.T) {
-		s := startOneMachineShort(t, training.Task{Launcher: training.Torchrun, Min: 3, Max: 3})
+		s := withoutRuntime.startOneMachineShort(t, training.Task{Launcher: training.Torchrun, Min: 3, Max: 3})
 		s.awaitPodThat("has no machine", unschedulable)
-		local.Admin.OnEvent(func(event cluster.Event) {
+		local.Admin.OnEvent(s.Name, func(event cluster.Event) {
 			if event.GetError() != nil {
-				assert.NoError(t, local.SetMachines(t.Context(), 6))
+				assert.NoError(t, local.SetMachines(t.Context(), s.machine(), 6))
 			}
 		})
-		defer local.Admin.OnEvent(nil)
 		s.fails("NodeFault", system, s.addFakeNode(cluster.Rejecting))
 		s.succeeds(1)
 	})
@@ -68,16 +67,16 @@ func TestNodeThatRejectsEveryPod(t *testing.T) {
 
 func TestNodeThatDies(t *testing.T) {
 	notInSmokeTest(t)
-	s := startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: 2 * longRun})
+	s := withoutRuntime.mostlyWaiting().startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: 2 * longRun})
 	s.awaitWorld(2, time.Time{})
 	node := s.addFakeNode(cluster.Healthy)
 	victim := s.awaitPodThat("runs on the fake node", func(pod corev1.Pod) bool {
 		return pod.Spec.NodeName == node && pod.Status.Phase == corev1.PodRunning
 	})
 	s.awaitReason("3 of 3 workers running")
-	setMachines(t, 3)
+	s.setMachines(3)
 
-	local.KillFakeNode()
+	local.KillFakeNode(node)
 	s.awaitReason("stopped responding")
 	evicted := s.awaitPodThat("is evicted", func(pod corev1.Pod) bool { return pod.UID == victim.UID && pod.DeletionTimestamp != nil })
 	require.True(t, hasCondition(evicted, corev1.DisruptionTarget, "DeletionByTaintManager"))
@@ -92,20 +91,20 @@ func TestNodeThatDies(t *testing.T) {
 	s.tookEveryStep(2 * longRun)
 }
 
-func replacesAWorkerOnADeadNode(t *testing.T) {
-	s := startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: 2 * longRun})
+func replacesAWorkerOnADeadNode(t *testing.T, on platform) {
+	s := on.mostlyWaiting().startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: 2 * longRun})
 	s.awaitWorld(2, time.Time{})
 	node := s.addFakeNode(cluster.Healthy)
 	victim := s.awaitPodThat("runs on the fake node", func(pod corev1.Pod) bool {
 		return pod.Spec.NodeName == node && pod.Status.Phase == corev1.PodRunning
 	})
-	setMachines(t, 3)
+	s.setMachines(3)
 
-	local.KillFakeNode()
+	local.KillFakeNode(node)
 	diedAt := time.Now()
 	replacement := s.awaitPodThat("replaces it", func(pod corev1.Pod) bool { return roleOf(pod.Name) == roleOf(victim.Name) && pod.UID != victim.UID })
 	t.Logf("the replacement came after %.0f s", time.Since(diedAt).Seconds())
-	if backend == ownPods {
+	if !on.operator {
 		require.NoError(t, s.get(victim.Name, &corev1.Pod{}), "the replacement does not wait for the old pod to go")
 		require.True(t, rulesOut(replacement.Spec, node))
 		s.awaitKubernetesEvent(victim.Name, "The task avoids node "+node)
@@ -116,17 +115,18 @@ func replacesAWorkerOnADeadNode(t *testing.T) {
 }
 
 // startOneMachineShort starts three workers on two machines, so that a fake node which is added later wins the third.
-func startOneMachineShort(t *testing.T, task training.Task) *scenario {
+func (on platform) startOneMachineShort(t *testing.T, task training.Task) *scenario {
 	t.Helper()
-	setMachines(t, 2)
-	task.NeedsMachine = true
+	s := on.prepare(t, nil)
+	s.setMachines(2)
+	task.Machine = s.machine()
 	task.Pod = func(pod *corev1.PodSpec) {
 		pod.Tolerations = []corev1.Toleration{
-			{Key: cluster.FakeTaint, Operator: corev1.TolerationOpExists},
+			{Key: string(s.machine()), Operator: corev1.TolerationOpExists},
 			{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(15))},
 		}
 	}
-	return start(t, task)
+	return s.submit(task)
 }
 
 // addFakeNode returns the name of a node that lasts until the test's end.
@@ -139,7 +139,7 @@ func (s *scenario) addFakeMachines(kubelet cluster.FakeKubelet, machines int) st
 	s.t.Helper()
 	name := "fake-" + s.Name
 	s.t.Cleanup(func() { require.NoError(s.t, local.RemoveFakeNode(context.Background(), name)) })
-	require.NoError(s.t, local.AddFakeNode(s.t.Context(), name, kubelet, machines))
+	require.NoError(s.t, local.AddFakeNode(s.t.Context(), name, kubelet, s.machine(), machines))
 	return name
 }
 
@@ -178,9 +178,9 @@ func rulesOut(pod corev1.PodSpec, node string) bool {
 }
 
 // lossCounters returns the lines of propeller's metrics that count lost pods.
-func lossCounters(t *testing.T) []string {
-	t.Helper()
-	metrics, err := local.PropellerPage(t.Context(), "metrics")
-	require.NoError(t, err)
+func (s *scenario) lossCounters() []string {
+	s.t.Helper()
+	metrics, err := s.Propeller.Page(s.t.Context(), "metrics")
+	require.NoError(s.t, err)
 	return regexp.MustCompile(`worker_losses_total\{.*`).FindAllString(metrics, -1)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
-const savingSteps = 140
+const savingSteps = 400
 
 func savingTask(kind string, minWorkers, maxWorkers int) training.Task {
 	return training.Saving(kind, minWorkers, maxWorkers, savingSteps)
@@ -42,39 +42,32 @@ func (s *scenario) redidNoStep() {
 
 func (s *scenario) lastEvent() string { return training.Describe(s.Events()[len(s.Events())-1]) }
 
-func savesOnAnEviction(t *testing.T) {
-	for _, kind := range []string{"lightning", "trainer", "loop"} {
-		t.Run(kind, func(t *testing.T) {
-			task := savingTask(kind, 2, 2)
-			undisturbed := start(t, task).release()
-			undisturbed.succeeds(0)
+func savesOnAnEviction(t *testing.T, on platform) {
+	task := savingTask("loop", 2, 2)
+	undisturbed := on.start(t, task).release()
+	undisturbed.succeeds(0)
 
-			task.Options = spares("1")
-			s := start(t, task)
-			s.awaitReason("and 1 spare")
-			require.EqualValues(t, 120, *s.awaitPod(s.awaitStep(7).Pod).Spec.TerminationGracePeriodSeconds)
-			s.outlivesRankZero(s.evict, "was told to stop. The ranks saved first")
-			s.awaitStep(55)
-			s.outlivesRankZero(s.evict, "was told to stop. The ranks saved first")
-			s.release().succeeds(0)
-			s.redidNoStep()
-			require.Equal(t, undisturbed.Weights()[0].Mark, s.Weights()[0].Mark)
-			require.Regexp(t, `In all: .* training, .* paused, .* starting. 2 restarts, 2 with a save first: worker-\d was told to stop \(saved\); `, s.lastEvent())
-			require.Regexp(t, `(?m)^2 .* worker-\d was told to stop +yes`, s.explain())
-			page := s.explain("-o", "html")
-			require.Equal(t, 3, strings.Count(page, `class="lane"`))
-			require.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "story.html"), []byte(page), 0o600))
-		})
-	}
+	task.Options = spares("1")
+	s := undisturbed.another(nil).submit(task)
+	s.awaitReason("and 1 spare")
+	require.EqualValues(t, 120, *s.awaitPod(s.awaitStep(7).Pod).Spec.TerminationGracePeriodSeconds)
+	s.outlivesRankZero(s.evict, "was told to stop. The ranks saved first")
+	s.awaitStep(55)
+	s.outlivesRankZero(s.evict, "was told to stop. The ranks saved first")
+	s.release().succeeds(0)
+	s.redidNoStep()
+	require.Equal(t, undisturbed.Weights()[0].Mark, s.Weights()[0].Mark)
+	require.Regexp(t, `In all: .* training, .* paused, .* starting. 2 restarts, 2 with a save first: worker-\d was told to stop \(saved\); `, s.lastEvent())
+	require.Regexp(t, `(?m)^2 .* worker-\d was told to stop +yes`, s.explain())
+	page := s.explain("-o", "html")
+	require.Equal(t, 3, strings.Count(page, `class="lane"`))
+	require.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "story.html"), []byte(page), 0o600))
 }
 
-func savesOnAJoin(t *testing.T) {
-	setMachines(t, 2)
-	task := savingTask("loop", 2, 3)
-	task.NeedsMachine = true
-	s := start(t, task)
+func savesOnAJoin(t *testing.T, on platform) {
+	s := on.startOnMachines(t, 2, savingTask("loop", 2, 3))
 	require.Equal(t, 2, s.awaitStep(3).World)
-	setMachines(t, 3)
+	s.setMachines(3)
 	s.awaitReason("joined. The ranks saved first")
 	s.await("a step in a world of 3", func() bool { return s.LastStep().World == 3 })
 	s.release().succeeds(0)
@@ -82,29 +75,29 @@ func savesOnAJoin(t *testing.T) {
 	require.Contains(t, s.lastEvent(), "1 restart, 1 with a save first")
 }
 
-func savesWhenEveryPodGoes(t *testing.T) {
-	t.Run("of a job", func(t *testing.T) {
-		s := start(t, savingTask("loop", 2, 2))
-		s.awaitStep(7)
-		for _, role := range []string{"master-0", "worker-0", "worker-1"} {
-			s.evict(s.pod(role))
-		}
-		s.awaitStep(20)
-		s.release().succeeds(0)
-		s.redidNoStep()
-		require.NotContains(t, s.lastEvent(), "0 with a save first")
-	})
-	t.Run("of a single node", func(t *testing.T) {
-		s := start(t, savingTask("loop", 1, 1))
-		s.awaitStep(7)
-		s.evict(s.Job(0))
-		s.fails("Preempted", system, "was evicted")
-		s.release().succeeds(1)
-		s.redidNoStep()
-	})
+func savesWhenEveryPodGoes(t *testing.T, on platform) {
+	s := on.start(t, savingTask("loop", 2, 2))
+	s.awaitStep(7)
+	for _, role := range []string{"master-0", "worker-0", "worker-1"} {
+		s.evict(s.pod(role))
+	}
+	s.awaitStep(20)
+	s.release().succeeds(0)
+	s.redidNoStep()
+	require.NotContains(t, s.lastEvent(), "0 with a save first")
 }
 
-func outlivesASaveThatIsCutShort(t *testing.T) {
+func savesWhenItsOnlyPodGoes(t *testing.T, on platform) {
+	s := on.start(t, savingTask("loop", 1, 1))
+	s.awaitStep(7)
+	s.evict(s.Job(0))
+	s.fails("Preempted", system, "was evicted")
+	s.release().succeeds(1)
+	s.redidNoStep()
+}
+
+func outlivesASaveThatIsCutShort(t *testing.T, on platform) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		kind    string
 		victims []string
@@ -115,7 +108,7 @@ func outlivesASaveThatIsCutShort(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			task := savingTask(c.kind, 2, 2)
 			task.Fault, task.Pod = "slow-save", nil
-			s := start(t, task)
+			s := on.start(t, task)
 			s.awaitStep(53)
 			for _, victim := range c.victims {
 				s.evict(s.pod(victim))
@@ -129,11 +122,11 @@ func outlivesASaveThatIsCutShort(t *testing.T) {
 	}
 }
 
-func savesInTheExamples(t *testing.T) {
-	withOperator(t)
+func savesInTheExamples(t *testing.T, on platform) {
+	t.Parallel()
 	for module, place := range map[string]string{"lightning_task": cluster.RawBucket + "/models/", "trainer_task": "/data/runs/"} {
 		t.Run(module, func(t *testing.T) {
-			e := example{prepare(t, nil)}
+			e := example{on.prepare(t, nil)}
 			task := flytekitExample(training.PyflyteExecute(module, "fit"))
 			task.Max, task.MaxRestarts = 2, 0
 			task.Pod = func(pod *corev1.PodSpec) { // stock's peak, and less than a second copy of the imports

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"strconv"
@@ -27,21 +28,13 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/test/internal/training"
 )
 
-func withOwnPods(t *testing.T) {
-	t.Helper()
-	notInSmokeTest(t)
-	withBackend(t, ownPods)
-	restartPropeller(t, cluster.Elastic, cluster.WithRuntime)
-}
-
-func TestOwnPodsAvoidANodeThatRejectsThem(t *testing.T) {
-	withOwnPods(t)
-	s := startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 3, Max: 3})
+func avoidsANodeThatRejectsThem(t *testing.T, on platform) {
+	s := on.startOneMachineShort(t, training.Task{Launcher: training.Flytekit, Min: 3, Max: 3})
 	s.awaitPodThat("has no machine", unschedulable)
 	history := s.record(&corev1.PodList{})
 	node := s.addFakeNode(cluster.Rejecting)
 	s.awaitPodThat("waits for another node", func(pod corev1.Pod) bool { return unschedulable(pod) && rulesOut(pod.Spec, node) })
-	setMachines(t, 3)
+	s.setMachines(3)
 	s.succeeds(0)
 
 	rejected := sets.New[string]()
@@ -54,14 +47,13 @@ func TestOwnPodsAvoidANodeThatRejectsThem(t *testing.T) {
 	s.awaitKubernetesEvent(sets.List(rejected)[0], "The task avoids node "+node)
 }
 
-func TestOwnPodsTrainWhilePropellerIsDown(t *testing.T) {
-	withOwnPods(t)
-	s := start(t, training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Steps: longRun, Options: spares("1")})
+func trainsWhilePropellerIsDown(t *testing.T, on platform) {
+	s := on.start(t, training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Steps: longRun, Options: spares("1")})
 	s.awaitReason("and 1 spare")
 	victim := s.awaitStep(3).Pod
-	local.Kill(cluster.Propeller)
+	s.Propeller.Kill()
 	s.resumed(s.evict(victim))
-	require.NoError(t, local.RestartPropeller())
+	require.NoError(t, s.Propeller.Restart())
 	s.awaitReason(roleOf(victim) + " joined as the new spare")
 	live, err := s.LivePods(t.Context())
 	require.NoError(t, err)
@@ -70,37 +62,40 @@ func TestOwnPodsTrainWhilePropellerIsDown(t *testing.T) {
 	s.tookEveryStep(longRun)
 }
 
-func TestOwnPodsThatAreRefused(t *testing.T) {
-	withOwnPods(t)
-	t.Run("by a quota wait for it", func(t *testing.T) {
-		s := prepare(t, nil)
-		quota := &corev1.ResourceQuota{
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: "small"},
-			Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("2")}},
-		}
-		require.NoError(t, local.Client.Create(t.Context(), quota))
-		s.submit(training.Task{Launcher: training.Torchrun, Min: 2, Max: 2}).awaitReason("exceeded quota")
-		require.NoError(t, local.Client.Delete(t.Context(), quota))
-		s.succeeds(0)
-	})
-	t.Run("by an admission rule fail the task", func(t *testing.T) {
-		prepare(t, restricted).submit(training.Task{Min: 2, Max: 2}).fails("PodRefused", user, "violates PodSecurity")
-	})
+func waitsForAQuota(t *testing.T, on platform) {
+	s := on.prepare(t, nil)
+	quota := &corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: "small"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("2")}},
+	}
+	require.NoError(t, local.Client.Create(t.Context(), quota))
+	s.submit(training.Task{Launcher: training.Torchrun, Min: 2, Max: 2}).awaitReason("exceeded quota")
+	require.NoError(t, local.Client.Delete(t.Context(), quota))
+	s.succeeds(0)
+}
+
+func failsOfAnAdmissionRule(t *testing.T, on platform) {
+	on.prepare(t, restricted).submit(training.Task{Min: 2, Max: 2}).fails("PodRefused", user, "violates PodSecurity")
 }
 
 func TestOwnPodsByTheThousand(t *testing.T) {
+	notInSmokeTest(t)
+	removeOperator(t)
+	t.Run("alone", func(t *testing.T) { runsAThousandWorkers(t, ownPods) })
+}
+
+func runsAThousandWorkers(t *testing.T, on platform) {
 	const workers, lost = 1000, 100
-	withOwnPods(t)
-	s := prepare(t, nil)
+	s := on.prepare(t, nil)
 	node := s.addFakeMachines(cluster.Healthy, workers)
 	began, pods := time.Now(), s.takeCensus()
-	s.submit(training.Task{Min: workers - lost, Max: workers, NeedsMachine: true, Pod: func(pod *corev1.PodSpec) {
+	s.submit(training.Task{Min: workers - lost, Max: workers, Machine: s.machine(), Pod: func(pod *corev1.PodSpec) {
 		pod.NodeSelector = map[string]string{corev1.LabelHostname: node}
-		pod.Tolerations = []corev1.Toleration{{Key: cluster.FakeTaint, Operator: corev1.TolerationOpExists}}
+		pod.Tolerations = []corev1.Toleration{{Key: string(s.machine()), Operator: corev1.TolerationOpExists}}
 	}})
 	s.await("a third of the workers", func() bool { return pods.runningWorkers() >= workers/3 })
-	require.NoError(t, local.RestartPropeller())
-	rounds := &roundTimer{t: t}
+	require.NoError(t, s.Propeller.Restart())
+	rounds := &roundTimer{s: s}
 	s.await("all workers", func() bool { return rounds.look() && pods.runningWorkers() == workers })
 	t.Logf("%d workers ran after %.0f s", workers, time.Since(began).Seconds())
 
@@ -150,7 +145,7 @@ func (c *census) runningWorkers() (count int) {
 
 // roundTimer bounds propeller's longest round by the most that the sum of all has grown between two looks.
 type roundTimer struct {
-	t            *testing.T
+	s            *scenario
 	sum, longest time.Duration
 }
 
@@ -158,20 +153,20 @@ var roundTotal = regexp.MustCompile(`(?m)^\S*:round:round_time_unlabeled_ms_sum 
 
 // look is false while propeller does not answer.
 func (r *roundTimer) look() bool {
-	metrics, _ := local.PropellerPage(r.t.Context(), "metrics")
+	metrics, _ := r.s.Propeller.Page(r.s.t.Context(), "metrics")
 	found := roundTotal.FindStringSubmatch(metrics)
 	if found == nil {
 		return false
 	}
 	milliseconds, err := strconv.ParseFloat(found[1], 64)
-	require.NoError(r.t, err)
+	require.NoError(r.s.t, err)
 	sum := time.Duration(milliseconds) * time.Millisecond
 	r.sum, r.longest = sum, max(r.longest, sum-r.sum)
 	return true
 }
 
 func (s *scenario) hasNone(list client.ObjectList) bool {
-	require.NoError(s.t, local.Client.List(s.t.Context(), list, client.InNamespace(s.Name), client.Limit(1)))
+	require.NoError(s.t, local.Client.List(context.Background(), list, client.InNamespace(s.Name), client.Limit(1)))
 	return meta.LenList(list) == 0
 }
 

@@ -40,12 +40,13 @@ func (s *scenario) kill(pod string) time.Time {
 	return at
 }
 
-func usesSpares(t *testing.T) {
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+func usesSpares(t *testing.T, on platform) {
+	t.Parallel()
+	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		if launcher == training.Torchrun {
 			notInSmokeTest(t)
 		}
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Steps: longRun, Options: spares("2")})
+		s := on.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Steps: longRun, Options: spares("2")})
 		s.awaitReason("2 of 2 workers training, and 2 spare")
 		s.awaitStep(7)
 		s.outlivesRankZero(s.evict, "was told to stop")
@@ -70,8 +71,8 @@ func usesSpares(t *testing.T) {
 	})
 }
 
-func replacesAFrozenPod(t *testing.T) {
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Options: spares("1")})
+func replacesAFrozenPod(t *testing.T, on platform) {
+	s := on.start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Options: spares("1")})
 	s.awaitReason("and 1 spare")
 	frozen := s.awaitPod(s.awaitStep(7).Pod)
 	s.outlivesRankZero(func(string) time.Time {
@@ -85,21 +86,20 @@ func replacesAFrozenPod(t *testing.T) {
 	require.Len(t, s.Starts(), 4)
 }
 
-func shrinksAndGrows(t *testing.T) {
-	setMachines(t, 3)
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: longRun, NeedsMachine: true})
+func shrinksAndGrows(t *testing.T, on platform) {
+	s := on.startOnMachines(t, 3, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, Steps: longRun})
 	require.Equal(t, 3, s.awaitStep(7).World)
-	setMachines(t, 2)
+	s.setMachines(2)
 	require.Equal(t, 2, s.outlivesRankZero(s.evict, "was told to stop").World)
 	s.awaitReason("Insufficient example.com/machine")
-	setMachines(t, 3)
+	s.setMachines(3)
 	s.awaitReason("Training resumed with a world size of 3")
 	s.release().succeeds(0)
 	s.tookEveryStep(longRun)
 }
 
-func outlivesFiveEvictions(t *testing.T) {
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun})
+func outlivesFiveEvictions(t *testing.T, on platform) {
+	s := on.start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun})
 	s.awaitStep(2)
 	for range 5 {
 		s.outlivesRankZero(s.evict, "was told to stop")
@@ -108,9 +108,9 @@ func outlivesFiveEvictions(t *testing.T) {
 	s.tookEveryStep(longRun)
 }
 
-func outlivesItsCoordinator(t *testing.T) {
+func outlivesItsCoordinator(t *testing.T, on platform) {
 	// No scheduler answers to these pods, so the test says when the coordinator comes back.
-	s := start(t, training.Task{
+	s := on.start(t, training.Task{
 		Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Options: spares("1"), Pod: func(pod *corev1.PodSpec) { pod.SchedulerName = "by-hand" },
 	})
 	for _, role := range []string{"master-0", "worker-0", "worker-1", "worker-2"} {
@@ -159,10 +159,11 @@ func (s *scenario) logsSoFar(pod string) string {
 
 func lastLine(text string) string { return text[strings.LastIndex(text, "\n")+1:] }
 
-func restoresTheLatestFlyteCheckpoint(t *testing.T) {
+func restoresTheLatestFlyteCheckpoint(t *testing.T, on platform) {
+	t.Parallel()
 	for _, function := range []string{"with_flyte_checkpoint", "forked_with_flyte_checkpoint"} {
 		t.Run(function, func(t *testing.T) {
-			s := start(t, training.Task{Launcher: training.Flytekit, Function: function, Min: 2, Max: 2, Steps: 60, Options: spares("1")})
+			s := on.start(t, training.Task{Launcher: training.Flytekit, Function: function, Min: 2, Max: 2, Steps: 60, Options: spares("1")})
 			s.awaitReason("and 1 spare")
 			reached := s.awaitStep(12)
 			require.Greater(t, s.outlivesRankZero(s.evict, "was told to stop").Step, reached.Step/5*5)
@@ -172,38 +173,40 @@ func restoresTheLatestFlyteCheckpoint(t *testing.T) {
 	}
 }
 
-func losesRankZeroAtTheWorstTimes(t *testing.T) {
-	t.Run("in its last save", func(t *testing.T) {
-		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-			s := start(t, training.Task{Launcher: launcher, Function: "without_output", Min: 2, Max: 3, Fault: "slow-save"})
-			s.await("the last save", func() bool { return len(s.LastSave().Returned) == 2 && len(s.LastSave().Saving) == 1 })
-			s.evict(s.LastSave().Saving[0].Pod)
-			s.succeeds(0)
-			require.Len(t, s.LastSave().Saved, 1)
-		})
-	})
-	t.Run("in the first rendezvous, and in the recovery from that", func(t *testing.T) {
-		s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: 20, Fault: "slow-start", Options: spares("1")})
-		rankZeroOf := func(generation int) string {
-			var starts []training.Step
-			s.await("rank 0 to start", func() bool {
-				starts = slices.DeleteFunc(s.Starts(), func(start training.Step) bool { return start.Rank != 0 })
-				return len(starts) > generation
-			})
-			return starts[generation].Pod
-		}
-		s.evict(rankZeroOf(0))
-		s.evict(rankZeroOf(1))
-		rankZeroOf(2)
-		require.Empty(t, s.Steps())
-		s.release().succeeds(0)
-		s.tookEveryStep(20)
+func losesRankZeroInItsLastSave(t *testing.T, on platform) {
+	t.Parallel()
+	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := on.start(t, training.Task{Launcher: launcher, Function: "without_output", Min: 2, Max: 3, Fault: "slow-save"})
+		s.await("the last save", func() bool { return len(s.LastSave().Returned) == 2 && len(s.LastSave().Saving) == 1 })
+		s.evict(s.LastSave().Saving[0].Pod)
+		s.succeeds(0)
+		require.Len(t, s.LastSave().Saved, 1)
 	})
 }
 
-func reportsABugAfterItsRestarts(t *testing.T) {
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 2, Steps: longRun, Fault: "late-bug@rank-1", Options: spares("1")})
+// losesRankZeroAsItStarts loses it again in the recovery from that.
+func losesRankZeroAsItStarts(t *testing.T, on platform) {
+	s := on.start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: 20, Fault: "slow-start", Options: spares("1")})
+	rankZeroOf := func(generation int) string {
+		var starts []training.Step
+		s.await("rank 0 to start", func() bool {
+			starts = slices.DeleteFunc(s.Starts(), func(start training.Step) bool { return start.Rank != 0 })
+			return len(starts) > generation
+		})
+		return starts[generation].Pod
+	}
+	s.evict(rankZeroOf(0))
+	s.evict(rankZeroOf(1))
+	rankZeroOf(2)
+	require.Empty(t, s.Steps())
+	s.release().succeeds(0)
+	s.tookEveryStep(20)
+}
+
+func reportsABugAfterItsRestarts(t *testing.T, on platform) {
+	t.Parallel()
+	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := on.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 2, Steps: longRun, Fault: "late-bug@rank-1", Options: spares("1")})
 		s.awaitReason("and 1 spare")
 		s.awaitStep(2)
 		s.outlivesRankZero(s.evict, "was told to stop") // which spends nothing, and explains nothing
@@ -216,81 +219,74 @@ func reportsABugAfterItsRestarts(t *testing.T) {
 	})
 }
 
-func retriesATaskThatCannotStartTwice(t *testing.T) {
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 1, Max: 2, Steps: 40, Fault: "leftover"})
+func retriesATaskThatCannotStartTwice(t *testing.T, on platform) {
+	s := on.start(t, training.Task{Launcher: training.Flytekit, Min: 1, Max: 2, Steps: 40, Fault: "leftover"})
 	s.evict(s.awaitStep(2).Pod)
 	require.Contains(t, s.fails("Preempted", system, "was evicted", "fresh ones").GetError().GetMessage(), "FileExistsError")
 	s.release().succeeds(1)
 }
 
-func leavesEveryTaskTraining(t *testing.T) {
-	t.Run("python -I", func(t *testing.T) {
-		command := strings.Fields("python -I -m torch.distributed.run /code/examples/train.py --steps=20 --checkpoint=/tmp/model")
-		s := start(t, training.Task{Min: 2, Max: 2, Command: command})
-		if backend == ownPods {
-			s.fails("OperatorMissing", system, "Install", "the task runs without the runtime")
-			return
-		}
-		s.awaitReason("Warning: the task runs without the runtime")
+func meetsAnIsolatedPython(t *testing.T, on platform) {
+	command := strings.Fields("python -I -m torch.distributed.run /code/examples/train.py --steps=20 --checkpoint=/tmp/model")
+	s := on.start(t, training.Task{Min: 2, Max: 2, Command: command})
+	if !on.operator {
+		s.fails("OperatorMissing", system, "Install", "the task runs without the runtime")
+		return
+	}
+	s.awaitReason("Warning: the task runs without the runtime")
+	s.succeeds(0)
+}
+
+func meetsAHiddenIsolatedPython(t *testing.T, on platform) {
+	command := []string{"sh", "-c", "python $(echo -I) -m torch.distributed.run /code/tasks/scenario.py"}
+	s := on.start(t, training.Task{Min: 2, Max: 2, Steps: 20, Command: command})
+	s.awaitReason("The task trains without the runtime")
+	s.evict(s.awaitStep(7).Pod)
+	s.fails("Preempted", system, "was evicted")
+	s.release().succeeds(1)
+	s.tookEveryStep(20)
+}
+
+func keepsItsOwnSitecustomize(t *testing.T, on platform) {
+	s := on.start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Pod: func(pod *corev1.PodSpec) {
+		pod.Containers[0].Env = append(pod.Containers[0].Env, corev1.EnvVar{Name: "PYTHONPATH", Value: "/code/tasks/customized:/code/examples:/code/tasks"})
+	}})
+	s.awaitReason("2 of 2 workers training")
+	s.release().succeeds(0)
+	require.Equal(t, "customized", s.Starts()[0].Mark)
+}
+
+func runsASingleNode(t *testing.T, on platform) {
+	t.Parallel()
+	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := on.start(t, training.Task{Launcher: launcher, Min: 1, Max: 1})
 		s.succeeds(0)
-	})
-	t.Run("python -I where the command does not show it", func(t *testing.T) {
-		command := []string{"sh", "-c", "python $(echo -I) -m torch.distributed.run /code/tasks/scenario.py"}
-		s := start(t, training.Task{Min: 2, Max: 2, Steps: 20, Command: command})
-		s.awaitReason("The task trains without the runtime")
-		s.evict(s.awaitStep(7).Pod)
-		s.fails("Preempted", system, "was evicted")
-		s.release().succeeds(1)
-		s.tookEveryStep(20)
-	})
-	t.Run("its own sitecustomize and PYTHONPATH", func(t *testing.T) {
-		s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Pod: func(pod *corev1.PodSpec) {
-			pod.Containers[0].Env = append(pod.Containers[0].Env, corev1.EnvVar{Name: "PYTHONPATH", Value: "/code/tasks/customized:/code/examples:/code/tasks"})
-		}})
-		s.awaitReason("2 of 2 workers training")
-		s.release().succeeds(0)
-		require.Equal(t, "customized", s.Starts()[0].Mark)
-	})
-	t.Run("a single node", func(t *testing.T) {
-		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-			s := start(t, training.Task{Launcher: launcher, Min: 1, Max: 1})
-			s.succeeds(0)
-			require.Contains(t, s.awaitPod(s.Job(0)).Status.ContainerStatuses[0].State.Terminated.Message, `"exit":"returned"`)
-		})
-	})
-	t.Run("a restricted namespace", func(t *testing.T) {
-		if backend == byOperator {
-			restartOperator(t, "--pytorch-init-container-template-file="+local.Checkout("config", "operator-init-container.yaml"))
-		}
-		s := prepare(t, restricted).submit(training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Pod: func(pod *corev1.PodSpec) {
-			harden(pod)
-			pod.Containers[0].SecurityContext.RunAsUser = new(int64(4242))
-		}})
-		s.awaitReason("2 of 2 workers training")
-		s.release().succeeds(0)
+		require.Contains(t, s.awaitPod(s.Job(0)).Status.ContainerStatuses[0].State.Terminated.Message, `"exit":"returned"`)
 	})
 }
 
-func namesAWrongImage(t *testing.T) {
+func trainsInARestrictedNamespace(t *testing.T, on platform) {
+	s := on.prepare(t, restricted).submit(training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Steps: longRun, Pod: func(pod *corev1.PodSpec) {
+		harden(pod)
+		pod.Containers[0].SecurityContext.RunAsUser = new(int64(4242))
+	}})
+	s.awaitReason("2 of 2 workers training")
+	s.release().succeeds(0)
+}
+
+func namesAWrongImage(t *testing.T, on platform) {
+	t.Parallel()
 	for code, image := range map[string]string{"ImagePullFailed": "localhost/missing:1", "ContainerStartFailed": cluster.BareImage} {
 		t.Run(code, func(t *testing.T) {
-			restartPropeller(t, cluster.Elastic, strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, image, 1))
-			start(t, training.Task{Min: 2, Max: 2}).fails(code, system, "plugins.elastic.runtime.image", image)
+			config := strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, image, 1)
+			on.with(config).start(t, training.Task{Min: 2, Max: 2}).fails(code, system, "plugins.elastic.runtime.image", image)
 		})
 	}
 }
 
-// These scenarios must end alike with the runtime and without it.
-func keepsTheVerdicts(t *testing.T) {
-	t.Run("out of memory", TestOutOfMemory)
-	t.Run("abort", TestAbort)
-	t.Run("fast registration", TestFastRegistration)
-	t.Run("exit 0 on SIGTERM", TestWorkerThatExitsZeroIsReplaced)
-}
-
 // stepsDownOutsideItsService takes the coordinator out of DNS, as the control plane does when its kubelet hangs.
-func stepsDownOutsideItsService(t *testing.T) {
-	s := start(t, training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Steps: longRun})
+func stepsDownOutsideItsService(t *testing.T, on platform) {
+	s := on.mostlyWaiting().start(t, training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Steps: longRun})
 	s.awaitStep(120) // it first asks DNS after 45 s
 	coordinator := s.awaitPod(s.pod("master-0"))
 	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: coordinator.Namespace, Name: coordinator.Name}}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/flyte-elastic/flyte-elastic/test/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/test/internal/training"
 )
 
@@ -22,9 +23,9 @@ var restricted = map[string]string{"pod-security.kubernetes.io/enforce": "restri
 func TestGangScheduling(t *testing.T) {
 	notInSmokeTest(t)
 	restartOperator(t, "--gang-scheduler-name=volcano")
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{
-			Launcher: launcher, Min: 2, Max: 4, MaxRestarts: 3, NeedsMachine: true,
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withoutRuntime.start(t, training.Task{
+			Launcher: launcher, Min: 2, Max: 4, MaxRestarts: 3, Machine: cluster.Machine,
 			Options: map[string]string{"queue": "research", "priority-class": "training"},
 		})
 		require.Equal(t, core.TaskExecution_QUEUED, s.awaitReason("Waiting for the gang scheduler").GetPhase())
@@ -46,12 +47,13 @@ func (s *scenario) suspend(suspend bool) {
 
 func TestSuspendingCostsNoRetry(t *testing.T) {
 	notInSmokeTest(t)
+	t.Parallel()
 	for name, task := range map[string]training.Task{
 		"dedicated": {Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: 60},
 		"worker-0":  {Launcher: training.Torchrun, Min: 2, Max: 2, Steps: 60},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := start(t, task)
+			s := withoutRuntime.start(t, task)
 			s.awaitStep(7)
 			s.suspend(true)
 			require.Equal(t, core.TaskExecution_RUNNING, s.awaitReason("Suspended").GetPhase())
@@ -79,10 +81,12 @@ func harden(pod *corev1.PodSpec) {
 func TestRestrictedNamespace(t *testing.T) {
 	notInSmokeTest(t)
 	restartOperator(t, "--pytorch-init-container-template-file="+local.Checkout("config", "operator-init-container.yaml"))
+	t.Run("with the runtime", func(t *testing.T) { trainsInARestrictedNamespace(t, withOperator) })
 	for _, layout := range []string{"worker-0", "dedicated"} {
 		t.Run(layout, func(t *testing.T) {
-			forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-				s := prepare(t, restricted).submit(training.Task{Launcher: launcher, Min: 2, Max: 2, Pod: harden, Options: map[string]string{"rendezvous": layout}})
+			t.Parallel()
+			withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+				s := withoutRuntime.prepare(t, restricted).submit(training.Task{Launcher: launcher, Min: 2, Max: 2, Pod: harden, Options: map[string]string{"rendezvous": layout}})
 				s.succeeds(0)
 				s.tookEveryStep(4)
 			})

@@ -21,11 +21,6 @@ import (
 // longRun is more steps than a scenario gets through before it releases the run.
 const longRun = 600
 
-func setMachines(t *testing.T, count int) {
-	t.Helper()
-	require.NoError(t, local.SetMachines(t.Context(), count))
-}
-
 // resumed returns the first step after a restart that followed the given time.
 func (s *scenario) resumed(after time.Time) (first training.Step) {
 	s.t.Helper()
@@ -40,7 +35,7 @@ func (s *scenario) resumed(after time.Time) (first training.Step) {
 func (s *scenario) leftNothingBehind() {
 	s.t.Helper()
 	require.NoError(s.t, training.Await(s.t.Context(), 15*time.Second, func() bool { return s.get(s.pod("master-0"), &corev1.Pod{}) != nil }))
-	if backend == ownPods {
+	if !s.on.operator {
 		require.Contains(s.t, s.explain(), "PodTemplate "+s.Job(0)+": Success")
 		return
 	}
@@ -50,11 +45,12 @@ func (s *scenario) leftNothingBehind() {
 }
 
 func TestLostWorkersAreReplaced(t *testing.T) {
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		if launcher == training.Torchrun {
 			notInSmokeTest(t)
 		}
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 5, Steps: longRun})
+		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 5, Steps: longRun})
 		s.capture("success-replaced-" + string(launcher))
 		s.awaitWorld(3, time.Time{})
 		rankZero := s.awaitStep(7).Pod
@@ -93,8 +89,9 @@ func (s *scenario) hasWorkers(count int) {
 
 func TestSparesAreNotStartedWithoutTheRuntime(t *testing.T) {
 	notInSmokeTest(t)
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 3, Steps: longRun, Options: spares("2")})
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 3, Steps: longRun, Options: spares("2")})
 		require.Contains(t, training.Describe(s.awaitReason(sparesWarning)), "plugins.elastic.runtime.image")
 		victim := s.awaitStep(7).Pod
 		s.hasWorkers(2)
@@ -108,28 +105,25 @@ func TestSparesAreNotStartedWithoutTheRuntime(t *testing.T) {
 	})
 }
 
-// These run side by side, since they mostly wait. No scheduler answers to their pods, so the test places each.
+// No scheduler answers to these pods, so the test places each.
 func TestLateRendezvousIsWaitedFor(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
-	for i, launcher := range training.Launchers {
+	t.Parallel()
+	for _, launcher := range training.Launchers {
 		for _, late := range []struct {
 			layout, pod string
 			delay       time.Duration
 		}{{"worker-0", "worker-0", 200 * time.Second}, {"dedicated", "master-0", 300 * time.Second}} {
-			s := start(t, training.Task{
-				Launcher: launcher, Min: 2, Max: 2, Options: map[string]string{"rendezvous": late.layout},
-				Pod: func(pod *corev1.PodSpec) { pod.SchedulerName = "by-hand" },
-			})
-			s.place("worker-1")
-			if late.pod != "worker-0" {
-				s.place("worker-0")
-			}
-			due := time.Now().Add(late.delay + time.Duration(i)*20*time.Second)
 			t.Run(fmt.Sprint(late.layout, " ", launcher), func(t *testing.T) {
-				t.Parallel()
-				s := &scenario{Run: s.Run, t: t}
-				s.hold(due)
+				s := withoutRuntime.mostlyWaiting().start(t, training.Task{
+					Launcher: launcher, Min: 2, Max: 2, Options: map[string]string{"rendezvous": late.layout},
+					Pod: func(pod *corev1.PodSpec) { pod.SchedulerName = "by-hand" },
+				})
+				s.place("worker-1")
+				if late.pod != "worker-0" {
+					s.place("worker-0")
+				}
+				s.hold(time.Now().Add(late.delay))
 				require.Empty(t, s.Steps())
 				s.place(late.pod)
 				s.succeeds(0)
@@ -147,8 +141,9 @@ func (s *scenario) place(role string) {
 
 func TestLostStoreIsASystemRetry(t *testing.T) {
 	notInSmokeTest(t)
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 3, Steps: 60})
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 3, Steps: 60})
 		s.capture("store-lost-" + string(launcher))
 		s.awaitStep(7)
 		require.NoError(t, local.Client.Delete(t.Context(), s.awaitPod(s.pod("master-0"))))
@@ -160,28 +155,28 @@ func TestLostStoreIsASystemRetry(t *testing.T) {
 
 func TestStoreImageWithoutTorch(t *testing.T) {
 	notInSmokeTest(t)
-	s := start(t, training.Task{Min: 2, Max: 3, MaxRestarts: 3, Options: map[string]string{"rendezvous-image": cluster.BareImage}})
+	s := withoutRuntime.start(t, training.Task{Min: 2, Max: 3, MaxRestarts: 3, Options: map[string]string{"rendezvous-image": cluster.BareImage}})
 	s.capture("store-bad-image")
 	s.fails("RendezvousLost", user, "flyte-elastic/rendezvous-image", cluster.BareImage)
 }
 
 func TestQuorumLost(t *testing.T) {
 	notInSmokeTest(t)
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		setMachines(t, 3)
-		s := start(t, training.Task{
-			Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 3, Steps: longRun, NeedsMachine: true, Options: map[string]string{"quorum-timeout": "40s"},
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withoutRuntime.startOnMachines(t, 3, training.Task{
+			Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 3, Steps: longRun, Options: map[string]string{"quorum-timeout": "40s"},
 		})
 		s.capture("quorum-lost-" + string(launcher))
 		s.awaitStep(2)
-		setMachines(t, 1)
+		s.setMachines(1)
 		at := s.evict(s.pod("worker-0"))
 		s.evict(s.pod("worker-1"))
-		s.awaitReason("1 of 2 workers running; worker-0: 0/1 nodes are available: 1 Insufficient example.com/machine")
+		s.awaitMatch(`1 of 2 workers running; worker-0: 0/\d+ nodes are available: 1 Insufficient example.com/machine`)
 
 		// The timer must not start over with propeller.
 		s.hold(at.Add(25 * time.Second))
-		require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+		s.restartPropeller(cluster.Elastic, "")
 		event := s.fails("QuorumLost", system, "1 of 2 workers running")
 		require.InDelta(t, 48, event.Received.Sub(at).Seconds(), 10)
 	})
@@ -189,13 +184,14 @@ func TestQuorumLost(t *testing.T) {
 
 func TestFlyteCheckpointIsNotDiscarded(t *testing.T) {
 	notInSmokeTest(t)
+	t.Parallel()
 	for name, task := range map[string]training.Task{
 		"a range":                     {Min: 2, Max: 3},
 		"a spare that is not started": {Min: 2, Max: 2, Options: spares("1")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			task.Launcher, task.Function, task.MaxRestarts, task.Steps = training.Flytekit, "with_flyte_checkpoint", 3, 60
-			s := start(t, task)
+			s := withoutRuntime.start(t, task)
 			reached := s.awaitStep(12)
 			at := s.evict(reached.Pod)
 			s.fails("Preempted", system, "was evicted", "resumes from its Flyte checkpoint")
@@ -208,7 +204,11 @@ func TestFlyteCheckpointIsNotDiscarded(t *testing.T) {
 
 func TestWorkerThatExitsZeroIsReplaced(t *testing.T) {
 	notInSmokeTest(t)
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: longRun})
+	replacesAWorkerThatExitsZero(t, withoutRuntime)
+}
+
+func replacesAWorkerThatExitsZero(t *testing.T, on platform) {
+	s := on.start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3, Steps: longRun})
 	s.awaitWorld(3, time.Time{})
 	// As in a node's shutdown, flytekit gets SIGTERM and exits 0, and its pod stays as Succeeded.
 	_, err := local.Kubectl(t.Context(), "exec", "--namespace", s.Name, s.pod("worker-1"), "--", "kill", "1")
@@ -220,9 +220,9 @@ func TestWorkerThatExitsZeroIsReplaced(t *testing.T) {
 
 func TestOutsideStore(t *testing.T) {
 	notInSmokeTest(t)
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		withOperator(t)
-		s := prepare(t, nil)
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withoutRuntime.prepare(t, nil)
 		const serve = "import signal, torch.distributed as d; s = d.TCPStore('localhost', 29400, is_master=True, wait_for_workers=False); signal.pause()"
 		store := &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: s.Name},

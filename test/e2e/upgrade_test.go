@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -26,12 +27,11 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/test/workflows"
 )
 
-// startTraining returns once the task's code runs.
-func startTraining(t *testing.T, task training.Task) *scenario {
-	t.Helper()
+// train returns once the task's code runs.
+func (s *scenario) train(task training.Task) *scenario {
+	s.t.Helper()
 	task.Steps = longRun
-	s := start(t, task)
-	s.await("the task to run", func() bool {
+	s.submit(task).await("the task to run", func() bool {
 		_, err := os.Stat(s.File(s.pod("worker-1")))
 		return err == nil || s.LastStep().Step > 0
 	})
@@ -45,7 +45,7 @@ func (s *scenario) lastPlugin() string {
 
 func TestTakingOverFromStock(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
+	t.Parallel()
 	for name, task := range map[string]training.Task{
 		"elastic":             {Launcher: training.Flytekit, Min: 2, Max: 2},
 		"1:1":                 {Launcher: training.Flytekit, Min: 1, Max: 1},
@@ -54,10 +54,9 @@ func TestTakingOverFromStock(t *testing.T) {
 		"mpi with a bug":      staticMPI("bug@worker-1"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			require.NoError(t, local.StartPropeller(t.Context(), cluster.Stock, ""))
-			s := startTraining(t, task)
+			s := withOperator.underStock().prepare(t, nil).train(task)
 			require.NotContains(t, s.lastPlugin(), "elastic")
-			require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+			s.restartPropeller(cluster.Elastic, cluster.WithRuntime)
 			s.capture("stock-" + name)
 			if s.release(); task.Fault == "" {
 				s.succeeds(0)
@@ -69,21 +68,35 @@ func TestTakingOverFromStock(t *testing.T) {
 	}
 }
 
-var released = flag.String("released", "", "a folder with the flytepropeller of an earlier release, to upgrade from")
+var (
+	firstRelease = flag.String("first-release", "", "a folder with the flytepropeller of the release that had no runtime")
+	lastRelease  = flag.String("last-release", "", "a folder with the programs of the last release")
+)
 
-func TestUpgradingFromARelease(t *testing.T) {
-	if *released == "" {
-		t.Skip("needs -released")
+func (on platform) ofRelease(t *testing.T, folder string) platform {
+	t.Helper()
+	if on.release = folder; folder == "" {
+		t.Skip("make e2e builds the release")
 	}
-	withOperator(t)
+	return on
+}
+
+func (s *scenario) upgrade() {
+	s.t.Helper()
+	s.upgradedAt = time.Now()
+	s.restartPropeller(cluster.Elastic, cluster.WithRuntime)
+}
+
+func TestUpgradingFromTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	on := withoutRuntime.ofRelease(t, *firstRelease)
 	for name, task := range map[string]training.Task{
 		"flytekit": {Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 3},
 		"torchrun": {Launcher: training.Torchrun, Min: 2, Max: 3, MaxRestarts: 3},
 		"pod":      {Launcher: training.Flytekit, Min: 1, Max: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			require.NoError(t, local.StartRelease(t.Context(), *released))
-			s, evictions := startTraining(t, task), 0
+			s, evictions := on.prepare(t, nil).train(task), 0
 			outlive := func(worker string) {
 				s.awaitWorld(3, time.Time{})
 				s.awaitWorld(3, s.resumed(s.evict(s.pod(worker))).At())
@@ -92,9 +105,7 @@ func TestUpgradingFromARelease(t *testing.T) {
 			if task.Launcher == training.Torchrun {
 				outlive("worker-0")
 			}
-			s.upgradedAt = time.Now()
-			require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
-			if task.Max > 1 {
+			if s.upgrade(); task.Max > 1 {
 				outlive("worker-1")
 			}
 			s.release().succeeds(0)
@@ -103,63 +114,84 @@ func TestUpgradingFromARelease(t *testing.T) {
 			require.Len(t, joins, evictions)
 		})
 	}
-	// The release starts spares without the runtime. An unused one ends with an error.
+	// That release starts spares without the runtime. An unused one ends with an error.
 	t.Run("a spare", func(t *testing.T) {
-		require.NoError(t, local.StartRelease(t.Context(), *released))
-		s := startTraining(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, MaxRestarts: 3, Options: spares("1")})
+		s := on.prepare(t, nil).train(training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, MaxRestarts: 3, Options: spares("1")})
 		s.awaitReason("and 1 spare")
 		s.awaitStep(1)
-		s.upgradedAt = time.Now()
-		require.NoError(t, local.StartPropeller(t.Context(), cluster.Elastic, ""))
+		s.upgrade()
 		s.hasWorkers(3)
 		s.release().succeeds(0)
 		s.tookEveryStep(longRun)
 	})
 }
 
-// This is the procedure in docs/install.md. Without it, the stock plugins would not see these tasks' errors or ends.
-func TestRollingBackToStock(t *testing.T) {
-	notInSmokeTest(t)
-	for name, task := range map[string]training.Task{
-		"a Pod":                {Launcher: training.Flytekit, Min: 1, Max: 1},
-		"the dedicated layout": {Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 1},
-		"a task that raises":   {Launcher: training.Flytekit, Min: 2, Max: 2, Function: "without_output", Fault: "late-bug@"},
-		"mpi that raises":      staticMPI("bug@worker-1"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			withOperator(t)
-			restartPropeller(t, cluster.Elastic, "plugins: {k8s: {inject-finalizer: true}}")
-			ended := start(t, training.Task{Min: 1, Max: 1, Command: []string{"true"}})
-			ended.succeeds(0)
-			s := startTraining(t, task)
-
-			local.Kill(cluster.Propeller)
-			output, err := exec.CommandContext(t.Context(), local.Checkout("config", "hand-back.sh"), "--cache-dir="+t.TempDir()).CombinedOutput()
-			require.NoError(t, err, "%s", output)
-			s.freed(s.Job(0))
-			require.NoError(t, ended.get(ended.Job(0), &corev1.Pod{}), "a task that has ended keeps its log")
-			require.NoError(t, local.StartPropeller(t.Context(), cluster.Stock, ""))
-
-			s.awaitReason("ResourceDeletedExternally (SYSTEM)")
-			result := s.release().ends()
-			require.Equal(t, task.Fault == "", result.Succeeded, result.Message)
-			if task.Fault != "" {
-				require.Contains(t, result.Message, "the batch has no labels")
-			}
+func TestUpgradingFromTheLastRelease(t *testing.T) {
+	t.Parallel()
+	const image = "localhost/runtime:released"
+	on := withOperator.ofRelease(t, *lastRelease).with(strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, image, 1))
+	require.NoError(t, local.LoadRuntime(t.Context(), image, *lastRelease))
+	for _, backend := range []string{"pods", "operator"} {
+		t.Run(backend, func(t *testing.T) {
+			s := on.prepare(t, nil).train(training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Options: map[string]string{"spares": "1", "backend": backend}})
+			s.awaitReason("and 1 spare")
+			s.outlivesRankZero(s.evict, "was told to stop")
+			s.upgrade()
+			s.outlivesRankZero(s.evict, "was told to stop")
+			s.release().succeeds(0)
+			s.tookEveryStep(longRun)
+			require.Contains(t, s.lastEvent(), "2 restarts")
 		})
 	}
 }
 
+// This is the procedure in docs/install.md. Without it, the stock plugins would not see these tasks' errors or ends.
+func TestRollingBackToStock(t *testing.T) {
+	notInSmokeTest(t)
+	t.Run("alone", func(t *testing.T) {
+		ended := withoutRuntime.with("plugins: {k8s: {inject-finalizer: true}}").start(t, training.Task{Min: 1, Max: 1, Command: []string{"true"}})
+		ended.succeeds(0)
+		raises := map[*scenario]bool{}
+		for _, task := range []training.Task{
+			{Launcher: training.Flytekit, Min: 1, Max: 1},
+			{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 1},
+			{Launcher: training.Flytekit, Min: 2, Max: 2, Function: "without_output", Fault: "late-bug@"},
+			staticMPI("bug@worker-1"),
+		} {
+			raises[ended.another(nil).train(task)] = task.Fault != ""
+		}
+
+		ended.Propeller.Kill()
+		output, err := exec.CommandContext(t.Context(), local.Checkout("config", "hand-back.sh"), "--cache-dir="+t.TempDir()).CombinedOutput()
+		require.NoError(t, err, "%s", output)
+		for s := range raises {
+			s.freed(s.Job(0))
+		}
+		require.NoError(t, ended.get(ended.Job(0), &corev1.Pod{}), "a task that has ended keeps its log")
+		ended.restartPropeller(cluster.Stock, "")
+
+		for s := range raises {
+			s.awaitReason("ResourceDeletedExternally (SYSTEM)")
+			s.release()
+		}
+		for s, raised := range raises {
+			result := s.ends()
+			require.Equal(t, !raised, result.Succeeded, result.Message)
+			if raised {
+				require.Contains(t, result.Message, "the batch has no labels")
+			}
+		}
+	})
+}
+
 func TestTheImageRunsPropellerAsAPod(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
-	restartPropeller(t, cluster.Elastic, "")
-	remove, err := local.MovePropellerIntoPod(t.Context())
+	s := withOperator.prepare(t, nil)
+	remove, err := s.Propeller.MoveIntoPod(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, remove(context.Background())) })
 
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 1})
-	s.succeeds(0)
+	s.submit(training.Task{Launcher: training.Flytekit, Min: 2, Max: 3, MaxRestarts: 1}).succeeds(0)
 	s.tookEveryStep(4)
 	for _, program := range []string{"flytepropeller-manager", "kubectl-flyte", "flyte-elastic"} {
 		usage, err := local.Kubectl(t.Context(), "exec", "--namespace=flyte", "flytepropeller", "--", program, "--help")
@@ -170,9 +202,7 @@ func TestTheImageRunsPropellerAsAPod(t *testing.T) {
 
 func TestPluginOverrideTriesItOnOneExecution(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
-	restartPropeller(t, cluster.Stock, "")
-	s := prepare(t, nil)
+	s := withoutRuntime.underStock().prepare(t, nil)
 	require.NoError(t, s.Submit(t.Context(), training.Task{Min: 1, Max: 1, Command: []string{"true"}}, workflows.Execution{Plugin: "elastic"}))
 	s.succeeds(0)
 	require.Equal(t, "elastic", s.lastPlugin())
@@ -181,30 +211,30 @@ func TestPluginOverrideTriesItOnOneExecution(t *testing.T) {
 // Propeller is killed each time that it has sent an event, which is just before it saves what it did.
 func TestKillingPropellerCreatesNoSecondObject(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
+	t.Parallel()
 	for name, task := range map[string]training.Task{
 		"pod": {Launcher: training.Torchrun, Min: 1, Max: 1},
 		"job": {Launcher: training.Torchrun, Min: 2, Max: 2, Options: map[string]string{"rendezvous": "dedicated"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := prepare(t, nil)
+			s := withoutRuntime.prepare(t, nil)
 			created := s.watchCreations()
 			killed, seen := make(chan struct{}, 100), map[string]bool{}
-			local.Admin.OnEvent(func(event cluster.Event) {
+			local.Admin.OnEvent(s.Name, func(event cluster.Event) {
 				if key := training.Describe(event); !seen[key] {
 					seen[key] = true
-					local.Kill(cluster.Propeller)
+					s.Propeller.Kill()
 					killed <- struct{}{}
 				}
 			})
-			defer local.Admin.OnEvent(nil)
+			defer local.Admin.OnEvent(s.Name, nil)
 			s.submit(task)
 			kills := 0
 			s.await("the workflow's end", func() bool {
 				select {
 				case <-killed:
 					kills++
-					require.NoError(t, local.RestartPropeller())
+					require.NoError(t, s.Propeller.Restart())
 				default:
 				}
 				return s.Result(t.Context()).Ended
@@ -222,12 +252,15 @@ func TestKillingPropellerCreatesNoSecondObject(t *testing.T) {
 
 func TestMapTask(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
-	for name, nodes := range map[string]int{"pods": 1, "jobs": 2} {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		on    platform
+		nodes int
+	}{"pods": {withOperator, 1}, "jobs": {withOperator, 2}, "jobs without the runtime": {withoutRuntime, 2}} {
 		t.Run(name, func(t *testing.T) {
-			s := prepare(t, nil)
+			s := c.on.prepare(t, nil)
 			task := training.Task{
-				Min: nodes, Max: nodes, MaxRestarts: 1,
+				Min: c.nodes, Max: c.nodes, MaxRestarts: 1,
 				Command: []string{"sh", "-c", `E2E_RUN=$E2E_RUN/{{.inputs.part}}; mkdir -p $E2E_RUN; exec torchrun -m scenario`},
 				Edit: func(template *core.TaskTemplate) {
 					template.Interface.Inputs = &core.VariableMap{Variables: map[string]*core.Variable{"part": {Type: &core.LiteralType{
@@ -245,12 +278,14 @@ func TestMapTask(t *testing.T) {
 
 func TestStartUpNamesWhatIsWrong(t *testing.T) {
 	notInSmokeTest(t)
-	restartPropeller(t, cluster.Elastic, "")
+	installOperator(t)
+	propeller := local.NewPropeller(newName())
+	t.Cleanup(propeller.Kill)
 	for config, want := range map[string]string{
 		"plugins: {elastic: {defalts: {spares: 1}}}":     "plugins.elastic.defalts: unknown key",
 		"plugins: {elastic: {defaults: {spares: many}}}": "plugins.elastic.defaults[spares]",
 	} {
-		require.ErrorContains(t, local.StartPropeller(t.Context(), cluster.Elastic, config), want)
+		require.ErrorContains(t, propeller.Start(t.Context(), cluster.Elastic, config), want)
 	}
 
 	rbac := local.Checkout("config", "rbac.yaml")
@@ -264,13 +299,12 @@ func TestStartUpNamesWhatIsWrong(t *testing.T) {
 		_, err := local.Kubectl(context.Background(), "apply", "-f", rbac)
 		require.NoError(t, err)
 	})
-	require.ErrorContains(t, local.StartPropeller(t.Context(), cluster.Elastic, ""), "may not update pytorchjobs/status")
+	require.ErrorContains(t, propeller.Start(t.Context(), cluster.Elastic, ""), "may not update pytorchjobs/status")
 }
 
 func TestExplainAndMetrics(t *testing.T) {
 	notInSmokeTest(t)
-	setMachines(t, 1)
-	s := start(t, training.Task{Min: 2, Max: 2, Command: []string{"sleep", "600"}, NeedsMachine: true, Options: map[string]string{"start-gate": "false"}})
+	s := withoutRuntime.startOnMachines(t, 1, training.Task{Min: 2, Max: 2, Command: []string{"sleep", "600"}, Options: map[string]string{"start-gate": "false"}})
 	explain := func(args ...string) (verdict struct {
 		Phase, Code, Message string
 		Pods                 []struct{ State string }
@@ -281,21 +315,24 @@ func TestExplainAndMetrics(t *testing.T) {
 		require.NoError(t, json.Unmarshal(text, &verdict))
 		return verdict
 	}
-	s.awaitReason("1 of 2 workers running; worker-1: 0/1 nodes")
+	s.awaitMatch(`1 of 2 workers running; worker-1: 0/\d+ nodes`)
 	live := explain("-n", s.Name, s.Job(0))
 	require.Equal(t, "PhaseInitializing", live.Phase)
 	require.Contains(t, live.Message, "Insufficient example.com/machine")
 	require.Len(t, live.Pods, 2)
 
-	dump, err := local.Kubectl(t.Context(), "get", "pytorchjob,pods", "-n", s.Name, "-o", "yaml")
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(s.File("dump.yaml"), []byte(dump), 0o644))
-	require.Equal(t, live, explain("-f", s.File("dump.yaml")))
+	// The scheduler's message counts the nodes, which other scenarios add and remove.
+	s.await("a dump to say the same", func() bool {
+		dump, err := local.Kubectl(t.Context(), "get", "pytorchjob,pods", "-n", s.Name, "-o", "yaml")
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(s.File("dump.yaml"), []byte(dump), 0o644))
+		return reflect.DeepEqual(explain("-n", s.Name, s.Job(0)), explain("-f", s.File("dump.yaml")))
+	})
 
 	s.evict(s.pod("worker-0"))
 	s.fails("Preempted", system)
 	require.Equal(t, "Preempted", explain("-n", s.Name, s.Job(0)).Code)
-	metrics, err := local.PropellerPage(t.Context(), "metrics")
+	metrics, err := s.Propeller.Page(t.Context(), "metrics")
 	require.NoError(t, err)
 	for _, series := range []string{`tasks_total{shape="PyTorchJob"}`, `verdicts_total{code="Preempted"}`, `worker_losses_total{cause="evicted"}`} {
 		require.Contains(t, metrics, "\nflyte:propeller:all:node:elastic:"+series)

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/flyte-elastic/flyte-elastic/test/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/test/internal/training"
 )
 
@@ -26,6 +25,7 @@ var raisedCode = map[training.Launcher]string{training.Flytekit: "USER:RuntimeEr
 
 func TestEvictionIsNeverSuccessAndCostsNoUserRetry(t *testing.T) {
 	notInSmokeTest(t)
+	t.Parallel()
 	for name, task := range map[string]training.Task{
 		"onfailure-no-outputs": {Launcher: training.Flytekit, Min: 2, Max: 2, OnFailure: true, Function: "without_output"},
 		"onfailure":            {Launcher: training.Flytekit, Min: 2, Max: 2, OnFailure: true},
@@ -35,7 +35,7 @@ func TestEvictionIsNeverSuccessAndCostsNoUserRetry(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			task.Steps = 60
-			s := start(t, task)
+			s := withoutRuntime.start(t, task)
 			s.capture("evicted-" + name)
 			s.awaitStep(7)
 			victim := s.pod("worker-1")
@@ -53,6 +53,7 @@ func TestEvictionIsNeverSuccessAndCostsNoUserRetry(t *testing.T) {
 
 func TestEvictedLastSaveIsRedone(t *testing.T) {
 	notInSmokeTest(t)
+	t.Parallel()
 	for name, task := range map[string]training.Task{
 		"no-outputs": {Launcher: training.Flytekit, Min: 2, Max: 3, Function: "without_output"},
 		"torchrun":   {Launcher: training.Torchrun, Min: 2, Max: 3},
@@ -60,7 +61,7 @@ func TestEvictedLastSaveIsRedone(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			task.MaxRestarts, task.Steps, task.Fault = 3, longRun, "slow-save"
-			s := start(t, task)
+			s := withoutRuntime.start(t, task)
 			s.awaitWorld(task.Max, time.Time{})
 			s.release().await("only rank 0 to be left", func() bool {
 				save := s.LastSave()
@@ -81,21 +82,24 @@ func TestEvictedLastSaveIsRedone(t *testing.T) {
 
 func TestDeadlockIsTheUsers(t *testing.T) {
 	notInSmokeTest(t)
-	task := training.Task{Min: 1, Max: 2, MaxRestarts: 1, Steps: longRun}
+	t.Parallel()
+	hanging := func(launcher training.Launcher, fault string) training.Task {
+		return training.Task{Launcher: launcher, Min: 1, Max: 2, MaxRestarts: 1, Steps: longRun, Fault: fault}
+	}
 
 	t.Run("from the start", func(t *testing.T) {
-		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-			task.Launcher, task.Fault = launcher, "hang@rank-1"
-			s := start(t, task)
+		t.Parallel()
+		withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+			s := withoutRuntime.start(t, hanging(launcher, "hang@rank-1"))
 			s.capture("deadlock-" + string(launcher))
 			s.failsWithTimeout(launcher, s.awaitPod(s.awaitWorld(2, time.Time{}).Pod))
 		})
 	})
 
 	t.Run("after an eviction that was outlived", func(t *testing.T) {
-		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-			task.Launcher, task.Fault = launcher, "late-hang@rank-1"
-			s := start(t, task)
+		t.Parallel()
+		withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+			s := withoutRuntime.start(t, hanging(launcher, "late-hang@rank-1"))
 			s.capture("deadlock-after-eviction-" + string(launcher))
 			s.awaitWorld(2, time.Time{})
 			regrown := s.awaitWorld(2, s.resumed(s.evict(s.pod("worker-1"))).At())
@@ -119,8 +123,9 @@ func (s *scenario) failsWithTimeout(launcher training.Launcher, waiter *corev1.P
 
 func TestECCErrorIsTheNodes(t *testing.T) {
 	notInSmokeTest(t)
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Fault: "ecc@worker-1"})
+	t.Parallel()
+	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Fault: "ecc@worker-1"})
 		s.capture("ecc-" + string(launcher))
 		s.fails("NodeFault", system, "on node node", "ECC")
 	})
@@ -128,7 +133,7 @@ func TestECCErrorIsTheNodes(t *testing.T) {
 
 func TestSurplusWorkerIsNotStarted(t *testing.T) {
 	notInSmokeTest(t)
-	s := start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Workers: 3, Steps: 20})
+	s := withoutRuntime.start(t, training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, Workers: 3, Steps: 20})
 	s.awaitReason(sparesWarning)
 	s.awaitStep(1)
 	s.hasWorkers(2)
@@ -138,14 +143,22 @@ func TestSurplusWorkerIsNotStarted(t *testing.T) {
 
 func TestOutOfMemory(t *testing.T) {
 	notInSmokeTest(t)
-	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
-		s := start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Fault: "memory@worker-1"})
-		s.capture("oom-" + string(launcher))
+	runsOutOfMemory(t, withoutRuntime)
+}
+
+func runsOutOfMemory(t *testing.T, on platform) {
+	t.Parallel()
+	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		s := on.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Fault: "memory@worker-1"})
+		if on == withoutRuntime {
+			s.capture("oom-" + string(launcher))
+		}
 		s.fails("OOMKilled", user, s.pod("worker-1"), "1500Mi")
 	})
 }
 
 func TestBugIsReportedWithItsTraceback(t *testing.T) {
+	t.Parallel()
 	for name, task := range map[string]training.Task{
 		"flytekit":            {Launcher: training.Flytekit, Min: 2, Max: 2},
 		"torchrun":            {Launcher: training.Torchrun, Min: 2, Max: 2},
@@ -158,7 +171,7 @@ func TestBugIsReportedWithItsTraceback(t *testing.T) {
 				notInSmokeTest(t)
 			}
 			task.Fault = "bug@worker-1"
-			s := start(t, task)
+			s := withoutRuntime.start(t, task)
 			s.capture("bug-" + name)
 			event := s.fails(raisedCode[task.Launcher], user, s.pod("worker-1"), "on node node", "ValueError: the batch has no labels")
 			require.Contains(t, event.GetError().GetMessage(), `scenario.py", line`)
@@ -172,27 +185,24 @@ func TestMissingImage(t *testing.T) {
 	notInSmokeTest(t)
 	// A registry on the sandbox's own loopback, where nothing listens.
 	const image = "localhost/missing:1"
-	s := start(t, training.Task{Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) { pod.Containers[0].Image = image }})
+	s := withoutRuntime.start(t, training.Task{Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) { pod.Containers[0].Image = image }})
 	s.capture("missing-image")
 	s.fails("ImagePullFailed", user, s.pod("worker-"), image)
 }
 
 func TestUnschedulablePods(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
-	restartPropeller(t, cluster.Elastic, "plugins: {k8s: {pod-pending-timeout: 15s}}")
-	s := start(t, training.Task{Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) {
+	s := withoutRuntime.with("plugins: {k8s: {pod-pending-timeout: 15s}}").start(t, training.Task{Min: 2, Max: 2, Pod: func(pod *corev1.PodSpec) {
 		pod.Containers[0].Resources.Requests[corev1.ResourceCPU] = resource.MustParse("10000")
 	}})
 	s.capture("unschedulable")
-	require.Equal(t, core.TaskExecution_QUEUED, s.awaitReason("worker-1: 0/1 nodes are available: 1 Insufficient cpu").GetPhase())
+	require.Equal(t, core.TaskExecution_QUEUED, s.awaitMatch(`worker-1: 0/\d+ nodes are available: 1 Insufficient cpu`).GetPhase())
 	s.fails("PodPendingTimeout", user, "Insufficient cpu")
 }
 
 func TestQuotaIsWaitedFor(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
-	s := prepare(t, nil)
+	s := withoutRuntime.prepare(t, nil)
 	quota := &corev1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.Name, Name: "team"},
 		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("0")}},
@@ -207,15 +217,14 @@ func TestQuotaIsWaitedFor(t *testing.T) {
 
 func TestAdmissionRuleIsQuoted(t *testing.T) {
 	notInSmokeTest(t)
-	withOperator(t)
-	s := prepare(t, restricted).submit(training.Task{Min: 2, Max: 2})
+	s := withoutRuntime.prepare(t, restricted).submit(training.Task{Min: 2, Max: 2})
 	s.capture("refused")
 	s.fails("PodRefused", user, `violates PodSecurity "restricted`)
 }
 
 func TestDeadline(t *testing.T) {
 	notInSmokeTest(t)
-	s := start(t, training.Task{Command: []string{"sleep", "600"}, Custom: map[string]any{
+	s := withoutRuntime.start(t, training.Task{Command: []string{"sleep", "600"}, Custom: map[string]any{
 		"workerReplicas": map[string]any{"replicas": 1}, "runPolicy": map[string]any{"activeDeadlineSeconds": 15},
 	}})
 	s.capture("deadline")
@@ -225,13 +234,13 @@ func TestDeadline(t *testing.T) {
 func TestOperatorThatIsDown(t *testing.T) {
 	notInSmokeTest(t)
 	restartOperator(t)
-	restartPropeller(t, cluster.Elastic, "plugins: {kf-operator: {timeout: 5s}}")
-	local.Kill(cluster.Operator)
+	local.KillOperator()
+	impatient := withoutRuntime.with("plugins: {kf-operator: {timeout: 5s}}")
 
 	t.Run("its webhook refuses a PyTorchJob", func(t *testing.T) {
-		start(t, training.Task{Min: 2, Max: 2}).fails("OperatorUnresponsive", system, "webhook")
+		impatient.start(t, training.Task{Min: 2, Max: 2}).fails("OperatorUnresponsive", system, "webhook")
 	})
 	t.Run("an MPIJob gets no status", func(t *testing.T) {
-		start(t, training.Task{Type: "mpi", Workers: 1}).fails("OperatorUnresponsive", system, "has not acted")
+		impatient.start(t, training.Task{Type: "mpi", Workers: 1}).fails("OperatorUnresponsive", system, "has not acted")
 	})
 }

@@ -63,7 +63,7 @@ func TestEachFormOfCommandOutlivesAnEviction(t *testing.T) {
 }
 
 func TestTheReleasedLoopStillResumes(t *testing.T) {
-	j := onNewestTorch(t).ask("hold@step-7").start(task{command: "torchrun released_examples.py train", min: 2, max: 2, spares: 1})
+	j := onNewestTorch(t).ask("hold@step-7").start(task{command: "torchrun run_example.py released.train", min: 2, max: 2, spares: 1})
 	j.strike(fault{point: "step-7", killed: true})
 	j.finishes(2)
 	require.Equal(t, 6, j.awaitStep(2).Step)

@@ -22,7 +22,7 @@ type Admin struct {
 	flyteadmin.Admin
 	mutex  sync.Mutex
 	events map[string][]Event
-	hook   func(Event)
+	hooks  map[string]func(Event)
 }
 
 // Event is a task event, with the time it arrived.
@@ -36,7 +36,7 @@ func startAdmin(ctx context.Context) (*Admin, error) {
 	if err != nil {
 		return nil, err
 	}
-	receiver, server := &Admin{events: map[string][]Event{}}, grpc.NewServer()
+	receiver, server := &Admin{events: map[string][]Event{}, hooks: map[string]func(Event){}}, grpc.NewServer()
 	service.RegisterAdminServiceServer(server, receiver)
 	go server.Serve(listener) //nolint:errcheck // it serves until the process ends
 	return receiver, nil
@@ -49,26 +49,27 @@ func (a *Admin) Events(execution string) []Event {
 	return slices.Clone(a.events[execution])
 }
 
-// OnEvent calls a function for each task event, before propeller gets its answer. Nil stops that.
-func (a *Admin) OnEvent(hook func(Event)) {
+// OnEvent calls a function for each of an execution's task events, before propeller gets its answer. Nil stops that.
+func (a *Admin) OnEvent(execution string, hook func(Event)) {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
-	a.hook = hook
+	a.hooks[execution] = hook
 }
 
 // CreateTaskEvent keeps the event, unless FlyteAdmin would refuse it.
 func (a *Admin) CreateTaskEvent(ctx context.Context, request *admin.TaskExecutionEventRequest) (*admin.TaskExecutionEventResponse, error) {
-	a.mutex.Lock()
-	defer a.mutex.Unlock()
 	response, err := a.Admin.CreateTaskEvent(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	execution := request.GetEvent().GetParentNodeExecutionId().GetExecutionId().GetName()
 	event := Event{request.GetEvent(), time.Now()}
+	a.mutex.Lock()
 	a.events[execution] = append(a.events[execution], event)
-	if a.hook != nil {
-		a.hook(event)
+	hook := a.hooks[execution]
+	a.mutex.Unlock()
+	if hook != nil {
+		hook(event)
 	}
 	return response, nil
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"text/template"
 	"time"
 
@@ -52,8 +53,7 @@ type Cluster struct {
 	home folders
 	processes
 	operatorInstalled bool
-	// propeller is the name or path of the one that was started last.
-	propeller string
+	shards            atomic.Int32
 }
 
 // Checkout returns a path in the project's source.
@@ -78,7 +78,7 @@ func up(ctx context.Context, home folders) (*Cluster, error) {
 	log.Print("Starting Kubernetes")
 	c := &Cluster{home: home, processes: processes{home: home}}
 	for _, step := range []func(context.Context) error{
-		c.writeFiles, c.connect, c.startNetwork, c.startStorage, c.startControlPlane, c.startRuntime, c.startNode, c.startFlyte,
+		c.writeFiles, c.connect, c.startNetwork, c.startStorage, c.startControlPlane, c.startRuntime, c.startNode, c.prepareFlyte,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, err
@@ -190,8 +190,8 @@ func (c *Cluster) kubectlSucceeds(args ...string) func(context.Context) error {
 	}
 }
 
-// await polls until ready succeeds. It gives up at once if one of the cluster's programs has died.
-func (c *Cluster) await(ctx context.Context, what string, ready func(context.Context) error) error {
+// await polls until ready succeeds. It gives up at once if a program has died: of the propellers, only one that is named.
+func (c *Cluster) await(ctx context.Context, what string, ready func(context.Context) error, propellers ...string) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
 	defer cancel()
 	for {
@@ -199,7 +199,7 @@ func (c *Cluster) await(ctx context.Context, what string, ready func(context.Con
 		if err == nil {
 			return nil
 		}
-		if died := c.died(); died != nil {
+		if died := c.died(propellers); died != nil {
 			return fmt.Errorf("waiting for %s: %w", what, died)
 		}
 		select {

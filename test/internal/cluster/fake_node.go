@@ -13,9 +13,6 @@ import (
 
 const kwok = "kwok"
 
-// FakeTaint is the key of the taint that keeps pods off a fake node.
-const FakeTaint = "example.com/fake"
-
 // FakeKubelet is how a fake node treats its pods. It names a file of kwok's configuration.
 type FakeKubelet string
 
@@ -27,20 +24,20 @@ const (
 	Rejecting FakeKubelet = "kwok-rejecting.yaml"
 )
 
-// AddFakeNode adds a node that kwok plays. There can be one at a time.
-func (c *Cluster) AddFakeNode(ctx context.Context, name string, kubelet FakeKubelet, machines int) error {
+// AddFakeNode adds a node that kwok plays. A taint that is named as its kind of machine keeps other pods off.
+func (c *Cluster) AddFakeNode(ctx context.Context, name string, kubelet FakeKubelet, kind corev1.ResourceName, machines int) error {
 	room := corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("1k"), corev1.ResourceMemory: resource.MustParse("4Ti"),
-		corev1.ResourcePods: resource.MustParse("2k"), Machine: *resource.NewQuantity(int64(machines), resource.DecimalSI),
+		corev1.ResourcePods: resource.MustParse("2k"), kind: *resource.NewQuantity(int64(machines), resource.DecimalSI),
 	}
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}},
-		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: FakeTaint, Effect: corev1.TaintEffectNoSchedule}}},
+		Spec:       corev1.NodeSpec{Taints: []corev1.Taint{{Key: string(kind), Effect: corev1.TaintEffectNoSchedule}}},
 		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room},
 	}
 	if err := errors.Join(
 		c.Client.Create(ctx, node),
-		c.start(kwok, "--kubeconfig=admin.kubeconfig", "--manage-single-node="+name, "--cidr=10.250.0.1/16",
+		c.startAs(name, kwok, "--kubeconfig=admin.kubeconfig", "--manage-single-node="+name, "--cidr=10.250.0.1/16",
 			"--node-lease-duration-seconds=40", "--config="+c.home.state(string(kubelet))),
 	); err != nil {
 		return err
@@ -55,10 +52,10 @@ func (c *Cluster) AddFakeNode(ctx context.Context, name string, kubelet FakeKube
 }
 
 // KillFakeNode stops the node's heartbeats and leaves its pods as they are, as a power cut would.
-func (c *Cluster) KillFakeNode() { c.Kill(kwok) }
+func (c *Cluster) KillFakeNode(name string) { c.kill(name) }
 
 // RemoveFakeNode takes the node out of the cluster.
 func (c *Cluster) RemoveFakeNode(ctx context.Context, name string) error {
-	c.KillFakeNode()
+	c.KillFakeNode(name)
 	return client.IgnoreNotFound(c.Client.Delete(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}))
 }

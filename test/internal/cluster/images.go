@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -77,13 +78,26 @@ func (c *Cluster) startRuntime(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	images := []image.Image{{
-		Name: RuntimeImage, Config: imageConfig{User: "65534:65534", Env: []string{"PATH=/bin"}},
-		Files: []image.File{image.Folder("bin", 0o755), image.Program("bin/"+runtimeProgram, c.home.bin(runtimeProgram))},
-	}}
+	images := []image.Image{runtimeImage(RuntimeImage, c.home.bin(""))}
 	for name, config := range c.images() {
 		images = append(images, image.Image{Name: name, Config: config, Files: files})
 	}
+	return c.load(ctx, images...)
+}
+
+// LoadRuntime makes an image of the runtime's program in a folder, such as that of an earlier release.
+func (c *Cluster) LoadRuntime(ctx context.Context, name, folder string) error {
+	return c.load(ctx, runtimeImage(name, folder))
+}
+
+func runtimeImage(name, folder string) image.Image {
+	return image.Image{
+		Name: name, Config: imageConfig{User: "65534:65534", Env: []string{"PATH=/bin"}},
+		Files: []image.File{image.Folder("bin", 0o755), image.Program("bin/"+runtimeProgram, filepath.Join(folder, runtimeProgram))},
+	}
+}
+
+func (c *Cluster) load(ctx context.Context, images ...image.Image) error {
 	if err := image.Write(c.home.state("images.tar"), images...); err != nil {
 		return err
 	}

@@ -112,7 +112,7 @@ type tool struct {
 }
 
 var (
-	operatorTool = tool{Operator, "operator", "github.com/kubeflow/training-operator", "cmd/training-operator.v1", "manifests/base/crds"}
+	operatorTool = tool{operator, "operator", "github.com/kubeflow/training-operator", "cmd/training-operator.v1", "manifests/base/crds"}
 	kwokTool     = tool{kwok, "kwok", "sigs.k8s.io/kwok", "cmd/kwok", "kustomize/crd/bases"}
 	kueueTool    = tool{kueue, "kueue", "sigs.k8s.io/kueue", "cmd/kueue", "config/components/crd/bases"}
 )

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -14,6 +15,9 @@ const kueue = "kueue"
 // kueueConversion is what Kueue's own install adds to the kinds that have two versions. It does not start without.
 const kueueConversion = `{"spec": {"conversion": {"strategy": "Webhook", "webhook": {"conversionReviewVersions": ["v1"],
 	"clientConfig": {"service": {"name": "kueue-webhook-service", "namespace": "kueue-system", "port": 9444, "path": "/convert"}}}}}}`
+
+// Queued labels a namespace whose objects pass Kueue's webhooks.
+var Queued = map[string]string{"queued": "true"}
 
 // StartKueue installs and starts it, for pods and, where their kind exists, for PyTorchJobs.
 func (c *Cluster) StartKueue(ctx context.Context) error {
@@ -37,7 +41,7 @@ func (c *Cluster) StartKueue(ctx context.Context) error {
 
 // StopKueue leaves its kinds installed.
 func (c *Cluster) StopKueue(ctx context.Context) error {
-	c.Kill(kueue)
+	c.kill(kueue)
 	return c.kubectlSucceeds("delete", "mutatingwebhookconfiguration/kueue-mutating-webhook-configuration",
 		"validatingwebhookconfiguration/kueue-validating-webhook-configuration")(ctx)
 }
@@ -71,9 +75,10 @@ spec:
 `
 
 // AddQueue gives a namespace a queue. All queues of one name share a quota of machines.
-func (c *Cluster) AddQueue(ctx context.Context, name, namespace string, machines int) error {
-	if err := os.WriteFile(c.home.state("queue.yaml"), fmt.Appendf(nil, queueObjects, name, namespace, Machine, machines), 0o644); err != nil {
+func (c *Cluster) AddQueue(ctx context.Context, name, namespace string, kind corev1.ResourceName, machines int) error {
+	file := c.home.state("queue-" + namespace + ".yaml")
+	if err := os.WriteFile(file, fmt.Appendf(nil, queueObjects, name, namespace, kind, machines), 0o644); err != nil {
 		return err
 	}
-	return c.kubectlSucceeds("apply", "-f", "queue.yaml")(ctx)
+	return c.kubectlSucceeds("apply", "--server-side", "-f", file)(ctx)
 }

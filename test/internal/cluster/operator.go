@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+const operator = "training-operator"
+
 // OperatorInstalled reports whether the cluster has the operator's CRDs. It starts without them.
 func (c *Cluster) OperatorInstalled() bool { return c.operatorInstalled }
 
@@ -24,7 +26,7 @@ func (c *Cluster) StartOperator(ctx context.Context, flags ...string) error {
 		}
 		c.operatorInstalled = true
 	}
-	if err := c.start(Operator, append([]string{
+	if err := c.start(operator, append([]string{
 		"--enable-scheme=pytorchjob", "--enable-scheme=mpijob", "--metrics-bind-address=0", "--health-probe-bind-address=0",
 		"--pytorch-init-container-image=" + BareImage, "--mpi-kubectl-delivery-image=" + deliveryImage,
 	}, flags...)...); err != nil {
@@ -37,16 +39,19 @@ func (c *Cluster) StartOperator(ctx context.Context, flags ...string) error {
 	return c.await(ctx, "the operator's webhook", c.kubectlSucceeds("create", "--dry-run=server", "-f", "probe-job.yaml"))
 }
 
+// KillOperator ends it without warning, and leaves its kinds and its webhook.
+func (c *Cluster) KillOperator() { c.kill(operator) }
+
 // RemoveOperator takes it and its kinds away. A propeller that has seen them needs a restart.
 func (c *Cluster) RemoveOperator(ctx context.Context) error {
-	c.Kill(Operator)
+	c.KillOperator()
 	c.operatorInstalled = false
 	return c.kubectlSucceeds("delete", "--ignore-not-found", c.operatorKinds())(ctx)
 }
 
 // operatorKinds returns a flag for kubectl.
 func (c *Cluster) operatorKinds() string {
-	prefix := filepath.Join(c.home.crds(Operator), "kubeflow.org_")
+	prefix := filepath.Join(c.home.crds(operator), "kubeflow.org_")
 	return "--filename=" + prefix + "pytorchjobs.yaml," + prefix + "mpijobs.yaml"
 }
 

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 )
 
@@ -21,16 +23,18 @@ type process struct {
 	done chan struct{}
 }
 
-// LogFile returns the path of a program's log.
-func (p *processes) LogFile(program string) string {
+func (p *processes) logFile(program string) string {
 	return filepath.Join(p.home.logs(), program+".log")
 }
 
-// start takes a program's name or its path, and replaces one of that name if it is running.
-func (p *processes) start(path string, args ...string) error {
-	program := filepath.Base(path)
-	p.Kill(program)
-	log, err := os.OpenFile(p.LogFile(program), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
+func (p *processes) start(program string, args ...string) error {
+	return p.startAs(program, program, args...)
+}
+
+// startAs replaces a program of that name if it is running.
+func (p *processes) startAs(program, path string, args ...string) error {
+	p.kill(program)
+	log, err := os.OpenFile(p.logFile(program), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
 	if err != nil {
 		return err
 	}
@@ -52,8 +56,7 @@ func (p *processes) start(path string, args ...string) error {
 	return nil
 }
 
-// Kill ends a program without warning, as a crash would.
-func (p *processes) Kill(program string) {
+func (p *processes) kill(program string) {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	if running := p.running[program]; running != nil {
@@ -63,15 +66,18 @@ func (p *processes) Kill(program string) {
 	}
 }
 
-// died returns an error if a program has ended by itself.
-func (p *processes) died() error {
+// died returns an error if one of those named has ended by itself, or any that is not a propeller.
+func (p *processes) died(named []string) error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	for program, running := range p.running {
+		if strings.HasPrefix(program, propellerProgram) && !slices.Contains(named, program) {
+			continue
+		}
 		select {
 		case <-running.done:
 			delete(p.running, program)
-			log, _ := os.ReadFile(p.LogFile(program))
+			log, _ := os.ReadFile(p.logFile(program))
 			return fmt.Errorf("%s ended with %s:\n%s", program, running.ProcessState, log[max(0, len(log)-1500):])
 		default:
 		}

@@ -117,7 +117,23 @@ func furnish(home folders) error {
 	for _, folder := range cgroupFolders() {
 		errs = append(errs, os.MkdirAll(folder, 0o755))
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, showCPUs(home))...)
+}
+
+// showCPUs has the kubelet count 16 of them, so that the requests of several tasks fit on a small machine. Containers
+// mount a /sys of their own.
+func showCPUs(home folders) error {
+	const cpus = 16
+	nodes, online := home.state("kernel/node"), home.state("kernel/online")
+	errs := []error{os.WriteFile(online, fmt.Appendf(nil, "0-%d\n", cpus-1), 0o644)}
+	for cpu := range cpus {
+		topology := fmt.Sprintf("%s/node0/cpu%d/topology/", nodes, cpu)
+		errs = append(errs, os.MkdirAll(topology, 0o755),
+			os.WriteFile(topology+"core_id", fmt.Append(nil, cpu), 0o644), os.WriteFile(topology+"physical_package_id", []byte("0"), 0o644))
+	}
+	return errors.Join(append(errs,
+		syscall.Mount(nodes, "/sys/devices/system/node", "", syscall.MS_BIND, ""),
+		syscall.Mount(online, "/sys/devices/system/cpu/online", "", syscall.MS_BIND, ""))...)
 }
 
 // cgroupFolders returns the cluster's cgroup in each hierarchy.

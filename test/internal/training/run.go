@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
+	"github.com/flyteorg/flyte/flytepropeller/pkg/compiler/transformers/k8s"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,13 +22,15 @@ import (
 
 // Run is one execution, in a namespace of the same name.
 type Run struct {
-	Cluster *cluster.Cluster
-	Name    string
+	Cluster   *cluster.Cluster
+	Propeller *cluster.Propeller
+	Name      string
 }
 
 // NewRun prepares a run's namespace and its folder.
-func NewRun(ctx context.Context, c *cluster.Cluster, name string, namespaceLabels map[string]string) (*Run, error) {
-	r := &Run{Cluster: c, Name: name}
+func NewRun(ctx context.Context, propeller *cluster.Propeller, name string, namespaceLabels map[string]string) (*Run, error) {
+	c := propeller.Cluster
+	r := &Run{Cluster: c, Propeller: propeller, Name: name}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: namespaceLabels}}
 	if err := errors.Join(os.MkdirAll(r.File(""), 0o777), c.Client.Create(ctx, namespace)); err != nil {
 		return nil, err
@@ -52,6 +55,7 @@ func (r *Run) Submit(ctx context.Context, task Task, execution workflows.Executi
 	if err != nil {
 		return err
 	}
+	workflow.Labels[k8s.ShardKeyLabel] = r.Propeller.Shard
 	return r.Cluster.Client.Create(ctx, workflow)
 }
 

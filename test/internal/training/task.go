@@ -55,8 +55,8 @@ type Task struct {
 	// Custom replaces the template's body, and Type its type.
 	Custom map[string]any
 	Type   string
-	// NeedsMachine makes each worker take one of the node's machines.
-	NeedsMachine bool
+	// Machine is a kind of the node's machines, of which each worker takes one.
+	Machine corev1.ResourceName
 	// Pod and Edit have the last word on the pod and on the template.
 	Pod  func(*corev1.PodSpec)
 	Edit func(*core.TaskTemplate)
@@ -164,8 +164,8 @@ func (t Task) pod(run string) *corev1.PodSpec {
 	// Workers weigh the same as the store, whose request would otherwise give it ten times their share of the CPU.
 	container.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("256Mi")}
 	container.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1500Mi")}
-	if t.NeedsMachine {
-		container.Resources.Limits[cluster.Machine] = resource.MustParse("1")
+	if t.Machine != "" {
+		container.Resources.Limits[t.Machine] = resource.MustParse("1")
 	}
 	pod := &corev1.PodSpec{Containers: []corev1.Container{container}, TerminationGracePeriodSeconds: new(int64(10))}
 	if t.Pod != nil {

@@ -1,6 +1,6 @@
 apiVersion: v1
 kind: Namespace
-metadata: { name: kueue-system }
+metadata: { name: kueue-system, labels: { queued: "true" } }
 ---
 apiVersion: v1
 kind: Secret
@@ -18,6 +18,7 @@ webhooks:
   - name: mpod.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
+    namespaceSelector: { matchLabels: { queued: "true" } }
     clientConfig:
       service: { name: kueue-webhook-service, namespace: kueue-system, port: 9444, path: /mutate--v1-pod }
     rules:
@@ -25,6 +26,7 @@ webhooks:
   - name: mpytorchjob.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
+    namespaceSelector: { matchLabels: { queued: "true" } }
     clientConfig:
       service: { name: kueue-webhook-service, namespace: kueue-system, port: 9444, path: /mutate-kubeflow-org-v1-pytorchjob }
     rules:
@@ -37,6 +39,7 @@ webhooks:
   - name: vpod.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
+    namespaceSelector: { matchLabels: { queued: "true" } }
     clientConfig:
       service: { name: kueue-webhook-service, namespace: kueue-system, port: 9444, path: /validate--v1-pod }
     rules:
@@ -44,6 +47,7 @@ webhooks:
   - name: vpytorchjob.kb.io
     admissionReviewVersions: [v1]
     sideEffects: None
+    namespaceSelector: { matchLabels: { queued: "true" } }
     clientConfig:
       service: { name: kueue-webhook-service, namespace: kueue-system, port: 9444, path: /validate-kubeflow-org-v1-pytorchjob }
     rules:

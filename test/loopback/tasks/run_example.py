@@ -1,4 +1,4 @@
-"""Runs an example of an earlier release for the oracle: released_examples.py lightning_task|trainer_task|train."""
+"""Runs an example for the oracle: run_example.py [released.]lightning_task|trainer_task|train."""
 
 import importlib
 import os
@@ -8,8 +8,8 @@ from pathlib import Path
 from oracle import RUN, conclude, reach, record
 from steps import note
 
-sys.path.append(str(Path(__file__).parents[2] / "e2e" / "tasks"))
-example, folder = importlib.import_module(f"released.{sys.argv[1]}"), RUN / "checkpoints"
+sys.path += [str(Path(__file__).parents[3] / folder) for folder in ("test/e2e/tasks", "examples")]
+example, folder = importlib.import_module(sys.argv[1]), RUN / "checkpoints"
 folder.mkdir(exist_ok=True)
 
 
@@ -20,10 +20,10 @@ def on_step(step, *_):
     reach(f"step-{step}")
 
 
-if sys.argv[1] == "train":
+if sys.argv[1].endswith("train"):
     example.train(10, example.SharedCheckpoint(str(folder / "model")), on_step)
     note("returned")
-elif sys.argv[1] == "lightning_task":
+elif sys.argv[1].endswith("lightning_task"):
     steps = example.lightning.pytorch.callbacks.LambdaCallback(
         on_train_batch_end=lambda trainer, *_: on_step(trainer.global_step)
     )
