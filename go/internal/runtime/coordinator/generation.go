@@ -111,21 +111,18 @@ func (m *member) cause() report.Cause {
 // loss returns the first member that matches as a pause, or nil.
 func (s *State) loss(matches func(*member) bool, now time.Time) *pause {
 	g := s.current
-	for _, m := range g.members {
-		switch {
-		case m == nil || !matches(m):
-		case m.gone == report.FellSilent:
-			return &pause{cause: m.cause(), since: m.heardAt}
-		case m.away:
-			return &pause{cause: m.cause(), since: m.brokeAt}
-		default:
-			return &pause{cause: m.cause(), since: now}
-		}
-	}
-	if slices.Contains(g.members, nil) && s.gaveUpOnUnheard(now) {
+	switch m := g.first(matches); {
+	case m == nil && slices.Contains(g.members, nil) && s.gaveUpOnUnheard(now):
 		return &pause{cause: report.Cause{Reason: report.Vanished}, since: g.formedAt}
+	case m == nil:
+		return nil
+	case m.gone == report.FellSilent:
+		return &pause{cause: m.cause(), since: m.heardAt}
+	case m.away:
+		return &pause{cause: m.cause(), since: m.brokeAt}
+	default:
+		return &pause{cause: m.cause(), since: now}
 	}
-	return nil
 }
 
 func (s *State) noteStart(now time.Time) {
