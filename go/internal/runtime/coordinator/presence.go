@@ -36,7 +36,7 @@ func (s *State) admit(peer Peer, status wire.Status, now time.Time) *member {
 	switch {
 	case m == nil:
 	case peer < m.peer:
-		s.hangUps = append(s.hangUps, peer)
+		s.hangUps = append(s.hangUps, Dispatch{Peer: peer, HangUp: true})
 		return nil
 	case m.gone == "" && s.isSameRun(m, status):
 		if s.hangUp(m); !m.away {
@@ -62,7 +62,7 @@ func (s *State) isSameRun(m *member, status wire.Status) bool {
 func (s *State) hangUp(m *member) {
 	if s.byPeer[m.peer] == m {
 		delete(s.byPeer, m.peer)
-		s.hangUps = append(s.hangUps, m.peer)
+		s.hangUps = append(s.hangUps, Dispatch{Peer: m.peer, HangUp: true})
 	}
 }
 

@@ -34,7 +34,7 @@ type State struct {
 	byPod   map[report.Pod]*member
 	bySlot  map[string]*member
 	// hangUps are yet to be dispatched. turn counts round the members, for the next to be given a probe.
-	hangUps []Peer
+	hangUps []Dispatch
 	turn    int
 	// No member was in touch until outOfTouchUntil. The coordinator itself was frozen until stoodStillUntil.
 	decidedAt, outOfTouchUntil, stoodStillUntil time.Time
@@ -137,10 +137,7 @@ func (s *State) Decide(now time.Time) (dispatches []Dispatch) {
 	if inTouch := s.callRoll(now); inTouch || len(s.members) == 0 {
 		s.advance(now)
 	}
-	for _, peer := range s.hangUps {
-		dispatches = append(dispatches, Dispatch{Peer: peer, HangUp: true})
-	}
-	s.hangUps = nil
+	dispatches, s.hangUps = s.hangUps, nil
 	for _, m := range s.members {
 		order := s.orderFor(m, now)
 		if order.Probe = m.probe; !m.away && (m.ordered == nil || order != *m.ordered) {
