@@ -12,10 +12,9 @@ import (
 
 // wait is a time in which no rank enters a collective. It is about the rank that is behind, or rank 0 if none is.
 type wait struct {
-	member *member
-	rank   wire.StalledRank
-	how    report.Standstill
-	idle   bool
+	stalledRank
+	how  report.Standstill
+	idle bool
 	// position is the most collectives that a rank has entered, by group.
 	position map[string]uint64
 	since    time.Time
@@ -69,7 +68,7 @@ func (w *wait) goesOn(found *wait) bool {
 		return found != nil && found.how == w.how && found.idle == w.idle && maps.Equal(found.position, w.position)
 	}
 	return slices.ContainsFunc(w.member.Stalled, func(r wire.StalledRank) bool {
-		return r.Rank == w.rank.Rank && maps.Equal(r.Counts, w.rank.Counts) && r.WaitsIn == "" && !r.Returned
+		return r.Rank == w.Rank && maps.Equal(r.Counts, w.Counts) && r.WaitsIn == "" && !r.Returned
 	})
 }
 
@@ -99,7 +98,7 @@ func (g *generation) inquire(reached stage, now time.Time) {
 	w := g.wait
 	if reached > w.stage {
 		w.stage, w.answered = reached, false
-		w.inquiry = wire.Inquiry{AtMilli: now.UnixMilli(), Rank: w.rank.Rank, LogStacks: reached > noticed, Idle: w.idle, How: w.how}
+		w.inquiry = wire.Inquiry{AtMilli: now.UnixMilli(), Rank: w.Rank, LogStacks: reached > noticed, Idle: w.idle, How: w.how}
 	}
 	if answer := w.member.Answer; answer.To == w.inquiry && answer.Place != "" {
 		w.place, w.stack = answer.Place, answer.Stack
@@ -129,7 +128,7 @@ func (g *generation) hangs() bool {
 }
 
 func (w *wait) straggler() report.Straggler {
-	return report.Straggler{Rank: w.rank.Rank, Place: w.place, How: w.how}
+	return report.Straggler{Rank: w.Rank, Place: w.place, How: w.how}
 }
 
 func (w *wait) cause(reason report.Reason) report.Cause {

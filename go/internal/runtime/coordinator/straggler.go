@@ -53,7 +53,7 @@ func (g *generation) findWait(now time.Time) *wait {
 	}
 	counts := countRangesOf(live)
 	about := func(r stalledRank, how report.Standstill) *wait {
-		return &wait{member: r.member, rank: r.StalledRank, how: how, position: counts.most, since: now.Add(-timing.Stall)}
+		return &wait{stalledRank: r, how: how, position: counts.most, since: now.Add(-timing.Stall)}
 	}
 	allWait := !slices.ContainsFunc(live, stalledRank.works)
 	switch straggler, missed := counts.straggler(live), slices.IndexFunc(returned, counts.isWaitedFor); {
