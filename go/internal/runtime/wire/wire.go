@@ -7,6 +7,7 @@ package wire
 import (
 	"errors"
 	"reflect"
+	"slices"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
@@ -177,12 +178,9 @@ func (s Status) Check() error {
 		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Framework, s.Inexact, s.Answer.Place,
 		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place, s.ProbeAddress.Host, s.LoneLaunch, string(s.Ending.Hang.How),
 	}
-	for _, text := range texts {
-		if len(text) > MaxText {
-			return errors.New("a text is too long")
-		}
-	}
 	switch {
+	case slices.ContainsFunc(texts, func(text string) bool { return len(text) > MaxText }):
+		return errors.New("a text is too long")
 	case s.Pod.Name == "" || s.Pod.UID == "":
 		return errors.New("it names no pod")
 	case max(len(s.Failure.Traceback), len(s.Ending.Traceback), len(s.Answer.Stack)) > MaxTraceback:
