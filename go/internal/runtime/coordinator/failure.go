@@ -8,10 +8,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
-const (
-	// maxSeenBreaks in a row are the network's, where the coordinator has seen them too.
-	maxSeenBreaks = 10
-)
+// maxSeenBreaks in a row are the network's, where the coordinator has seen them too.
+const maxSeenBreaks = 10
 
 // causeTime is how long the other ranks are left to show a better cause for a failure.
 var causeTime = map[wire.Blame]time.Duration{

@@ -8,10 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// maxPrinted has room for the native stacks that follow the words of a dying rank.
-	maxPrinted = 64 << 10
-)
+// maxPrinted has room for the native stacks that follow the words of a dying rank.
+const maxPrinted = 64 << 10
 
 // output passes on what the task prints, and keeps the end of it. A rank that NCCL aborts says why only there.
 type output struct {

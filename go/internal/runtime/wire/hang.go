@@ -1,8 +1,6 @@
 package wire
 
-import (
-	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
-)
+import "github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 
 const (
 	// MaxStalled keeps that list within a message. In a pod with more ranks, no hang is seen.
