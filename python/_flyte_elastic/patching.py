@@ -39,6 +39,11 @@ def wrap(owner: object, name: str, wrapper: Wrapper) -> None:
     setattr(owner, name, around(getattr(owner, name), wrapper))
 
 
+def wrap_if_present(owner: object, name: str, wrapper: Wrapper) -> None:
+    if hasattr(owner, name):
+        wrap(owner, name, wrapper)
+
+
 def wrapped(instance: object, name: str, wrapper: Wrapper) -> contextlib.AbstractContextManager[None]:
     """Wrap a module's function, or one object's method, for a while.
 

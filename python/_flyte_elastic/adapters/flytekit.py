@@ -22,7 +22,7 @@ from types import ModuleType
 from typing import Any
 
 from .. import generation_name, is_rank, rank, restarts
-from ..patching import replaced, wrap
+from ..patching import replaced, wrap_if_present
 
 WHOLE, CLAIM = ".whole", ".claim"
 
@@ -189,8 +189,7 @@ def in_ranks(ours: Callable[..., Any], plain: Callable[..., Any], checkpoint: An
 def install(module: ModuleType) -> None:
     checkpoint = getattr(module, "SyncCheckpoint", None)
     for ours in (prev_exists, restore, save):
-        if hasattr(checkpoint, ours.__name__):
-            wrap(checkpoint, ours.__name__, functools.partial(in_ranks, ours))
+        wrap_if_present(checkpoint, ours.__name__, functools.partial(in_ranks, ours))
 
 
 def after_fork(_: int) -> None:

@@ -13,14 +13,13 @@ from types import ModuleType
 from typing import Any
 
 from .. import generation_name, is_rank
-from ..patching import has, wrap
+from ..patching import wrap_if_present
 
 OWNER = b"flyte-elastic "
 
 
 def install(module: ModuleType) -> None:
-    if has(baton := getattr(module, "FileBaton", None), "try_acquire"):
-        wrap(baton, "try_acquire", try_acquire)
+    wrap_if_present(getattr(module, "FileBaton", None), "try_acquire", try_acquire)
 
 
 def try_acquire(plain: Callable[..., bool], baton: Any) -> bool:

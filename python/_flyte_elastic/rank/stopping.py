@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..messages import Stop
-from ..patching import wrap
+from ..patching import wrap_if_present
 from . import observe
 from .activity import COLLECTIVES, Activity, Doing
 
@@ -124,10 +124,9 @@ class Stopper:
         if self.guards_steps:
             return
         self.guards_steps = True
-        with contextlib.suppress(KeyError, AttributeError):
-            wrap(sys.modules["torch.autograd"], "backward", self.before_backward)
-        with contextlib.suppress(KeyError, AttributeError):  # every collective begins with this check
-            wrap(sys.modules["torch.distributed.distributed_c10d"], "_rank_not_in_group", self.before_collective)
+        wrap_if_present(sys.modules.get("torch.autograd"), "backward", self.before_backward)
+        c10d = sys.modules.get("torch.distributed.distributed_c10d")
+        wrap_if_present(c10d, "_rank_not_in_group", self.before_collective)  # every collective begins with this check
 
     def before_backward(self, plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self.stay_unless_saving()

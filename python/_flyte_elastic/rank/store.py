@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import socket
 import sys
@@ -11,7 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..patching import wrap
+from ..patching import wrap_if_present
 
 # Torch's client sleeps half a second after one refusal. These are about 3 s in all, after which that is no loss.
 PAUSES = [0.005 * 1.2**i for i in range(27)]
@@ -19,19 +18,14 @@ PAUSES = [0.005 * 1.2**i for i in range(27)]
 
 def install() -> None:
     module = sys.modules.get("torch.distributed.rendezvous")
-    if hasattr(module, "urlparse"):
-        wrap(module, "urlparse", with_brackets)
-    create = getattr(module, "_create_c10d_store", None)
-    if create is None:
-        return
+    wrap_if_present(module, "urlparse", with_brackets)
+    wrap_if_present(module, "_create_c10d_store", when_listening)
 
-    @functools.wraps(create)
-    def create_when_listening(hostname: str, port: int, rank: int, *args: Any, **kwargs: Any) -> Any:
-        if rank != 0:
-            await_listener(hostname, port)
-        return create(hostname, port, rank, *args, **kwargs)
 
-    vars(module)["_create_c10d_store"] = create_when_listening
+def when_listening(create: Callable[..., Any], hostname: str, port: int, rank: int, *args: Any, **kwargs: Any) -> Any:
+    if rank != 0:
+        await_listener(hostname, port)
+    return create(hostname, port, rank, *args, **kwargs)
 
 
 def with_brackets(parse: Callable[..., Any], url: str, *args: Any, **kwargs: Any) -> Any:

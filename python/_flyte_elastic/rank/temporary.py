@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import tempfile
 
-from ..patching import wrap
+from ..patching import wrap_if_present
 
 
 class TemporaryFiles:
@@ -15,8 +14,8 @@ class TemporaryFiles:
 
     def install(self) -> None:
         """multiprocessing names its semaphores in the same way."""
-        with contextlib.suppress(KeyError):
-            wrap(vars(tempfile)["_RandomNameSequence"], "__next__", lambda plain, names: plain(names) + self.mark)
+        sequence = getattr(tempfile, "_RandomNameSequence", None)
+        wrap_if_present(sequence, "__next__", lambda plain, names: plain(names) + self.mark)
 
     def folders(self) -> list[str]:
         """What the task creates in any other folder may be meant to last."""

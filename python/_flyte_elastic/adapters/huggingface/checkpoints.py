@@ -16,7 +16,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ... import is_rank
-from ...patching import wrap
+from ...patching import wrap_if_present
 
 # This file names the run that made a checkpoint only for a restart.
 INTERIM = "flyte_elastic_interim"
@@ -105,5 +105,4 @@ def install(module: ModuleType) -> None:
         found = plain(folder)
         return latest(folder) if found and is_rank() else found
 
-    if hasattr(module, "get_last_checkpoint"):
-        wrap(module, "get_last_checkpoint", get_last_checkpoint)
+    wrap_if_present(module, "get_last_checkpoint", get_last_checkpoint)
