@@ -48,6 +48,7 @@ class Folder:
 
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
+        self.staging = self.url + ".saving"
         self.files = file_access().get_filesystem_for_path(url)
 
     def find(self, url: str) -> list[str]:
@@ -57,8 +58,8 @@ class Folder:
 
     def uncopied(self) -> list[str]:
         """The whole saves that earlier generations left behind, oldest first."""
-        marks = [name for name in self.find(self.url + ".saving") if name.endswith(WHOLE) and "/" not in name]
-        return [f"{self.url}.saving/{mark.removesuffix(WHOLE)}" for mark in marks if generation() not in mark]
+        marks = [name for name in self.find(self.staging) if name.endswith(WHOLE) and "/" not in name]
+        return [f"{self.staging}/{mark.removesuffix(WHOLE)}" for mark in marks if generation() not in mark]
 
     def has_save(self) -> bool:
         return bool(self.uncopied() or self.find(self.url))
@@ -78,27 +79,26 @@ class Folder:
         self.files.mv(through, target)
 
     def is_superseded(self, began_at: int) -> bool:
-        return any(is_successors(name, began_at) for name in self.find(self.url + ".saving"))
+        return any(is_successors(name, began_at) for name in self.find(self.staging))
 
     def claim(self, began_at: int) -> None:
         """Whole saves stay until rank 0 has copied them in."""
-        staging = self.url + ".saving"
-        self.files.pipe_file(f"{staging}/{began_at}{generation()}{CLAIM}", b"")
-        names = self.find(staging)
+        self.files.pipe_file(f"{self.staging}/{began_at}{generation()}{CLAIM}", b"")
+        names = self.find(self.staging)
         whole = tuple(name.removesuffix(WHOLE) for name in names if name.endswith(WHOLE))
         for name in {name.partition("/")[0] for name in names}:
             if generation() not in name and not name.startswith(whole) and not is_successors(name, began_at):
                 with contextlib.suppress(OSError):  # other ranks do the same
-                    self.files.rm(f"{staging}/{name}", recursive=True)
+                    self.files.rm(f"{self.staging}/{name}", recursive=True)
 
     def allows_staging(self) -> bool:
         """A role may have the right to write, and none to list or to delete."""
-        probe = f"{self.url}.saving/probe{generation()}{os.urandom(4).hex()}"
+        probe = f"{self.staging}/probe{generation()}{os.urandom(4).hex()}"
         try:
             if self.is_local():
-                self.files.makedirs(self.url + ".saving", exist_ok=True)
+                self.files.makedirs(self.staging, exist_ok=True)
             self.files.pipe_file(probe, b"")
-            self.find(self.url + ".saving")
+            self.find(self.staging)
             self.files.rm(probe)
             return not self.files.exists(probe)
         except Exception:
@@ -163,7 +163,7 @@ def save_whole(plain: Callable[..., Any], checkpoint: Any, cp: Any) -> Any:
     folder, began_at = Folder(checkpoint._checkpoint_dest), rank.began_at
     if not may_stage(folder.url):
         return plain(checkpoint, cp)
-    staged, result = f"{folder.url}.saving/{time.time_ns()}{generation()}{os.urandom(4).hex()}", None
+    staged, result = f"{folder.staging}/{time.time_ns()}{generation()}{os.urandom(4).hex()}", None
     if not folder.is_superseded(began_at):
         claim_once(folder.url, began_at)
         with replaced(checkpoint, "_checkpoint_dest", staged):
