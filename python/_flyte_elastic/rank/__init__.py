@@ -196,11 +196,9 @@ def announcing(framework: str, missing: str | None) -> Callable[..., None]:
     def create(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         if current:
             current.framework = framework
-            current.explain(
-                f"the runtime does not know this version of {framework}: it lacks {missing}"
-                if missing
-                else current.inexact
-            )
+            if missing:
+                current.inexact = f"the runtime does not know this version of {framework}: it lacks {missing}"
+            current.tell()
         plain(*args, **kwargs)
 
     return create
