@@ -41,11 +41,9 @@ class Record:
             fields = encoding.decode(content)
         except (pickle.UnpicklingError, EOFError):
             return None
-        return (
-            cls(**{each.name: fields[each.name] for each in dataclasses.fields(cls)})
-            if fields["version"] == VERSION
-            else None
-        )
+        if fields["version"] != VERSION:
+            return None
+        return cls(**{each.name: fields[each.name] for each in dataclasses.fields(cls)})
 
     def is_from_before_a_restart(self) -> bool:
         """False where the task itself goes on from a checkpoint, as from an earlier execution's."""
