@@ -54,11 +54,11 @@ class Starter:
         return ""
 
     def target(self) -> preload.Target:
-        if getattr(self.spec, "numa_options", None) is not None and not callable(self.spec.entrypoint):
-            raise preload.NotWarm("torchrun binds them to NUMA nodes")
         if callable(self.spec.entrypoint):
             python = os.fsdecode(multiprocessing.spawn.get_executable())
             return preload.of_function([python, *subprocess._args_from_interpreter_flags()])  # type: ignore[attr-defined]
+        if getattr(self.spec, "numa_options", None) is not None:
+            raise preload.NotWarm("torchrun binds them to NUMA nodes")
         return preload.of_command([self.spec.entrypoint, *map(str, self.spec.args)])
 
     @contextlib.contextmanager
