@@ -141,7 +141,7 @@ func (w *Worker) RanksEnded(ends ...RankEnd) {
 
 // LauncherLeft keeps a success, which the coordinator may yet have to count.
 func (w *Worker) LauncherLeft() {
-	if w.RunIsOver() {
+	if w.RunIsOver() && !w.Phase.HasRanks() {
 		return
 	}
 	if w.stopping = false; w.Phase != wire.Succeeded || !w.Notified {

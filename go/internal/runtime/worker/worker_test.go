@@ -127,3 +127,11 @@ func TestANoticeWaitsOnlyWhileASaveMayCome(t *testing.T) {
 		require.Equal(t, Wait, w.Next(), name)
 	}
 }
+
+func TestANoticeStopsNoRanksThatWentWithADismissedLauncher(t *testing.T) {
+	w := training(t)
+	require.Equal(t, Dismiss, w.told(ended(1, true)))
+	w.LauncherLeft()
+	w.Notified = true
+	require.Equal(t, PassOnNotice, w.Next())
+}
