@@ -109,18 +109,12 @@ func (s *server) close(l *line) {
 	l.hangUp()
 }
 
-// accept outlasts an error, such as a lack of file descriptors.
 func (s *server) accept(ctx context.Context, listener net.Listener) {
-	for peer := Peer(1); ; peer++ {
-		switch connection, err := listener.Accept(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(timing.Tick)
-		default:
-			go s.serve(ctx, peer, connection, s.awaitGreeting(connection))
-		}
-	}
+	var peer Peer
+	wire.Accept(listener, func(connection net.Conn) {
+		peer++
+		go s.serve(ctx, peer, connection, s.awaitGreeting(connection))
+	})
 }
 
 // awaitGreeting bounds what strangers can take up. The oldest gives way, since a worker greets at once.

@@ -29,18 +29,11 @@ func (l *link) answerProbes(ctx context.Context, host string) wire.Address {
 		return wire.Address{}
 	}
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	go func() {
-		for ctx.Err() == nil {
-			connection, err := listener.Accept()
-			if err != nil {
-				time.Sleep(timing.Redial)
-				continue
-			}
-			status := l.status.Load()
-			_ = json.NewEncoder(connection).Encode(signOfLife{UID: status.Pod.UID, Saving: status.Saving}) // the peer may have gone
-			_ = connection.Close()
-		}
-	}()
+	go wire.Accept(listener, func(connection net.Conn) {
+		status := l.status.Load()
+		_ = json.NewEncoder(connection).Encode(signOfLife{UID: status.Pod.UID, Saving: status.Saving}) // the peer may have gone
+		_ = connection.Close()
+	})
 	return wire.Address{Host: wire.Text(host), Port: listener.Addr().(*net.TCPAddr).Port}
 }
 

@@ -107,11 +107,7 @@ func listen(folder string, messages chan<- message) error {
 	if err != nil {
 		return err
 	}
-	go func() {
-		for connection, err := listener.Accept(); err == nil; connection, err = listener.Accept() {
-			go (&shim{connection: connection}).read(messages)
-		}
-	}()
+	go wire.Accept(listener, func(connection net.Conn) { go (&shim{connection: connection}).read(messages) })
 	return nil
 }
 
