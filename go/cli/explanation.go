@@ -43,7 +43,7 @@ func explain(ctx context.Context, source *source) (*explanation, error) {
 	e := &explanation{Job: plaintext.Line(o.Job.Kind + " " + o.Job.GetName()), Notes: source.notes}
 	verdict, err := judge.Round(attempt.Memory{}, o, func(evidence *attempt.Evidence, needs attempt.Needs) error {
 		if needs.Files {
-			evidence.Files, e.DependsOnResultFiles = &attempt.Files{}, o.Job.Reporting == attempt.ByResultFiles
+			evidence.Files, e.DependsOnResultFiles = &attempt.Files{}, o.Job.Terms.Flytekit
 		}
 		evidence.Checkpoint = new(attempt.NoCheckpoint)
 		return source.gather(ctx, evidence, needs)

@@ -28,7 +28,7 @@ func stockOutcome(job *attempt.Job, judged outcome.Outcome) outcome.Outcome {
 		return judged
 	case job.MarkedFailed():
 		return outcome.Failure(outcome.WorkerFailed, plaintext.Line("The operator has marked the job Failed: "+job.FailureMessage()))
-	case job.Reporting == attempt.ByResultFiles:
+	case job.Terms.Flytekit:
 		return outcome.Outcome{Phase: pluginscore.PhaseSuccess, Message: "The operator has marked the job Succeeded. Flyte fails the task all the same if it wrote an error file"}
 	default:
 		return outcome.Outcome{Phase: pluginscore.PhaseSuccess}

@@ -47,7 +47,7 @@ func (b *builder) readFinish(m *Member) *Fact {
 // withoutEarlyExits counts a flytekit worker as lost if the others have trained on after it. Flytekit exits 0 on any
 // SIGTERM, and at the true end all ranks but the first exit together.
 func (b *builder) withoutEarlyExits(finishes Facts) Facts {
-	if len(finishes) == 0 || b.Job.Reporting != ByResultFiles || b.Job.Layout.HasLeader() || b.HasOutputs() || b.Ending != nil {
+	if len(finishes) == 0 || !b.Job.Terms.Flytekit || b.Job.Layout.HasLeader() || b.HasOutputs() || b.Ending != nil {
 		return finishes
 	}
 	training, since := b.stillWorking(finishes).Where(In(Running)), b.Since(finishes[0].At)
@@ -88,7 +88,7 @@ func (a *Attempt) EndsTraining(f *Fact) bool {
 // awaitsLastWord reports whether flytekit's exit code 0 may yet turn out to be a node's shutdown. The kubelet says so
 // only when the whole pod has stopped.
 func awaitsLastWord(job *Job, m *Member, now time.Time) bool {
-	if job.Reporting != ByResultFiles || !m.exitedClean() || podEnded(m.Pod) {
+	if !job.Terms.Flytekit || !m.exitedClean() || podEnded(m.Pod) {
 		return false
 	}
 	return now.Sub(m.Exit.FinishedAt.Time) <= min(gracePeriod(m.Pod)+timing.PhaseLag, timing.MaxPhaseLag)

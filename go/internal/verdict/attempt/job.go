@@ -51,25 +51,14 @@ const (
 	RestartInPlace
 )
 
-// Reporting is how the task's command tells its result.
-type Reporting uint8
-
-// The kinds of reporting.
-const (
-	ByExitCode Reporting = iota
-	// ByResultFiles is flytekit's way. It exits 0 whatever happens.
-	ByResultFiles
-)
-
 // Job is a Pod, PyTorchJob, MPIJob or set of the plugin's own pods, seen alike.
 type Job struct {
 	metav1.Object
-	Kind      string
-	Layout    Layout
-	Recovery  Recovery
-	Reporting Reporting
-	Terms     terms.Terms
-	Workers   int32
+	Kind     string
+	Layout   Layout
+	Recovery Recovery
+	Terms    terms.Terms
+	Workers  int32
 	// MaxRestarts is torch's allowance for each agent.
 	MaxRestarts int32
 	// OwnPods is nil unless the plugin creates the job's pods itself.
@@ -125,9 +114,6 @@ func (j *Job) readTerms() (err error) {
 	}
 	if j.Terms.Coordinator {
 		j.Layout = PeersAndCoordinator
-	}
-	if j.Terms.Flytekit {
-		j.Reporting = ByResultFiles
 	}
 	if j.Terms.Replace {
 		j.Recovery = Replacement

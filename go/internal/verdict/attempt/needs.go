@@ -88,7 +88,7 @@ func (a *Attempt) exitCodesNeedBacking() bool {
 	switch {
 	case a.Job.Layout.HasLeader() || !a.Facts.Any(IsFinish) || a.Ending != nil:
 		return false
-	case a.Job.Reporting == ByResultFiles:
+	case a.Job.Terms.Flytekit:
 		return !a.HasOutputs() && len(a.StillWorking) == 0
 	case len(a.StillWorking) > 0:
 		return a.Since(a.Facts.First(IsFinish).At) > timing.Upload

@@ -92,7 +92,7 @@ func turnedAwayFromEndedRun(a *attempt.Attempt) *Verdict {
 // trainedApart is for a task that starts a launcher for one node in each pod. With no loss, the only way for one pod
 // to finish while too many for a quorum never met it is that it trained in a smaller world than the job's.
 func trainedApart(a *attempt.Attempt) *Verdict {
-	byExitCodes := a.Job.Layout == attempt.PeersAndCoordinator && a.Job.Reporting == attempt.ByExitCode && a.Ending == nil
+	byExitCodes := a.Job.Layout == attempt.PeersAndCoordinator && !a.Job.Terms.Flytekit && a.Ending == nil
 	if !byExitCodes || len(a.Incidents) > 0 {
 		return nil
 	}

@@ -62,7 +62,7 @@ func (h *history) pick() string {
 // fail ends a worker with an exception, in its launcher's way.
 func (h *history) fail(name string, at int, exception string) {
 	h.report(name, at, func(w *world) {
-		if h.job.Reporting == attempt.ByResultFiles {
+		if h.job.Terms.Flytekit {
 			w.raise(name, at, exception)
 		} else {
 			w.pods[name].Exited(1, at, fixtures.Traceback(exception))
@@ -81,7 +81,7 @@ func (h *history) othersFail(at int, exception string) {
 
 func (h *history) evict(name string, at int) {
 	h.announce(name, at, func(w *world) { w.evict(name, at) })
-	if h.job.Reporting == attempt.ByResultFiles && h.chance("raises as it goes") {
+	if h.job.Terms.Flytekit && h.chance("raises as it goes") {
 		h.fail(name, at+1, "OSError: an unknown way to be stopped")
 	}
 	if h.job.Layout != attempt.SinglePod {
@@ -111,7 +111,7 @@ var endings = map[string]func(*history) string{
 		at, saving := h.now, h.draw("saving", 0, 60)
 		for i, name := range h.alive {
 			h.report(name, at+saving, func(w *world) {
-				w.files.Outputs = w.files.Outputs || i == 0 && (w.declares || h.job.Reporting == attempt.ByResultFiles)
+				w.files.Outputs = w.files.Outputs || i == 0 && (w.declares || h.job.Terms.Flytekit)
 				w.logs[w.pods[name].Exited(0, at+saving).Name] = "done\n"
 			})
 		}
@@ -155,7 +155,7 @@ var endings = map[string]func(*history) string{
 	},
 	"the nodes shut down": func(h *history) string {
 		for _, name := range h.alive {
-			at, code := h.now, map[attempt.Reporting]int32{attempt.ByExitCode: 143}[h.job.Reporting]
+			at, code := h.now, map[bool]int32{false: 143}[h.job.Terms.Flytekit]
 			h.report(name, at, func(w *world) { w.pods[name].Exited(code, at).Status.Phase = corev1.PodRunning })
 			h.report(name, at+10, func(w *world) {
 				w.pods[name].Condition(corev1.DisruptionTarget, corev1.ConditionTrue, "TerminationByKubelet", "shutdown", at+10).Status.Phase = corev1.PodFailed

@@ -83,11 +83,11 @@ func rankZeroFinished(a *attempt.Attempt) bool {
 		return false
 	case a.Job.Layout.HasLeader():
 		return leaderFinished(a)
-	case a.Job.Reporting == attempt.ByResultFiles && a.HasOutputs():
+	case a.Job.Terms.Flytekit && a.HasOutputs():
 		return true // only rank 0 writes them
 	case a.RunFinished():
 		return a.Facts.Any(func(f *attempt.Fact) bool { return attempt.IsFinish(f) && a.EndedRun(f.Member) })
-	case a.Job.Reporting == attempt.ByResultFiles:
+	case a.Job.Terms.Flytekit:
 		return quorumFinished(a) && lastWorldFinished(a)
 	default:
 		return lastWorldFinished(a)
@@ -103,7 +103,7 @@ func spoilsSuccess(f *attempt.Fact) bool {
 // leaderFinished does not go by the outputs alone, since every rank writes them.
 func leaderFinished(a *attempt.Attempt) bool {
 	rankFailed := a.Facts.Any(func(f *attempt.Fact) bool { return f.Source == attempt.FromResultFile || attempt.IsEffect(f) })
-	maybeInterrupted := a.Job.Reporting == attempt.ByResultFiles && a.Memory.LossesSinceResume() > 0 && !a.HasOutputs()
+	maybeInterrupted := a.Job.Terms.Flytekit && a.Memory.LossesSinceResume() > 0 && !a.HasOutputs()
 	if rankFailed || maybeInterrupted {
 		return false
 	}
@@ -154,7 +154,7 @@ func resultMayStillCome(a *attempt.Attempt) bool {
 		return false
 	}
 	end := a.Facts.First(a.EndsTraining)
-	onlyTheDeckIsLeft := a.HasOutputs() && a.Job.Reporting == attempt.ByResultFiles && !a.Job.Layout.HasLeader()
+	onlyTheDeckIsLeft := a.HasOutputs() && a.Job.Terms.Flytekit && !a.Job.Layout.HasLeader()
 	switch {
 	case onlyTheDeckIsLeft:
 		return a.Since(time.Unix(a.Memory.OutputsSeenAt, 0)) <= timing.Deck
