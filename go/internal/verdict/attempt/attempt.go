@@ -42,8 +42,9 @@ type Count struct {
 type Change struct {
 	Losses, Restarts int32
 	// Lost are those of the losses whose pods are known.
-	Lost   Facts
-	Joined Facts
+	Lost Facts
+	// Joined are the workers that have started in a job that was already training.
+	Joined Members
 	// Suspended is true for a suspension that began since, even if it has ended too.
 	Suspended bool
 	// Rejection is a pod that was refused by another node than the last one.

@@ -132,11 +132,9 @@ func (b *builder) noteJoins() {
 	if !b.before.Ran || b.Memory.LossesSinceResume() == 0 {
 		return
 	}
-	for _, m := range b.Members {
-		if m.Role == Worker && m.State == Running && m.podStartedAt().Unix() > b.before.LastStartAt {
-			b.Change.Joined = append(b.Change.Joined, newFact(Joined, FromPod, m, m.StartedAt))
-		}
-	}
+	b.Change.Joined = b.Members.Where(func(m *Member) bool {
+		return m.Role == Worker && m.State == Running && m.podStartedAt().Unix() > b.before.LastStartAt
+	})
 }
 
 func (b *builder) noteRejection() {

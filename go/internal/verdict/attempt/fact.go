@@ -14,10 +14,8 @@ type FactKind uint8
 
 // The kinds.
 const (
-	// Joined is a worker's start in a job that was already training.
-	Joined FactKind = iota
 	// Left is the loss of a member that had run.
-	Left
+	Left FactKind = iota
 	// NeverRan is a pod that was refused or taken away before it started. It disturbs no training.
 	NeverRan
 	Raised

@@ -64,12 +64,8 @@ func losses(a *attempt.Attempt) (lines []string) {
 }
 
 func joins(a *attempt.Attempt) string {
-	var joined attempt.Members
-	for _, join := range a.Change.Joined {
-		joined = append(joined, join.Member)
-	}
 	if a.JoinedAsSpares() {
-		return shortNames(joined, maxNamed) + " joined as the new spare"
+		return shortNames(a.Change.Joined, maxNamed) + " joined as the new spare"
 	}
-	return shortNames(joined, maxNamed) + " joined as a replacement"
+	return shortNames(a.Change.Joined, maxNamed) + " joined as a replacement"
 }
