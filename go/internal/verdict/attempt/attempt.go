@@ -85,7 +85,7 @@ func Advance(memory Memory, o Observation) *Attempt {
 	b.noteJoins()
 	b.noteRejection()
 	b.noteQuorum()
-	b.Facts.sort()
+	sortByTime(b.Facts)
 	b.openIncidents()
 	b.weighErrors()
 	b.weighFaultInEveryPod()

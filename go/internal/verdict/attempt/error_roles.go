@@ -45,12 +45,12 @@ func (b *builder) recallSymptom() {
 		return
 	}
 	if files := b.Evidence.Files; files != nil {
-		recalled.File = first(files.Errors, func(file *core.ContainerError) bool {
+		recalled.File = List[core.ContainerError](files.Errors).First(func(file *core.ContainerError) bool {
 			return file.GetWorker() == recalled.Pod && file.GetTimestamp().GetSeconds() == recalled.At.Unix()
 		})
 	}
 	b.Facts = append(b.Facts, recalled)
-	b.Facts.sort()
+	sortByTime(b.Facts)
 }
 
 // isFileOfUnknownPod recognises the error file of a pod that is gone, and the co-pilot's, which is unsigned.

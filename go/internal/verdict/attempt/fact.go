@@ -80,28 +80,9 @@ func newFact(kind FactKind, source Source, m *Member, at time.Time) *Fact {
 }
 
 // Facts are in the order in which they happened.
-type Facts []*Fact
+type Facts = List[Fact]
 
-// Any reports whether a fact matches.
-func (all Facts) Any(matches func(*Fact) bool) bool { return slices.ContainsFunc(all, matches) }
-
-// First returns the earliest fact that matches, or nil.
-func (all Facts) First(matches func(*Fact) bool) *Fact { return first(all, matches) }
-
-// Last returns the latest fact that matches, or nil.
-func (all Facts) Last(matches func(*Fact) bool) *Fact {
-	for _, fact := range slices.Backward(all) {
-		if matches(fact) {
-			return fact
-		}
-	}
-	return nil
-}
-
-// Where returns the facts that match.
-func (all Facts) Where(matches func(*Fact) bool) Facts { return where(all, matches) }
-
-func (all Facts) sort() {
+func sortByTime(all Facts) {
 	slices.SortStableFunc(all, func(a, b *Fact) int { return a.At.Compare(b.At) })
 }
 

@@ -25,7 +25,7 @@ func (b *builder) readFinishes() {
 			finishes = append(finishes, b.readFinish(m))
 		}
 	}
-	finishes.sort()
+	sortByTime(finishes)
 	finishes = b.withoutEarlyExits(finishes)
 	b.StillWorking = b.stillWorking(finishes)
 	b.Facts = append(b.Facts, finishes.Where(func(f *Fact) bool { return !f.Member.OutOfMemory() || b.HasOutputs() })...)

@@ -168,36 +168,11 @@ func (m *Member) podStartedAt() time.Time {
 }
 
 // Members are in the order of their slots, after those that have departed.
-type Members []*Member
-
-// Any reports whether a member matches.
-func (all Members) Any(matches func(*Member) bool) bool { return slices.ContainsFunc(all, matches) }
-
-// First returns the first member that matches, or nil.
-func (all Members) First(matches func(*Member) bool) *Member { return first(all, matches) }
-
-// Where returns the members that match.
-func (all Members) Where(matches func(*Member) bool) Members { return where(all, matches) }
+type Members = List[Member]
 
 // In matches the members in a state.
 func In(state State) func(*Member) bool {
 	return func(m *Member) bool { return m.State == state }
-}
-
-func first[T any](all []*T, matches func(*T) bool) *T {
-	if i := slices.IndexFunc(all, matches); i >= 0 {
-		return all[i]
-	}
-	return nil
-}
-
-func where[T any](all []*T, matches func(*T) bool) (found []*T) {
-	for _, item := range all {
-		if matches(item) {
-			found = append(found, item)
-		}
-	}
-	return found
 }
 
 func later(a, b time.Time) time.Time {
