@@ -5,12 +5,6 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
-// leaveBrokenMachine is for a member whose supervisor has left because of its machine.
-func (m *Member) leaveBrokenMachine() {
-	m.lose(BrokenMachine, m.Exit.FinishedAt.Time)
-	m.Left.Cause = causeOf(m.Account.Error)
-}
-
 func causeOf(told report.Error) diagnose.Cause {
 	return diagnose.Cause{Kind: diagnose.Kind(told.Kind), Summary: told.Summary, Detail: told.Detail}
 }

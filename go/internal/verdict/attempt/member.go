@@ -105,7 +105,7 @@ func (m *Member) IsStranded() bool {
 }
 
 // PastDeadline tells which limit a member is over. The other is that of storage.
-func (m *Member) PastDeadline() bool { return pastOwnDeadline(m.Pod) }
+func (m *Member) PastDeadline() bool { return m.Pod.Status.Reason == "DeadlineExceeded" }
 
 // Blockage returns the container that keeps a starting member from running, or nil.
 func (m *Member) Blockage() *Blockage {

@@ -84,8 +84,6 @@ func restartsContainers(pod *corev1.Pod) bool {
 	return pod.Spec.RestartPolicy != corev1.RestartPolicyNever && pod.Status.Phase != corev1.PodFailed
 }
 
-func pastOwnDeadline(pod *corev1.Pod) bool { return pod.Status.Reason == "DeadlineExceeded" }
-
 func overOwnStorageLimit(pod *corev1.Pod) bool {
 	if pod.Status.Reason != "Evicted" || disruption(pod) != nil {
 		return false

@@ -40,7 +40,9 @@ func readMembers(a *Attempt) Members {
 		if m := departed[pod.UID]; m != nil {
 			m.Gone, m.Pod = false, pod
 		} else if a.Job.Owns(pod) && !a.LeavesForSuspension(pod) {
-			exitedSlots[r.addPod(pod, a.Now).Slot].replace()
+			if replaced, found := exitedSlots[r.addPod(pod, a.Now).Slot]; found {
+				replaced.member.lose(ExitedEarly, replaced.at)
+			}
 		}
 	}
 	return r.members
@@ -50,12 +52,6 @@ func readMembers(a *Attempt) Members {
 type departure struct {
 	member *Member
 	at     time.Time
-}
-
-func (d departure) replace() {
-	if d.member != nil {
-		d.member.lose(ExitedEarly, d.at)
-	}
 }
 
 func (r *podReader) addDeparted(d Departure, hasOutputs bool) *Member {
@@ -162,7 +158,7 @@ func (r *podReader) readState(m *Member, now time.Time) {
 	switch refusal, refused := refusalOf(m); {
 	case r.stoppedByPlugin(pod):
 		m.State = Stopped
-	case pastOwnDeadline(pod) || overOwnStorageLimit(pod):
+	case m.PastDeadline() || overOwnStorageLimit(pod):
 		m.State = OverLimit
 	case refused:
 		m.State, m.Left = Rejected, newFact(NeverRan, FromPod, m, m.PlacedAt())
@@ -193,7 +189,8 @@ func (r *podReader) readExit(m *Member) {
 	case m.saysThat(report.Dismissed):
 		m.State = Dismissed
 	case m.Account.LeftItsMachine():
-		m.leaveBrokenMachine()
+		m.lose(BrokenMachine, exitedAt)
+		m.Left.Cause = causeOf(m.Account.Error)
 	case m.OutOfMemory():
 	case hostsRanks && r.job.Recovery == Replacement, m.saysThat(report.Terminated) && m.Exit.ExitCode == 0 && r.job.Layout != SinglePod:
 		m.lose(ExitedEarly, exitedAt)
