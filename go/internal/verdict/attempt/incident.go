@@ -52,7 +52,7 @@ func (b *builder) openIncidents() {
 	if len(losses) == 0 && b.before.IncidentAt == 0 {
 		return
 	}
-	h := history{Attempt: b.Attempt, before: b.before, starts: workerStarts(b.Members)}
+	h := history{builder: b, starts: workerStarts(b.Members)}
 	b.Incidents = h.incidents(losses)
 	lasting := h.incidents(losses.Where(func(f *Fact) bool { return f.Member == nil || f.Member.State != Silent }))
 	if len(lasting) == 0 {
@@ -70,8 +70,7 @@ func (b *builder) openIncidents() {
 
 // history groups losses into incidents.
 type history struct {
-	*Attempt
-	before Memory
+	*builder
 	// starts are those of the workers' pods, in order.
 	starts []time.Time
 }
