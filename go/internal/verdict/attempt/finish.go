@@ -88,7 +88,7 @@ func (a *Attempt) EndsTraining(f *Fact) bool {
 // awaitsLastWord reports whether flytekit's exit code 0 may yet turn out to be a node's shutdown. The kubelet says so
 // only when the whole pod has stopped.
 func awaitsLastWord(job *Job, m *Member, now time.Time) bool {
-	if !job.Terms.Flytekit || !m.exitedClean() || podEnded(m.Pod) {
+	if !job.Terms.Flytekit || !m.exitedClean() || PodEnded(m.Pod) {
 		return false
 	}
 	return now.Sub(m.Exit.FinishedAt.Time) <= min(gracePeriod(m.Pod)+timing.PhaseLag, timing.MaxPhaseLag)

@@ -101,7 +101,7 @@ func (m *Member) IsPending() bool { return m.State == Unscheduled || m.State == 
 
 // IsStranded reports whether the member's pod has not ended, and its node no longer reports.
 func (m *Member) IsStranded() bool {
-	return m.IsCurrent() && !podEnded(m.Pod) && !silentSince(m.Pod).IsZero()
+	return m.IsCurrent() && !PodEnded(m.Pod) && !silentSince(m.Pod).IsZero()
 }
 
 // PastDeadline tells which limit a member is over. The other is that of storage.

@@ -50,7 +50,7 @@ func (o *Observation) EveryPod(yield func(*corev1.Pod) bool) {
 
 // KeptForItsLog matches a lost pod that has ended, and is in nobody's way since its replacement has another name.
 func (a *Attempt) KeptForItsLog(m *Member) bool {
-	return a.Job.OwnPods != nil && m.IsCurrent() && m.State == Lost && podEnded(m.Pod)
+	return a.Job.OwnPods != nil && m.IsCurrent() && m.State == Lost && PodEnded(m.Pod)
 }
 
 // NodeFaults returns what the job has against nodes: each fact's member was rejected by its node, fell silent with it,

@@ -76,7 +76,8 @@ func takenAway(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp != nil || disruption(pod) != nil || endedByKubelet(pod) || pod.Status.Phase == corev1.PodUnknown
 }
 
-func podEnded(pod *corev1.Pod) bool {
+// PodEnded goes by the phase, which lags behind the containers.
+func PodEnded(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 

@@ -168,7 +168,7 @@ func (r *podReader) readState(m *Member, now time.Time) {
 		m.lose(reason, cmp.Or(takenAt(pod), m.endOrNow(now)))
 	case m.Exit != nil:
 		r.readExit(m)
-	case podEnded(pod):
+	case PodEnded(pod):
 		m.lose(Deleted, cmp.Or(takenAt(pod), now))
 	case m.HasRun() && !silentSince(pod).IsZero():
 		m.lose(NodeSilent, silentSince(pod))

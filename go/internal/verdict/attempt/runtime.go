@@ -89,7 +89,7 @@ func (a *Attempt) RunsOutItsGrace(m *Member) bool {
 		return false
 	}
 	container := decisiveContainer(m.Pod, a.Job.Terms.Container)
-	runs := container != nil && container.State.Running != nil && !podEnded(m.Pod)
+	runs := container != nil && container.State.Running != nil && !PodEnded(m.Pod)
 	return runs && a.Since(m.Left.At) < gracePeriod(m.Pod)
 }
 

@@ -67,7 +67,7 @@ func podsInTheWay(a *attempt.Attempt) (removals []Removal) {
 }
 
 func needsReplacing(a *attempt.Attempt, m *attempt.Member) bool {
-	ended := m.Pod.Status.Phase == corev1.PodSucceeded || m.Pod.Status.Phase == corev1.PodFailed
+	ended := attempt.PodEnded(m.Pod)
 	switch m.State {
 	case attempt.Running, attempt.Silent:
 		return isFrozen(a, m)

@@ -35,7 +35,7 @@ func PlanCleanup(a *attempt.Attempt) (cleanup Cleanup) {
 		case policy == kubeflowv1.CleanPodPolicyAll || slices.Contains(ending.Unused, pod.Name):
 			cleanup.Delete = append(cleanup.Delete, pod)
 		case a.KeptForItsLog(m):
-		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		case attempt.PodEnded(pod):
 			cleanup.Keeps = true
 		case logMatters(m, ending) && policy != kubeflowv1.CleanPodPolicyRunning:
 			cleanup.Keeps, cleanup.KeepsLive = true, true
