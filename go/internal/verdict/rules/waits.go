@@ -101,7 +101,7 @@ func pendingTooLong(a *attempt.Attempt) *Verdict {
 // belowQuorumTooLong applies quorum-timeout, which runs while the job holds machines.
 func belowQuorumTooLong(a *attempt.Attempt) *Verdict {
 	limit := a.Job.Terms.QuorumTimeout()
-	if limit == 0 || timeBelowQuorum(a) < limit {
+	if limit == 0 || timeSince(a, a.Memory.BelowQuorumSince) < limit {
 		return nil
 	}
 	return fail(outcome.QuorumLost, BelowQuorumTooLong).after(limit)
@@ -114,10 +114,6 @@ func noCoordinatorTooLong(a *attempt.Attempt) *Verdict {
 		return nil
 	}
 	return fail(outcome.QuorumLost, NoCoordinatorTooLong).after(limit)
-}
-
-func timeBelowQuorum(a *attempt.Attempt) time.Duration {
-	return timeSince(a, a.Memory.BelowQuorumSince)
 }
 
 func timeSince(a *attempt.Attempt, remembered int64) time.Duration {
@@ -135,7 +131,7 @@ func gaveUpOnQuorum(a *attempt.Attempt) *Verdict {
 		return nil
 	}
 	saysSo := effect.Cause.Kind == diagnose.TooFewPeers && !a.HasQuorum()
-	horovodWaited := a.Job.Layout == attempt.LauncherAndHosts && timeBelowQuorum(a) > timing.Settle && a.Job.Recovery == attempt.Replacement
+	horovodWaited := a.Job.Layout == attempt.LauncherAndHosts && timeSince(a, a.Memory.BelowQuorumSince) > timing.Settle && a.Job.Recovery == attempt.Replacement
 	if !saysSo && !horovodWaited {
 		return nil
 	}
