@@ -38,7 +38,7 @@ func (j judged) explains(next judged) bool {
 		// The task's handler, or its finally block, failed in turn.
 		return next.words == ""
 	case j.words != "":
-		return next.kind.isEffect()
+		return next.kind.CanBeEffect()
 	}
 	return next.isCollectiveInHandler() && !routineException.MatchString(j.text())
 }

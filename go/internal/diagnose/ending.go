@@ -75,7 +75,7 @@ func (e *ending) machineFault() (Cause, bool) {
 	return e.first(func(s suspect) bool { return s.judged.kind == MachineFault })
 }
 
-func (s suspect) isOwnError() bool { return !s.judged.kind.isEffect() && s.isFirstHand() }
+func (s suspect) isOwnError() bool { return !s.judged.kind.CanBeEffect() && s.isFirstHand() }
 
 func (e *ending) ownError() (Cause, bool) {
 	var best *suspect
@@ -130,7 +130,7 @@ func (e *ending) agentStopped() (Cause, bool) {
 }
 
 func (e *ending) firstEffect() (Cause, bool) {
-	return e.first(func(s suspect) bool { return s.judged.kind.isEffect() })
+	return e.first(func(s suspect) bool { return s.judged.kind.CanBeEffect() })
 }
 
 func (e *ending) secondHandError() (Cause, bool) {

@@ -19,7 +19,7 @@ func (e *ending) reasonForVagueError() (Cause, bool) {
 	}
 	vague := e.suspects[at]
 	for _, l := range slices.Backward(sinceProgress(e.lines)) {
-		isTasksOwn := vague.judged.kind.isEffect() && ncclWarning.MatchString(l.text) && tasksOwnFaults.MatchString(l.text)
+		isTasksOwn := vague.judged.kind.CanBeEffect() && ncclWarning.MatchString(l.text) && tasksOwnFaults.MatchString(l.text)
 		if isTasksOwn || machineFaults.MatchString(l.text) {
 			return causeInLine(l, l.text+"\n\n"+vague.detail()), true
 		}

@@ -132,13 +132,3 @@ func classify(message, frames string) finding {
 func isUnsetOrIn(pattern *regexp.Regexp, text string) bool {
 	return pattern == nil || pattern.MatchString(text)
 }
-
-// isEffect reports whether a kind follows from something that happened elsewhere.
-func (k Kind) isEffect() bool {
-	switch k {
-	case Unexplained, TaskError, OutOfMemory, MachineFault, WrongWorldSize, DownloadFailed:
-		return false
-	default:
-		return true
-	}
-}
