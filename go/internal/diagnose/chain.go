@@ -11,10 +11,10 @@ var routineException = regexp.MustCompile(`^\S*(StopIteration|Empty|Timeout\w*|t
 // judged is an exception with its kind.
 type judged struct {
 	*exception
-	finding
+	kind Kind
+	// words are those that tell the kind. They are empty where no wording matched.
+	words string
 }
-
-func judge(e *exception) judged { return judged{e, classify(e.text(), e.frames())} }
 
 // decisive returns the exception of a chain that says who is at fault.
 func (f *failure) decisive() judged {

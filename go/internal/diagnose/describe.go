@@ -40,8 +40,10 @@ func addsTo(summary string, origin *exception) bool {
 	return !strings.Contains(summary, start) && !origin.isWrapper() && !routineException.MatchString(origin.text())
 }
 
+func judgeLine(l *line) judged { return judge(&exception{message: []string{l.trimmed()}}) }
+
 func causeInLine(l *line, detail string) Cause {
-	j := judge(&exception{message: []string{l.trimmed()}})
+	j := judgeLine(l)
 	return j.cause(j.summary(), detail)
 }
 

@@ -23,7 +23,7 @@ func (e *ending) knownLastWords() (Cause, bool) {
 	lines := slices.DeleteFunc(slices.Clone(sinceProgress(e.lines)), func(l *line) bool { return l.role != output })
 	for _, l := range slices.Backward(lines[max(0, len(lines)-nearEnd):]) {
 		isWarning := mildRecord.MatchString(l.trimmed()) && !ncclWarning.MatchString(l.text)
-		if kind := classify(l.trimmed(), "").kind; !isWarning && (kind.CanBeEffect() || kind == MachineFault && reportsFault(l.trimmed())) {
+		if kind := judgeLine(l).kind; !isWarning && (kind.CanBeEffect() || kind == MachineFault && reportsFault(l.trimmed())) {
 			return causeInLine(l, e.tail()), true
 		}
 	}

@@ -114,19 +114,14 @@ var wordings = []wording{
 	)},
 }
 
-// finding is the kind of an exception, and the words that tell it. They are empty where no wording matched.
-type finding struct {
-	kind  Kind
-	words string
-}
-
-func classify(message, frames string) finding {
+func judge(e *exception) judged {
+	message, frames := e.text(), e.frames()
 	for _, w := range wordings {
 		if words := w.says.FindString(message); words != "" && isUnsetOrIn(w.about, message) && isUnsetOrIn(w.within, frames) {
-			return finding{w.kind, words}
+			return judged{e, w.kind, words}
 		}
 	}
-	return finding{kind: TaskError}
+	return judged{exception: e, kind: TaskError}
 }
 
 func isUnsetOrIn(pattern *regexp.Regexp, text string) bool {
