@@ -15,24 +15,19 @@ const storeReportVersion = 1
 // torch's warnings, a line that was cut short, and a report of an unknown version.
 func ReadStoreLog(log string) (LastWorld, bool) {
 	for _, line := range slices.Backward(strings.Split(log, "\n")) {
-		if world, ok := readStoreReport(line); ok {
-			return world, true
+		var report struct {
+			Version  int       `json:"lastWorld"`
+			RankZero string    `json:"rankZero"`
+			Formed   time.Time `json:"formed"`
+		}
+		if json.Unmarshal([]byte(line), &report) != nil || report.Version != storeReportVersion {
+			continue
+		}
+		if host := withoutDomain(report.RankZero); host != "" && !report.Formed.IsZero() {
+			return LastWorld{RankZero: host, Formed: report.Formed.UTC()}, true
 		}
 	}
 	return LastWorld{}, false
-}
-
-func readStoreReport(line string) (LastWorld, bool) {
-	var report struct {
-		Version  int       `json:"lastWorld"`
-		RankZero string    `json:"rankZero"`
-		Formed   time.Time `json:"formed"`
-	}
-	if err := json.Unmarshal([]byte(line), &report); err != nil || report.Version != storeReportVersion {
-		return LastWorld{}, false
-	}
-	world := LastWorld{RankZero: withoutDomain(report.RankZero), Formed: report.Formed.UTC()}
-	return world, world.RankZero != "" && !world.Formed.IsZero()
 }
 
 // withoutDomain takes torch's address of an agent: its fully qualified host name, or the value of --local-addr.
