@@ -55,8 +55,8 @@ func isFatalLine(text string) bool {
 func (s *scanner) scanFatalLine(l *line) bool {
 	text := l.trimmed()
 	certainty, fatal := fatalCertainty(text)
-	if isErrorBox(s.heading) {
-		text, certainty, fatal = "Error: "+unbox(text), uncaught, true
+	if errorBox.MatchString(s.heading) {
+		text, certainty, fatal = "Error: "+strings.Trim(text, "│ "), uncaught, true
 	}
 	if !fatal {
 		return false

@@ -15,14 +15,8 @@ var (
 	errorBox = regexp.MustCompile(`^\s*╭─+ Error ─`)
 )
 
-func isBoxed(l *line) bool { return boxEdge.MatchString(l.text) }
-
 // isMarkedCode tells a traceback's box from a table's.
 func isMarkedCode(l *line) bool { return strings.HasPrefix(l.trimmed(), "│ ❱") }
-
-func isErrorBox(text string) bool { return errorBox.MatchString(text) }
-
-func unbox(text string) string { return strings.Trim(text, "│ ") }
 
 // unwrapBoxed joins the next line to a message that rich wrapped.
 func unwrapBoxed(message, next string) string {

@@ -137,8 +137,8 @@ func (s *scanner) isFrame(l *line) bool {
 	if frameLine.MatchString(l.trimmed()) {
 		return true
 	}
-	if isBoxed(l) {
-		return !isErrorBox(s.heading) && !isErrorBox(l.text)
+	if boxEdge.MatchString(l.text) {
+		return !errorBox.MatchString(s.heading) && !errorBox.MatchString(l.text)
 	}
 	return s.open != nil && l.indent() >= s.open.margin && l.role != boilerplate
 }
@@ -155,7 +155,7 @@ func (s *scanner) readFrame(l *line) {
 		t.margin = max(l.indent(), 1)
 		t.outermost = cmp.Or(t.outermost, l.text)
 	}
-	t.boxed, t.interrupted = isBoxed(l), false
+	t.boxed, t.interrupted = boxEdge.MatchString(l.text), false
 	t.lines = append(t.lines, l.text[min(l.indent(), max(t.margin-2, 0)):])
 }
 
