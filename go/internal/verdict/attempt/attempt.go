@@ -177,8 +177,8 @@ func (a *Attempt) CannotOutliveLoss() bool {
 	return a.LeaderLost() || a.Job.Recovery != Replacement
 }
 
-// Disturbed reports whether any member has been lost, restarted or has failed.
-func (a *Attempt) Disturbed() bool {
+// disturbed reports whether any member has been lost, restarted or has failed.
+func (a *Attempt) disturbed() bool {
 	failed := a.Facts.Any(func(f *Fact) bool { return f.Kind == Raised && f.ErrorRole != Bystander })
 	return failed || len(a.Incidents) > 0 || a.Memory.Restarts > 0
 }

@@ -29,7 +29,7 @@ func (b *builder) weighErrors() {
 
 // recallSymptom brings back an error whose log or pod has gone since.
 func (b *builder) recallSymptom() {
-	recalled := b.before.Symptom.Fact(Raised)
+	recalled := b.before.Symptom.fact(Raised)
 	b.Memory.Symptom = Note{}
 	if recalled == nil {
 		return

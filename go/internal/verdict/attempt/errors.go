@@ -73,7 +73,7 @@ func (b *builder) readCrash(m *Member) *Fact {
 			fact.Pod, fact.Node = host.Pod.Name, host.Pod.Spec.NodeName
 		}
 	}
-	if m.WaitedForMaster() {
+	if m.waitedForMaster() {
 		fact.Cause.Kind = diagnose.TooFewPeers
 	}
 	return fact

@@ -115,7 +115,7 @@ func (h history) remembered() *Incident {
 	if m.IncidentAt == 0 {
 		return nil
 	}
-	incident := &Incident{Loss: m.Loss.Fact(Left), OpenedAt: time.Unix(m.IncidentAt, 0), LastLossAt: time.Unix(m.LastLossAt, 0)}
+	incident := &Incident{Loss: m.Loss.fact(Left), OpenedAt: time.Unix(m.IncidentAt, 0), LastLossAt: time.Unix(m.LastLossAt, 0)}
 	if m.IncidentClosedAt != 0 {
 		incident.ClosesAt = time.Unix(m.IncidentClosedAt, 0)
 	}

@@ -133,8 +133,8 @@ func (m *Member) SchedulerSays() string {
 	return ""
 }
 
-// WaitedForMaster reports whether what failed is the operator's init container.
-func (m *Member) WaitedForMaster() bool {
+// waitedForMaster reports whether what failed is the operator's init container.
+func (m *Member) waitedForMaster() bool {
 	return m.Container != nil && m.Container.Name == operatorInit
 }
 

@@ -95,8 +95,8 @@ func noteOf(f *Fact) Note {
 	return note
 }
 
-// Fact returns what the note remembers, or nil if it is empty.
-func (n Note) Fact(kind FactKind) *Fact {
+// fact returns what the note remembers, or nil if it is empty.
+func (n Note) fact(kind FactKind) *Fact {
 	if n.At == 0 {
 		return nil
 	}

@@ -93,7 +93,7 @@ func (a *Attempt) exitCodesNeedBacking() bool {
 	case len(a.StillWorking) > 0:
 		return a.Since(a.Facts.First(IsFinish).At) > timing.Upload
 	default:
-		return a.Disturbed()
+		return a.disturbed()
 	}
 }
 

@@ -61,12 +61,12 @@ var savedFirst = map[bool]string{true: "saved", false: "not saved"}
 
 // Cause says in few words what ended a generation.
 func Cause(cause report.Cause) string {
-	cause.Pod.Name = Worker(cause.Pod.Name)
+	cause.Pod.Name = withoutJob(cause.Pod.Name)
 	return plaintext.Line(regrouped(cause))
 }
 
-// Worker returns a pod's name without its job's.
-func Worker(pod string) string { return plaintext.Line(report.Pod{Name: pod}.Slot()) }
+// withoutJob returns a pod's name without its job's.
+func withoutJob(pod string) string { return plaintext.Line(report.Pod{Name: pod}.Slot()) }
 
 // Generation is one row of explain's table of them.
 type Generation struct {
@@ -86,7 +86,7 @@ func Generations(s *story.Story) (rows []Generation) {
 	for i, g := range s.Generations {
 		end, cause := s.End(i)
 		row := Generation{
-			Number: g.Number, StartedAt: g.StartedAt.UTC(), WorldSize: g.Ranks, RankZero: Worker(g.RankZero),
+			Number: g.Number, StartedAt: g.StartedAt.UTC(), WorldSize: g.Ranks, RankZero: withoutJob(g.RankZero),
 			TrainingSeconds: end.Sub(g.StartedAt).Round(time.Millisecond).Seconds(),
 		}
 		if cause.Reason != "" {
