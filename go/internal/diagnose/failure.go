@@ -46,10 +46,7 @@ const (
 	uncaught
 )
 
-var headings = []struct {
-	pattern   *regexp.Regexp
-	certainty certainty
-}{
+var headings = table[certainty]{
 	{anyOf(`Exception ignored `, `Exception in (thread|callback) `, `Error in (atexit\._run_exitfuncs|sys\.excepthook)`,
 		`--- Logging error ---`, `exception was never retrieved`, `^(future|handle): <`, `Error waiting on exit barrier`), aside},
 	// logging prints these stacks, which end in no exception.
@@ -59,17 +56,8 @@ var headings = []struct {
 	{anyOf(`\bTrace:$`, `traceback : ?$`, `^-- Process \d+ terminated with the following error`), uncaught},
 }
 
-func certaintyUnder(heading string) (certainty, bool) {
-	for _, h := range headings {
-		if h.pattern.MatchString(heading) {
-			return h.certainty, true
-		}
-	}
-	return printed, false
-}
-
 func isHeading(text string) bool {
-	_, known := certaintyUnder(text)
+	_, known := headings.lookUp(text)
 	return known
 }
 

@@ -1,15 +1,9 @@
 package diagnose
 
-import (
-	"regexp"
-	"strings"
-)
+import "strings"
 
 // fatalLines are errors that come with no traceback.
-var fatalLines = []struct {
-	pattern   *regexp.Regexp
-	certainty certainty
-}{
+var fatalLines = table[certainty]{
 	{anyOf(`^what\(\): `, `^LLVM ERROR: `, `^OMP: Error #`, `^Memory access fault by GPU node-`), uncaught},
 	{anyOf(
 		// mpirun and its daemons
@@ -39,12 +33,8 @@ var fatalLines = []struct {
 }
 
 func fatalCertainty(text string) (certainty, bool) {
-	for _, f := range fatalLines {
-		if f.pattern.MatchString(text) {
-			return f.certainty, signalIn(text) == 0
-		}
-	}
-	return aside, false
+	certainty, found := fatalLines.lookUp(text)
+	return certainty, found && signalIn(text) == 0
 }
 
 func isFatalLine(text string) bool {

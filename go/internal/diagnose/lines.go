@@ -118,3 +118,19 @@ func (l *line) indent() int { return len(l.text) - len(strings.TrimLeft(l.text, 
 func anyOf(patterns ...string) *regexp.Regexp {
 	return regexp.MustCompile("(?:" + strings.Join(patterns, ")|(?:") + ")")
 }
+
+// table says what texts mean. Its rows are tried in order.
+type table[T any] []struct {
+	pattern *regexp.Regexp
+	meaning T
+}
+
+// lookUp returns the zero meaning, and false, if no row matches.
+func (t table[T]) lookUp(text string) (meaning T, found bool) {
+	for _, row := range t {
+		if row.pattern.MatchString(text) {
+			return row.meaning, true
+		}
+	}
+	return meaning, false
+}

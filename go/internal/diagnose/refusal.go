@@ -20,10 +20,7 @@ const (
 	AgainstRules
 )
 
-var refusals = []struct {
-	pattern *regexp.Regexp
-	refusal Refusal
-}{
+var refusals = table[Refusal]{
 	{regexp.MustCompile(`exceeded quota|status unknown for quota`), OverQuota},
 	{regexp.MustCompile(`etcdserver:|failed calling webhook|not yet ready to handle request|the object has been modified|resource quota evaluation timed out|context deadline exceeded`), NoRefusal},
 	{regexp.MustCompile(`User "[^"]*" cannot \w+ resource|can't set finalizers on`), CreatorLacksRight},
@@ -33,10 +30,6 @@ var refusals = []struct {
 
 // ReadRefusal classifies the API server's answer to a create.
 func ReadRefusal(answer string) Refusal {
-	for _, r := range refusals {
-		if r.pattern.MatchString(answer) {
-			return r.refusal
-		}
-	}
-	return NoRefusal
+	refusal, _ := refusals.lookUp(answer)
+	return refusal
 }

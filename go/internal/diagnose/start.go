@@ -9,26 +9,23 @@ import (
 )
 
 // startFailures are tried in order on "reason: message".
-var startFailures = []struct {
-	kind    Kind
-	pattern *regexp.Regexp
-}{
+var startFailures = table[Kind]{
 	// NVIDIA's hook also refuses an image that needs a newer driver, or that brings a driver's files of its own.
-	{TaskError, anyOf(`requirement error|unsatisfied condition`, `mount error: file creation failed: .*file exists`, `^P(ost|re)StartHookError`)},
-	{OutOfMemory, anyOf(`container init was OOM-killed`)},
-	{MachineFault, machineFaults},
-	{MachineFault, anyOf(
+	{anyOf(`requirement error|unsatisfied condition`, `mount error: file creation failed: .*file exists`, `^P(ost|re)StartHookError`), TaskError},
+	{anyOf(`container init was OOM-killed`), OutOfMemory},
+	{machineFaults, MachineFault},
+	{anyOf(
 		`^UnexpectedAdmissionError`, `(?i)device plugin|no healthy devices`, `\bCDI\b`,
 		`(?i)running (\w+ )?hook|nvidia-container-(cli|runtime|toolkit)`, `no runtime for .* is configured`,
 		`error gathering device information`, `(?i)stat /dev/(nvidia|infiniband|kfd|dri)\S*: no such`,
 		`(?i)no space left on device|input/output error`,
-	)},
+	), MachineFault},
 	// The runtime was slow, or the pod went away meanwhile.
-	{Unexplained, anyOf(`context (deadline exceeded|canceled)`, `failed to reserve container name`, `sandbox container .* is not running`)},
-	{TaskError, anyOf(
+	{anyOf(`context (deadline exceeded|canceled)`, `failed to reserve container name`, `sandbox container .* is not running`), Unexplained},
+	{anyOf(
 		`^(StartError|ContainerCannotRun|(Create|Run)Container(Config)?Error|InvalidImageName)\b`,
 		`executable file not found|exec format error|exec: "|error mounting|unable to find user|runAsNonRoot`,
-	)},
+	), TaskError},
 }
 
 // runtimeLayers is what containerd and runc put before every reason.
@@ -39,14 +36,8 @@ var runtimeLayers = regexp.MustCompile(`^(Error: |failed to create (containerd|s
 // or could not create or start a container. A plain rejection, such as OutOfcpu, is Unexplained.
 func StartFailure(reason, message string) Cause {
 	message = strings.TrimSpace(plaintext.Clean(plaintext.End(message, maxDetail)))
-	for _, f := range startFailures {
-		if !f.pattern.MatchString(reason + ": " + message) {
-			continue
-		}
-		if f.kind == Unexplained {
-			break
-		}
-		return Cause{Kind: f.kind, Summary: startSummary(reason, message), Detail: message}.bounded()
+	if kind, _ := startFailures.lookUp(reason + ": " + message); kind != Unexplained {
+		return Cause{Kind: kind, Summary: startSummary(reason, message), Detail: message}.bounded()
 	}
 	return Cause{Detail: message}.bounded()
 }

@@ -203,7 +203,7 @@ func (s *scanner) standingOf(t *traceback, l *line) certainty {
 	if t.nested && s.latest != nil {
 		return s.latest.certainty
 	}
-	if certainty, known := certaintyUnder(t.heading); known {
+	if certainty, known := headings.lookUp(t.heading); known {
 		return certainty
 	}
 	startIsCutOff := t.headers == 0 && (len(t.lines) > 0 || s.latest == nil && l.at <= 2)
