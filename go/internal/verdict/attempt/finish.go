@@ -66,11 +66,10 @@ func (b *builder) withoutEarlyExits(finishes Facts) Facts {
 func (b *builder) stillWorking(finishes Facts) Members {
 	end := finishes.First(b.EndsTraining)
 	return b.Members.Where(func(m *Member) bool {
-		onlyHosts := !m.Role.RunsTask() || b.Job.Layout == LauncherAndHosts && m.Role == Worker
 		late := end != nil && m.StartedAt.After(end.At)
 		leftBehind := b.SilentFor(m) > 0 && !b.EndedRun(m)
 		switch {
-		case onlyHosts || m.Gone || leftBehind:
+		case b.Job.OnlyHosts(m) || m.Gone || leftBehind:
 			return false
 		case m.State == Running:
 			return !late

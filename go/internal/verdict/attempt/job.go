@@ -191,6 +191,11 @@ func (j *Job) Owns(pod *corev1.Pod) bool {
 	return owner != nil && owner.UID == j.GetUID() && owner.Name == j.GetName()
 }
 
+// OnlyHosts reports whether a member has no result or error of the task's to tell: a store, a coordinator or an MPI worker.
+func (j *Job) OnlyHosts(m *Member) bool {
+	return !m.Role.RunsTask() || j.Layout == LauncherAndHosts && m.Role == Worker
+}
+
 // Pods returns how many pods the job should have.
 func (j *Job) Pods() int32 {
 	if j.Layout == SinglePod || j.Layout == Peers {

@@ -50,8 +50,7 @@ func symptomAwaitsCause(a *attempt.Attempt) *Verdict {
 // causeMayStillShow counts from when a collective began to wait: whatever held it up had happened by then.
 func causeMayStillShow(a *attempt.Attempt, symptom *attempt.Fact) bool {
 	mayYetTell := func(m *attempt.Member) bool {
-		onlyHosts := !m.Role.RunsTask() || m.Role == attempt.Worker && a.Job.Layout == attempt.LauncherAndHosts
-		return m.State == attempt.Running && m.Run == 0 && m.Error == nil && !onlyHosts
+		return m.State == attempt.Running && m.Run == 0 && m.Error == nil && !a.Job.OnlyHosts(m)
 	}
 	if a.CannotOutliveLoss() || a.Members.Any(attempt.In(attempt.Silent)) {
 		return false
