@@ -25,10 +25,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
-const (
-	// maxDepartures bounds the deleted pods that are kept for one task. Older ones remain only as a count.
-	maxDepartures = 256
-)
+// maxDepartures bounds the deleted pods that are kept for one task. Older ones remain only as a count.
+const maxDepartures = 256
 
 // watch indexes propeller's pod informer by task, and wakes a task's workflow when one of its pods changes. It also
 // keeps deleted pods, since an evicted one can be gone before the next round.

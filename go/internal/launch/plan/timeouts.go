@@ -12,11 +12,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
-const (
-
-	// flytekitElasticTimeout is the --elastic-timeout that HorovodJob writes when the user has chosen none.
-	flytekitElasticTimeout = 1200
-)
+// flytekitElasticTimeout is the --elastic-timeout that HorovodJob writes when the user has chosen none.
+const flytekitElasticTimeout = 1200
 
 func (c choices) quorumTimeoutOrDefault() time.Duration {
 	return ptr.Deref(c.quorumTimeout, terms.DefaultQuorumTimeout)

@@ -1,8 +1,6 @@
 package outcome
 
-import (
-	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
-)
+import "github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 
 // Code names the cause of a failure. An error that the task's own code wrote keeps its own code instead.
 type Code string

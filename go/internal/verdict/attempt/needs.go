@@ -6,10 +6,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 )
 
-const (
-	// maxLogs bounds the logs of crashes that one round reads. The first crashes have the cause.
-	maxLogs = 16
-)
+// maxLogs bounds the logs of crashes that one round reads. The first crashes have the cause.
+const maxLogs = 16
 
 // Needs is the evidence without which the attempt is not fully known.
 type Needs struct {

@@ -11,10 +11,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
-const (
-	// maxUnused bounds the spares that an outcome names.
-	maxUnused = 64
-)
+// maxUnused bounds the spares that an outcome names.
+const maxUnused = 64
 
 // succeeded wants proof that rank 0 finished, and the pod that holds the result done with its upload.
 func succeeded(a *attempt.Attempt) *Verdict {
