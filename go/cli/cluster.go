@@ -10,6 +10,7 @@ import (
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	kubeflow "github.com/kubeflow/training-operator/pkg/client/clientset/versioned/typed/kubeflow.org/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -65,16 +66,14 @@ func namesServer(kubectl *genericclioptions.ConfigFlags, server string) bool {
 	return *kubectl.APIServer == server
 }
 
-func (*clusterStore) now() time.Time { return time.Now() }
+func (*clusterStore) now() (time.Time, []string) { return time.Now(), nil }
 
-func (c *clusterStore) observe(ctx context.Context, job *attempt.Job) (*source, error) {
-	pods, err := inspect.Pods(ctx, c.core, job)
-	return &source{
-		observation: attempt.Observation{Job: job, Pods: pods, Now: c.now()},
-		gather: func(ctx context.Context, evidence *attempt.Evidence, needs attempt.Needs) error {
-			return inspect.Gather(ctx, c.core, job, evidence, needs)
-		},
-	}, err
+func (c *clusterStore) podsOf(ctx context.Context, job *attempt.Job) ([]*corev1.Pod, error) {
+	return inspect.Pods(ctx, c.core, job)
+}
+
+func (c *clusterStore) gather(ctx context.Context, job *attempt.Job, evidence *attempt.Evidence, needs attempt.Needs) error {
+	return inspect.Gather(ctx, c.core, job, evidence, needs)
 }
 
 func (c *clusterStore) find(ctx context.Context, q query) (selection, error) {

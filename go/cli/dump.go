@@ -49,7 +49,9 @@ func newDumpStore(dump *input.Dump) *dumpStore {
 	return d
 }
 
-func (d *dumpStore) now() time.Time { return d.latest }
+func (d *dumpStore) now() (time.Time, []string) {
+	return d.latest, []string{"Judged as of " + d.latest.UTC().Format(time.RFC3339) + ", the latest time in the dump."}
+}
 
 const whatToDump = "a dump must hold the PyTorchJob, MPIJob or PodTemplate as well as its pods"
 
@@ -71,21 +73,14 @@ func (d *dumpStore) find(_ context.Context, q query) (selection, error) {
 	return found, nil
 }
 
-func (d *dumpStore) observe(_ context.Context, job *attempt.Job) (*source, error) {
-	return &source{
-		observation: attempt.Observation{Job: job, Pods: d.podsOf(job), Now: d.latest},
-		gather: func(_ context.Context, evidence *attempt.Evidence, _ attempt.Needs) error {
-			evidence.Report = &report.Report{}
-			evidence.Logs, evidence.Refusal = map[attempt.ID]string{}, inspect.LatestRefusal(job, d.events[job.GetUID()])
-			return nil
-		},
-		notes: []string{"Judged as of " + d.latest.UTC().Format(time.RFC3339) + ", the latest time in the dump."},
-	}, nil
+func (d *dumpStore) gather(_ context.Context, job *attempt.Job, evidence *attempt.Evidence, _ attempt.Needs) error {
+	evidence.Report, evidence.Logs, evidence.Refusal = &report.Report{}, map[attempt.ID]string{}, inspect.LatestRefusal(job, d.events[job.GetUID()])
+	return nil
 }
 
-func (d *dumpStore) podsOf(job *attempt.Job) []*corev1.Pod {
+func (d *dumpStore) podsOf(_ context.Context, job *attempt.Job) ([]*corev1.Pod, error) {
 	if pod, single := job.Object.(*corev1.Pod); single {
-		return []*corev1.Pod{pod}
+		return []*corev1.Pod{pod}, nil
 	}
-	return slices.SortedFunc(slices.Values(d.pods[jobID{job.GetName(), job.GetUID()}]), attempt.ComparePods)
+	return slices.SortedFunc(slices.Values(d.pods[jobID{job.GetName(), job.GetUID()}]), attempt.ComparePods), nil
 }

@@ -141,7 +141,8 @@ func (f *explainFlags) printJobs(command *cobra.Command, store jobStore, found s
 	case f.format == "html":
 		return errors.Join(jobs.printPage(command.OutOrStdout()), unread)
 	case found.view == listView:
-		return errors.Join(jobs.printTable(command.OutOrStdout(), withNamespaces, store.now()), unread)
+		now, _ := store.now()
+		return errors.Join(jobs.printTable(command.OutOrStdout(), withNamespaces, now), unread)
 	default:
 		return errors.Join(jobs.printInFull(command.OutOrStdout(), withNamespaces), unread)
 	}

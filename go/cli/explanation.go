@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"strings"
 	"text/tabwriter"
+	"time"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/inspect"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
@@ -37,20 +40,35 @@ type explanation struct {
 	story *story.Story
 }
 
-func explain(ctx context.Context, source *source) (*explanation, error) {
-	o := source.observation
-	o.Limits = inspect.Limits()
-	e := &explanation{Job: plaintext.Line(o.Job.Kind + " " + o.Job.GetName()), Notes: source.notes}
-	verdict, err := judge.Round(attempt.Memory{}, o, func(evidence *attempt.Evidence, needs attempt.Needs) error {
+func explainJob(ctx context.Context, store jobStore, object metav1.Object) (*explanation, error) {
+	job, err := attempt.NewJob(object)
+	if err != nil {
+		return nil, err
+	}
+	pods, err := store.podsOf(ctx, job)
+	if err != nil {
+		return nil, err
+	}
+	now, notes := store.now()
+	if endedUnderStock(job) { // then no error waits for its cause any more, which a dump's clock would never show
+		now = now.Add(timing.Settle + time.Second)
+	}
+	e := &explanation{Job: plaintext.Line(job.Kind + " " + job.GetName()), Notes: notes}
+	verdict, err := judge.Round(attempt.Memory{}, attempt.Observation{Job: job, Pods: pods, Now: now, Limits: inspect.Limits()}, func(evidence *attempt.Evidence, needs attempt.Needs) error {
 		if needs.Files {
-			evidence.Files, e.DependsOnResultFiles = &attempt.Files{}, o.Job.Terms.Flytekit
+			evidence.Files, e.DependsOnResultFiles = &attempt.Files{}, job.Terms.Flytekit
 		}
 		evidence.Checkpoint = new(attempt.NoCheckpoint)
-		return source.gather(ctx, evidence, needs)
+		return store.gather(ctx, job, evidence, needs)
 	})
 	if err != nil {
 		return nil, err
 	}
+	e.describe(verdict)
+	return e, nil
+}
+
+func (e *explanation) describe(verdict *judge.Judgment) {
 	e.Pods = narrate.Pods(verdict.Attempt)
 	if e.story = verdict.Attempt.Story(); e.story != nil {
 		e.Summary, e.Generations = narrate.Summary(e.story), narrate.Generations(e.story)
@@ -67,14 +85,13 @@ func explain(ctx context.Context, source *source) (*explanation, error) {
 			}
 		}
 	}
-	if endedUnderStock(o.Job) {
-		verdict.Outcome = stockOutcome(o.Job, verdict.Outcome)
+	if job := verdict.Attempt.Job; endedUnderStock(job) {
+		verdict.Outcome = stockOutcome(job, verdict.Outcome)
 	}
 	e.Phase, e.Code, e.Message, e.Next = verdict.Phase.String(), string(verdict.Code), verdict.Message, nextStep(verdict, e)
 	if verdict.Phase.IsFailure() {
 		e.Kind = verdict.Kind.String()
 	}
-	return e, nil
 }
 
 func nextStep(verdict *judge.Judgment, e *explanation) string {

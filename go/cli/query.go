@@ -2,19 +2,33 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 // executionLabel is where propeller names the execution on all that it creates.
 const executionLabel = "execution-id"
+
+// jobStore is a cluster or a dump. Neither has a job's result files, or the plugin's memory.
+type jobStore interface {
+	// find returns an error where a name matches nothing.
+	find(context.Context, query) (selection, error)
+	podsOf(context.Context, *attempt.Job) ([]*corev1.Pod, error)
+	// gather adds the logs and the refusal that a verdict asks for, as far as they can be had.
+	gather(context.Context, *attempt.Job, *attempt.Evidence, attempt.Needs) error
+	// now may come with a note for the reader.
+	now() (time.Time, []string)
+}
 
 // query is what explain was asked about.
 type query struct {

@@ -1,24 +1,16 @@
 package cli
 
 import (
-	"time"
-
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
 
 // endedUnderStock reports whether a job is over, though the plugin may never record a verdict on it.
 func endedUnderStock(job *attempt.Job) bool {
 	return job.LaunchedByStock() && job.Finished() && job.Recorded == nil
-}
-
-// pastAllWaits moves the clock to when no error waits for its cause any more, which a dump's would never reach.
-func pastAllWaits(o attempt.Observation) time.Time {
-	return o.Now.Add(timing.Settle + time.Second)
 }
 
 // stockOutcome goes by the operator's condition, as the stock plugin does, unless the pods show a failure.
