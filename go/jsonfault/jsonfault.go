@@ -18,7 +18,7 @@ func At(path string, err error) error {
 	words := strings.TrimPrefix(err.Error(), "json: ")
 	if wrong := new(json.UnmarshalTypeError); errors.As(err, &wrong) {
 		path = strings.Trim(path+"."+wrong.Field, ".")
-		words = fmt.Sprintf("want %s, got %s", wanted(wrong.Type), cmp.Or(given[wrong.Value], wrong.Value))
+		words = fmt.Sprintf("want %s, got %s", cmp.Or(wanted[wrong.Type.Kind()], "a whole number"), cmp.Or(given[wrong.Value], wrong.Value))
 	}
 	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) || errors.Is(err, resource.ErrNumeric) {
 		words = "each resource must be a quantity such as 500m or 4Gi"
@@ -31,17 +31,6 @@ func At(path string, err error) error {
 
 var given = map[string]string{"object": "a map", "array": "a list", "string": "text", "number": "a number", "bool": "true or false"}
 
-func wanted(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Map, reflect.Struct:
-		return given["object"]
-	case reflect.Slice:
-		return given["array"]
-	case reflect.String:
-		return given["string"]
-	case reflect.Bool:
-		return given["bool"]
-	default:
-		return "a whole number"
-	}
+var wanted = map[reflect.Kind]string{
+	reflect.Map: given["object"], reflect.Struct: given["object"], reflect.Slice: given["array"], reflect.String: given["string"], reflect.Bool: given["bool"],
 }

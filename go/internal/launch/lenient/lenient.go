@@ -159,10 +159,7 @@ func brief(value *structpb.Value) any {
 func findField(key string, targets []protoreflect.Message) (protoreflect.Message, protoreflect.FieldDescriptor) {
 	for _, target := range targets {
 		fields := target.Descriptor().Fields()
-		if descriptor := fields.ByJSONName(key); descriptor != nil {
-			return target, descriptor
-		}
-		if descriptor := fields.ByTextName(key); descriptor != nil {
+		if descriptor := cmp.Or(fields.ByJSONName(key), fields.ByTextName(key)); descriptor != nil {
 			return target, descriptor
 		}
 	}
