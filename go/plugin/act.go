@@ -65,5 +65,5 @@ func (c *cluster) avoidNodes(ctx context.Context, shape plan.Shape, key client.O
 
 // workerPod returns the spec in the workers' template, or one of no consequence if the job has no workers.
 func workerPod(object client.Object) *corev1.PodSpec {
-	return &cmp.Or(replicas(object)[kubeflowv1.PyTorchJobReplicaTypeWorker], &kubeflowv1.ReplicaSpec{}).Template.Spec
+	return &cmp.Or(partsOf(object).replicas[kubeflowv1.PyTorchJobReplicaTypeWorker], &kubeflowv1.ReplicaSpec{}).Template.Spec
 }

@@ -59,7 +59,7 @@ func (c *fakeCluster) start(object client.Object) map[string]fixtures.Pod {
 		pods[name] = fixtures.NewPod(object, name, 1).Running(2)
 		c.put(pods[name].Pod)
 	}
-	if status, _ := jobParts(object); status != nil {
+	if status := partsOf(object).status; status != nil {
 		status.StartTime = new(fixtures.At(1))
 		fixtures.SetCondition(object, kubeflowv1.JobRunning, corev1.ConditionTrue, 2, "")
 		c.put(object)

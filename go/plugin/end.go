@@ -58,8 +58,8 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 	if object.GetDeletionTimestamp() != nil {
 		return r.releaseOrphans(ctx)
 	}
-	status, policy := jobParts(object)
-	operatorGoesOn, ownPodsGoOn := status != nil && !job.Finished(), job.OwnPods != nil && job.Recorded == nil
+	parts := partsOf(object)
+	operatorGoesOn, ownPodsGoOn := parts.status != nil && !job.Finished(), job.OwnPods != nil && job.Recorded == nil
 	if operatorGoesOn || ownPodsGoOn {
 		if err := r.recordEnd(ctx, object, job, aborted().Outcome); err != nil {
 			return err
@@ -70,7 +70,7 @@ func (r *round) stop(ctx context.Context, object client.Object) error {
 		return err
 	}
 	cleanup := r.planCleanup(job, pods)
-	if policy != nil && !cleanup.KeepsLive && ptr.Deref(policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
+	if parts.policy != nil && !cleanup.KeepsLive && ptr.Deref(parts.policy.CleanPodPolicy, "") != kubeflowv1.CleanPodPolicyAll {
 		r.haveOperatorSweep(ctx, object)
 	}
 	return errors.Join(r.cluster.leaveQueues(ctx, job.OwnPods, pods), r.cluster.cleanUp(ctx, cleanup))

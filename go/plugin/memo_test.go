@@ -25,7 +25,7 @@ func TestUnchangedRoundsBackOff(t *testing.T) {
 	}
 	queued := launch(t, elastic)
 	job := queued.object(firstAttempt)
-	status, _ := jobParts(job)
+	status := partsOf(job).status
 	status.LastReconcileTime = new(fixtures.At(1))
 	queued.put(job)
 	oneDone := launch(t, "pytorch-2-workers").training()

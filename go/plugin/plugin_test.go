@@ -159,7 +159,7 @@ func TestASparesErrorFileDoesNotBeatTheOutputs(t *testing.T) {
 	a.raise("worker-3", fixtures.RunIsOver)
 	a.finish().succeeds()
 	require.Equal(t, []string{firstAttempt + "-worker-0", firstAttempt + "-worker-1", firstAttempt + "-worker-2"}, a.names(plan.ShapePod))
-	status, _ := jobParts(a.object(firstAttempt))
+	status := partsOf(a.object(firstAttempt)).status
 	require.Equal(t, kubeflowv1.JobSucceeded, status.Conditions[len(status.Conditions)-1].Type)
 }
 
@@ -285,7 +285,7 @@ func TestAJobThatEndedBecauseItWasResumedIsReopened(t *testing.T) {
 	}
 	a.at(21)
 	require.Equal(t, core.TaskExecution_RUNNING, a.settle().last().GetPhase())
-	status, _ := jobParts(a.object(firstAttempt))
+	status := partsOf(a.object(firstAttempt)).status
 	require.Nil(t, status.CompletionTime)
 	require.Len(t, status.Conditions, 1)
 }

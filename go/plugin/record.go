@@ -18,15 +18,22 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
-// jobParts returns nil for a Pod or a job's PodTemplate.
-func jobParts(object client.Object) (*kubeflowv1.JobStatus, *kubeflowv1.RunPolicy) {
+// jobParts are what the operator's two kinds have in common.
+type jobParts struct {
+	status   *kubeflowv1.JobStatus
+	policy   *kubeflowv1.RunPolicy
+	replicas map[kubeflowv1.ReplicaType]*kubeflowv1.ReplicaSpec
+}
+
+// partsOf returns none for a Pod or a job's PodTemplate.
+func partsOf(object client.Object) jobParts {
 	switch job := object.(type) {
 	case *kubeflowv1.PyTorchJob:
-		return &job.Status, &job.Spec.RunPolicy
+		return jobParts{&job.Status, &job.Spec.RunPolicy, job.Spec.PyTorchReplicaSpecs}
 	case *kubeflowv1.MPIJob:
-		return &job.Status, &job.Spec.RunPolicy
+		return jobParts{&job.Status, &job.Spec.RunPolicy, job.Spec.MPIReplicaSpecs}
 	default:
-		return nil, nil
+		return jobParts{}
 	}
 }
 
@@ -50,8 +57,7 @@ func (c *cluster) record(ctx context.Context, object client.Object, ending outco
 			}
 		}
 		fresh = false
-		status, _ := jobParts(object)
-		markEnded(status, ending, metav1.NewTime(now))
+		markEnded(partsOf(object).status, ending, metav1.NewTime(now))
 		return c.live.Status().Update(ctx, object)
 	}))
 }
@@ -70,7 +76,7 @@ func (c *cluster) recordOnTemplate(ctx context.Context, object *corev1.PodTempla
 // reopen clears a job's ending. It leaves a job that has changed since to the next round.
 func (c *cluster) reopen(ctx context.Context, cached client.Object) error {
 	job, _ := cached.DeepCopyObject().(client.Object)
-	status, _ := jobParts(job)
+	status := partsOf(job).status
 	status.Conditions, status.CompletionTime = lastingConditions(status), nil
 	if err := c.live.Status().Update(ctx, job); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 		return fmt.Errorf("reopening %s: %w", job.GetName(), err)

@@ -3,7 +3,6 @@ package plugin
 import (
 	"slices"
 
-	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,19 +47,8 @@ func podSpecs(object client.Object) (specs []*corev1.PodSpec) {
 	case *corev1.PodTemplate:
 		return []*corev1.PodSpec{&object.Template.Spec}
 	}
-	for _, replica := range replicas(object) {
+	for _, replica := range partsOf(object).replicas {
 		specs = append(specs, &replica.Template.Spec)
 	}
 	return specs
-}
-
-func replicas(object client.Object) map[kubeflowv1.ReplicaType]*kubeflowv1.ReplicaSpec {
-	switch job := object.(type) {
-	case *kubeflowv1.PyTorchJob:
-		return job.Spec.PyTorchReplicaSpecs
-	case *kubeflowv1.MPIJob:
-		return job.Spec.MPIReplicaSpecs
-	default:
-		return nil
-	}
 }
