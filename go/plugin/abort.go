@@ -95,10 +95,7 @@ func (r *round) lastLook(ctx context.Context, job *attempt.Job, pods []*corev1.P
 	}
 	verdict := aborted()
 	verdict.Attempt, verdict.Lines = a, append(r.saved.untoldLines(), narrate.Timeline(a)...)
-	if verdict.Story = a.Story(); verdict.Story != nil {
-		verdict.Lines = append(verdict.Lines, narrate.Summary(verdict.Story))
-	}
-	return verdict
+	return judge.WithStory(verdict)
 }
 
 // tellAborted sends an event only with something to tell. Propeller gives it a version above 0, so FlyteAdmin's

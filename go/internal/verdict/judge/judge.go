@@ -29,7 +29,7 @@ type Gather func(*attempt.Evidence, attempt.Needs) error
 // Round asks for each kind of evidence at most once, and for none while a task is simply running.
 func Round(memory attempt.Memory, o attempt.Observation, gather Gather) (*Judgment, error) {
 	if o.Job.Recorded != nil {
-		return withStory(&Judgment{Outcome: *o.Job.Recorded, Attempt: attempt.Advance(memory, o)}), nil
+		return WithStory(&Judgment{Outcome: *o.Job.Recorded, Attempt: attempt.Advance(memory, o)}), nil
 	}
 	for {
 		a := attempt.Advance(memory, o)
@@ -38,7 +38,7 @@ func Round(memory attempt.Memory, o attempt.Observation, gather Gather) (*Judgme
 			verdict := rules.Assess(a)
 			// The files may show that a task succeeded after all, or why it did not.
 			if needs.Files = verdict.Phase.IsFailure() && o.Evidence.Files == nil; !needs.Files {
-				return withStory(&Judgment{Outcome: verdict.Saying(narrate.Message(a, verdict)), Actions: verdict.Actions, Lines: narrate.Timeline(a), Attempt: a}), nil
+				return WithStory(&Judgment{Outcome: verdict.Saying(narrate.Message(a, verdict)), Actions: verdict.Actions, Lines: narrate.Timeline(a), Attempt: a}), nil
 			}
 		}
 		if err := gather(&o.Evidence, needs); err != nil {
@@ -47,8 +47,8 @@ func Round(memory attempt.Memory, o attempt.Observation, gather Gather) (*Judgme
 	}
 }
 
-// withStory has the last event sum the run up.
-func withStory(j *Judgment) *Judgment {
+// WithStory has the last event sum the run up.
+func WithStory(j *Judgment) *Judgment {
 	if !j.Phase.IsTerminal() {
 		return j
 	}
