@@ -39,8 +39,10 @@ func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {
 	if err := r.locate(ctx); err != nil {
 		return nil, err
 	}
-	if shape, err := r.launchedOtherwise(ctx, draft.Plan, installed); err != nil || shape != "" {
-		return r.submitted(shape, nil), err
+	if shape, err := r.launchedOtherwise(ctx, draft.Plan, installed); err != nil {
+		return nil, err
+	} else if shape != "" {
+		return r.submitted(shape, nil), nil
 	}
 	return r.create(ctx, draft)
 }
@@ -92,7 +94,7 @@ func (r *round) create(ctx context.Context, draft *build.Draft) (*judge.Judgment
 	}
 	switch info := transition.Info(); {
 	case info.Phase() == pluginscore.PhaseQueued:
-		r.metrics.launched(draft.Shape)
+		r.metrics.tasks.WithLabelValues(string(draft.Shape)).Inc()
 		return r.submitted(draft.Shape, draft.Warnings), nil
 	case !info.Phase().IsFailure():
 		// The manager's words change with each round of its back-off, so the first of them stand.
@@ -160,9 +162,6 @@ func (r *round) operatorMissing(whyNeeded string) *judge.Judgment {
 }
 
 func (r *round) submitted(shape plan.Shape, warnings []string) *judge.Judgment {
-	if shape == "" {
-		return nil
-	}
 	r.state.Phase, r.state.Shape = k8s.PluginPhaseStarted, shape
 	verdict := waiting(pluginscore.PhaseQueued, fmt.Sprintf("Submitted as %s %s", shape, r.key.Name))
 	for _, warning := range warnings {

@@ -4,7 +4,6 @@ import (
 	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/judge"
@@ -32,8 +31,6 @@ func newMetrics(scope promutils.Scope) *metrics {
 		toRecover: histogram("time_to_recover_seconds", "Time from the loss of a worker until ranks ran again, or without the runtime until all workers did."),
 	}
 }
-
-func (m *metrics) launched(shape plan.Shape) { m.tasks.WithLabelValues(string(shape)).Inc() }
 
 func (m *metrics) observe(verdict *judge.Judgment) {
 	if verdict.Phase.IsSuccess() {
