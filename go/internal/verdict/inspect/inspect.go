@@ -78,14 +78,10 @@ func Gather(ctx context.Context, clientset kubernetes.Interface, job *attempt.Jo
 		return nil
 	}
 	events, err := clientset.CoreV1().Events(job.GetNamespace()).List(ctx, metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(job.GetUID())})
-	switch {
-	case apierrors.IsForbidden(err):
-		evidence.Refusal = &attempt.Refusal{}
-	case err != nil:
+	if err != nil && !apierrors.IsForbidden(err) {
 		return fmt.Errorf("listing the events of %s: %w", job.GetName(), err)
-	default:
-		evidence.Refusal = LatestRefusal(job, events.Items)
 	}
+	evidence.Refusal = LatestRefusal(job, events.Items)
 	return nil
 }
 
