@@ -25,7 +25,9 @@ import (
 
 const (
 	logLines = 400
-	logBytes = 1 << 20
+	// logBytes has room for them all, since the kubelet's limit cuts off the end. It splits a line, such as a progress bar's, at 16 KiB.
+	logBytes  = logLines * 17 << 10
+	keptBytes = 1 << 20
 )
 
 // Limits returns the waits that Flyte's configuration sets.
@@ -145,7 +147,7 @@ func readLog(ctx context.Context, pods corev1client.PodInterface, request attemp
 		}
 		part, err := pods.GetLogs(request.Pod, &options).DoRaw(ctx)
 		if err == nil && !strings.HasPrefix(string(part), "unable to retrieve container logs") {
-			text, read = string(part)+text, true
+			text, read = string(part[max(0, len(part)-keptBytes):])+text, true
 		}
 	}
 	return text, read

@@ -4,6 +4,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -32,4 +34,17 @@ func TestACrashsLogIsFoundWhenItsContainerHasJustRestarted(t *testing.T) {
 	}
 	require.Equal(t, map[attempt.ID]string{{Slot: "stopped"}: "crash\n", {Slot: "restarted"}: "crash\nnew run\n"},
 		readLogs(t.Context(), clientset, "flyte", requests))
+}
+
+func TestACrashIsFoundAfterHoursOfAProgressBar(t *testing.T) {
+	const traceback = "\nValueError: no labels\n"
+	tail := strings.Repeat("\r 42%|####      |", (logLines-1)<<14/16)[:(logLines-1)<<14] + traceback
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		limit, _ := strconv.Atoi(r.FormValue("limitBytes"))
+		_, _ = io.WriteString(w, tail[:min(limit, len(tail))])
+	}))
+	defer server.Close()
+	log := readLogs(t.Context(), kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL}), "flyte", []attempt.LogRequest{{Pod: "worker"}})[attempt.ID{}]
+	require.Len(t, log, keptBytes)
+	require.Equal(t, traceback, log[len(log)-len(traceback):])
 }
