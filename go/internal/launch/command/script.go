@@ -108,7 +108,7 @@ func (s *script) parse() {
 		return
 	}
 	for i, parameter := range s.parameters {
-		s.variables.set(strconv.Itoa(i), s.variables.expand(parameter))
+		s.variables.values[strconv.Itoa(i)] = s.variables.expand(parameter)
 	}
 	syntax.Walk(file, func(node syntax.Node) bool {
 		switch node := node.(type) {
@@ -133,7 +133,7 @@ func (s *script) addAssignments(assignments []*syntax.Assign) {
 		if assignment.Append {
 			value = s.variables.expand("${"+name+"}") + " " + value
 		}
-		s.variables.set(name, value)
+		s.variables.values[name] = value
 		s.steps = append(s.steps, step{variable: name, value: value, source: source + "; export " + name})
 	}
 }

@@ -35,13 +35,11 @@ func variablesOf(env []corev1.EnvVar) *variables {
 	v := &variables{values: map[string]string{}, budget: 1 << 20}
 	for _, variable := range env {
 		if variable.ValueFrom == nil && !strings.HasPrefix(variable.Name, torchrunPrefix) {
-			v.set(variable.Name, v.expand(variable.Value))
+			v.values[variable.Name] = v.expand(variable.Value)
 		}
 	}
 	return v
 }
-
-func (v *variables) set(name, value string) { v.values[name] = value }
 
 // expand leaves the references to unknown variables as they are.
 func (v *variables) expand(text string) string {

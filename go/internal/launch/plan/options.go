@@ -193,12 +193,8 @@ func parseRendezvousConf(o *options, value string) error {
 }
 
 func parseStartGate(o *options, value string) error {
-	var choice string
-	if err := parseChoice(&choice, value, "true", "false"); err != nil {
-		return err
-	}
-	o.startGate = new(choice == "true")
-	return nil
+	o.startGate = new(strings.EqualFold(value, "true"))
+	return parseChoice(new(string), value, "true", "false")
 }
 
 func parseTimeout(target **time.Duration, value string) error {

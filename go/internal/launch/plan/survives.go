@@ -94,11 +94,6 @@ func runtimeInstead(c choices) string {
 	return ". Or set " + setup.ImageSetting + " in propeller's configuration, which needs no change to the task"
 }
 
-func (c choices) withDefaultRetryPolicy() choices {
-	c.retryPolicy = auto
-	return c
-}
-
 func changesToSurvive(c choices) (changes []string) {
 	need := func(needed bool, change string) {
 		if needed {
@@ -107,7 +102,8 @@ func changesToSurvive(c choices) (changes []string) {
 	}
 	need(c.maxReplacements != nil && *c.maxReplacements == 0, "raise "+OptionPrefix+optMaxReplacements+" above 0")
 	allowReplacements := "set " + OptionPrefix + optRetryPolicy + " to auto"
-	if c.withDefaultRetryPolicy().usesRuntime() {
+	byDefault := c
+	if byDefault.retryPolicy = auto; byDefault.usesRuntime() {
 		need(c.retryPolicy == policyApplication, allowReplacements)
 		return changes
 	}
