@@ -120,20 +120,19 @@ func furnish(home folders) error {
 	return errors.Join(append(errs, showCPUs(home))...)
 }
 
-// showCPUs has the kubelet count 16 of them, so that the requests of several tasks fit on a small machine. Containers
-// mount a /sys of their own.
+// showCPUs has the kubelet count each CPU 8 times, as if in that many NUMA nodes, so that the requests of several tasks
+// fit on a small machine. Containers mount a /sys of their own.
 func showCPUs(home folders) error {
-	const cpus = 16
-	nodes, online := home.state("kernel/node"), home.state("kernel/online")
-	errs := []error{os.WriteFile(online, fmt.Appendf(nil, "0-%d\n", cpus-1), 0o644)}
-	for cpu := range cpus {
-		topology := fmt.Sprintf("%s/node0/cpu%d/topology/", nodes, cpu)
-		errs = append(errs, os.MkdirAll(topology, 0o755),
-			os.WriteFile(topology+"core_id", fmt.Append(nil, cpu), 0o644), os.WriteFile(topology+"physical_package_id", []byte("0"), 0o644))
+	cpus, err := filepath.Glob("/sys/devices/system/cpu/cpu[0-9]*")
+	nodes, errs := home.state("kernel/node"), []error{err}
+	for i := range 8 {
+		node := fmt.Sprint(nodes, "/node", i)
+		errs = append(errs, os.MkdirAll(node, 0o755))
+		for _, cpu := range cpus {
+			errs = append(errs, os.Symlink(cpu, filepath.Join(node, filepath.Base(cpu))))
+		}
 	}
-	return errors.Join(append(errs,
-		syscall.Mount(nodes, "/sys/devices/system/node", "", syscall.MS_BIND, ""),
-		syscall.Mount(online, "/sys/devices/system/cpu/online", "", syscall.MS_BIND, ""))...)
+	return errors.Join(append(errs, syscall.Mount(nodes, "/sys/devices/system/node", "", syscall.MS_BIND, ""))...)
 }
 
 // cgroupFolders returns the cluster's cgroup in each hierarchy.
