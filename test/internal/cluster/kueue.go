@@ -80,5 +80,5 @@ func (c *Cluster) AddQueue(ctx context.Context, name, namespace string, kind cor
 	if err := os.WriteFile(file, fmt.Appendf(nil, queueObjects, name, namespace, kind, machines), 0o644); err != nil {
 		return err
 	}
-	return c.kubectlSucceeds("apply", "--server-side", "-f", file)(ctx)
+	return c.kubectlSucceeds("apply", "--server-side", "--force-conflicts", "-f", file)(ctx)
 }
