@@ -74,9 +74,12 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	return output(ctx, c.home.state(""), "kubectl", append([]string{"--cache-dir", "kubectl"}, args...)...)
 }
 
-func up(ctx context.Context, home folders) (*Cluster, error) {
+func up(ctx context.Context, home folders, options Options) (*Cluster, error) {
 	log.Print("Starting Kubernetes")
 	c := &Cluster{home: home, processes: processes{home: home}}
+	if options.Thrifty {
+		c.variables = []string{"GOGC=400", "E2E_THRIFTY=1"}
+	}
 	for _, step := range []func(context.Context) error{
 		c.writeFiles, c.connect, c.startNetwork, c.startStorage, c.startControlPlane, c.startRuntime, c.startNode, c.prepareFlyte,
 	} {

@@ -31,6 +31,8 @@ type Options struct {
 	Scheduling bool
 	// Race builds propeller with the race detector.
 	Race bool
+	// Thrifty has garbage collected seldom, in Kubernetes and in the pods' Python. That is not for a benchmark.
+	Thrifty bool
 }
 
 // Main runs use against a fresh cluster, and returns its exit code. It re-executes the program inside the sandbox,
@@ -55,7 +57,7 @@ func runStage(ctx context.Context, options Options, use func(context.Context, *C
 	case "init":
 		return runInit(home)
 	case "program":
-		c, err := up(ctx, home)
+		c, err := up(ctx, home, options)
 		if err != nil {
 			return 1, fmt.Errorf("%w\nThe logs are in %s", err, home.logs())
 		}

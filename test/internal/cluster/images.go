@@ -32,10 +32,11 @@ type imageConfig = v1.Config
 
 func (c *Cluster) images() map[string]imageConfig {
 	path := "PATH=" + c.Env("torch") + "/bin:" + c.Env("openmpi") + "/bin:" + c.Env("horovod") + "/bin:/bin"
+	torch := []string{path, "PYTHONPATH=/code/examples:/code/tasks", "OMP_NUM_THREADS=1", "HOME=/tmp", "USER=trainer"}
 	deliver := `ln -s "$(command -v kubectl)" "$TARGET_DIR" && for pod in $(cut -d' ' -f1 /etc/mpi/hostfile); do
 		until kubectl wait "pod/$pod" --for=condition=Ready; do sleep 1; done; done`
 	return map[string]imageConfig{
-		TorchImage:    {Env: []string{path, "PYTHONPATH=/code/examples:/code/tasks", "OMP_NUM_THREADS=1", "HOME=/tmp", "USER=trainer"}, WorkingDir: "/tmp"},
+		TorchImage:    {Env: append(torch, c.variables...), WorkingDir: "/tmp"},
 		BareImage:     {Env: []string{"PATH=/bin"}, Cmd: []string{"sleep", "365d"}},
 		deliveryImage: {Env: []string{"PATH=" + c.Env("kubernetes") + "/bin:/bin"}, Cmd: []string{"sh", "-c", deliver}},
 	}

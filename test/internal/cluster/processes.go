@@ -13,9 +13,11 @@ import (
 
 // processes are the cluster's programs, by name. Each runs in the state folder, and has a log.
 type processes struct {
-	home    folders
-	mutex   sync.Mutex
-	running map[string]*process
+	home folders
+	// variables are added for each program, and for the tasks' image.
+	variables []string
+	mutex     sync.Mutex
+	running   map[string]*process
 }
 
 type process struct {
@@ -39,6 +41,7 @@ func (p *processes) startAs(program, path string, args ...string) error {
 		return err
 	}
 	started := &process{Cmd: exec.Command(path, args...), done: make(chan struct{})} //nolint:noctx // it ends with the sandbox
+	started.Env = append(os.Environ(), p.variables...)
 	started.Dir, started.Stdout, started.Stderr = p.home.state(""), log, log
 	if err := errors.Join(started.Start(), log.Close()); err != nil {
 		return fmt.Errorf("starting %s: %w", program, err)
