@@ -3,10 +3,12 @@
 package e2e
 
 import (
+	"bytes"
 	"flag"
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -29,7 +31,8 @@ func onceOnly(t *testing.T) {
 		t.Skip("passed in the run that this one resumes")
 	}
 	t.Cleanup(func() {
-		if t.Failed() || t.Skipped() {
+		panicked := bytes.Contains(debug.Stack(), []byte("\npanic(")) // which fails the test only after its clean-up
+		if t.Failed() || t.Skipped() || panicked {
 			require.NoError(t, os.RemoveAll(note))
 			return
 		}
