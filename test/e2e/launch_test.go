@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"testing"
+	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	"github.com/flyteorg/flyte/flytepropeller/pkg/apis/flyteworkflow/v1alpha1"
@@ -19,7 +20,7 @@ import (
 
 func TestElasticMultiNode(t *testing.T) {
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2})
 		s.capture("success-" + string(launcher))
 		s.succeeds(0)
@@ -38,7 +39,7 @@ func TestElasticMultiNode(t *testing.T) {
 func TestMasterPlusWorkers(t *testing.T) {
 	notInSmokeTest(t)
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withOperator.start(t, training.Task{Launcher: launcher, Workers: 2})
 		s.succeeds(0)
 		s.tookEveryStep(4)
@@ -53,20 +54,20 @@ func TestAbort(t *testing.T) {
 	t.Run("pod", func(t *testing.T) { abortsAPod(t, withoutRuntime) })
 }
 
-func abortsAJob(t *testing.T, on platform) { aborts(t, on, 2) }
-func abortsAPod(t *testing.T, on platform) { aborts(t, on, 1) }
+func abortsAJob(t *testing.T, on platform) {
+	aborts(t, on, 2, map[bool]client.Object{true: &kubeflowv1.PyTorchJob{}, false: &corev1.PodTemplate{}}[on.operator])
+}
 
-func aborts(t *testing.T, on platform, nodes int) {
+func abortsAPod(t *testing.T, on platform) { aborts(t, on, 1, &corev1.Pod{}) }
+
+func aborts(t *testing.T, on platform, nodes int, job client.Object) {
 	s := on.start(t, training.Task{Launcher: training.Torchrun, Min: nodes, Max: nodes, Steps: 1000})
 	s.awaitStep(1)
+	require.NoError(t, s.get(s.Job(0), job))
 	require.NoError(t, local.Client.DeleteAllOf(t.Context(), &v1alpha1.FlyteWorkflow{}, client.InNamespace(s.Name)))
 	s.awaitEvent("the abort", func(e cluster.Event) bool { return e.GetPhase() == core.TaskExecution_ABORTED })
 	s.freed("")
-	var job client.Object = &corev1.PodTemplate{}
-	if on.operator {
-		job = &kubeflowv1.PyTorchJob{}
-	}
-	require.True(t, apierrors.IsNotFound(s.get(s.Job(0), job)))
+	require.NoError(t, training.Await(t.Context(), time.Minute, func() bool { return apierrors.IsNotFound(s.get(s.Job(0), job)) }))
 }
 
 func TestBadTaskCreatesNothing(t *testing.T) {

@@ -25,8 +25,8 @@ type platform struct {
 	// plugins are Elastic unless they are set, and release is the folder of an earlier propeller.
 	plugins         cluster.Plugins
 	config, release string
-	// jumpsTheQueue is for a scenario that mostly waits, which would otherwise end long after the others.
-	jumpsTheQueue bool
+	// mostlyWaits has a scenario start out of turn, or it would end long after the others.
+	mostlyWaits bool
 }
 
 var (
@@ -49,17 +49,22 @@ func (on platform) underStock() platform {
 }
 
 func (on platform) mostlyWaiting() platform {
-	on.jumpsTheQueue = true
+	on.mostlyWaits = true
 	return on
 }
 
-// forEachLauncher leaves torchrun to the plugin's own pods where the runtime hides the launcher from the operator.
-func (on platform) forEachLauncher(t *testing.T, test func(*testing.T, training.Launcher)) {
+func forEachLauncher(t *testing.T, test func(*testing.T, training.Launcher)) {
 	t.Helper()
 	for _, launcher := range training.Launchers {
-		if on != withOperator || launcher == training.Flytekit {
-			t.Run(string(launcher), func(t *testing.T) { test(t, launcher) })
-		}
+		t.Run(string(launcher), func(t *testing.T) { test(t, launcher) })
+	}
+}
+
+// leaveTorchrunToOwnPods is for a scenario in which the operator sees nothing of the launcher.
+func (on platform) leaveTorchrunToOwnPods(t *testing.T, launcher training.Launcher) {
+	t.Helper()
+	if on.operator && launcher == training.Torchrun {
+		t.Skip("TestOwnPods has it")
 	}
 }
 
@@ -69,7 +74,7 @@ func (on platform) prepare(t *testing.T, namespaceLabels map[string]string) *sce
 	t.Helper()
 	t.Parallel()
 	onceOnly(t)
-	if !on.jumpsTheQueue {
+	if !on.mostlyWaits {
 		awaitTurn(t)
 	}
 	if on.operator {

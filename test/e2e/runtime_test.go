@@ -42,10 +42,11 @@ func (s *scenario) kill(pod string) time.Time {
 
 func usesSpares(t *testing.T, on platform) {
 	t.Parallel()
-	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		if launcher == training.Torchrun {
 			notInSmokeTest(t)
 		}
+		on.leaveTorchrunToOwnPods(t, launcher)
 		s := on.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Steps: longRun, Options: spares("2")})
 		s.awaitReason("2 of 2 workers training, and 2 spare")
 		s.awaitStep(7)
@@ -175,7 +176,8 @@ func restoresTheLatestFlyteCheckpoint(t *testing.T, on platform) {
 
 func losesRankZeroInItsLastSave(t *testing.T, on platform) {
 	t.Parallel()
-	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		on.leaveTorchrunToOwnPods(t, launcher)
 		s := on.start(t, training.Task{Launcher: launcher, Function: "without_output", Min: 2, Max: 3, Fault: "slow-save"})
 		s.await("the last save", func() bool { return len(s.LastSave().Returned) == 2 && len(s.LastSave().Saving) == 1 })
 		s.evict(s.LastSave().Saving[0].Pod)
@@ -205,7 +207,7 @@ func losesRankZeroAsItStarts(t *testing.T, on platform) {
 
 func reportsABugAfterItsRestarts(t *testing.T, on platform) {
 	t.Parallel()
-	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := on.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 2, Steps: longRun, Fault: "late-bug@rank-1", Options: spares("1")})
 		s.awaitReason("and 1 spare")
 		s.awaitStep(2)
@@ -258,7 +260,7 @@ func keepsItsOwnSitecustomize(t *testing.T, on platform) {
 
 func runsASingleNode(t *testing.T, on platform) {
 	t.Parallel()
-	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := on.start(t, training.Task{Launcher: launcher, Min: 1, Max: 1})
 		s.succeeds(0)
 		require.Contains(t, s.awaitPod(s.Job(0)).Status.ContainerStatuses[0].State.Terminated.Message, `"exit":"returned"`)

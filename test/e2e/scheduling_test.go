@@ -23,7 +23,7 @@ var restricted = map[string]string{"pod-security.kubernetes.io/enforce": "restri
 func TestGangScheduling(t *testing.T) {
 	notInSmokeTest(t)
 	restartOperator(t, "--gang-scheduler-name=volcano")
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withoutRuntime.start(t, training.Task{
 			Launcher: launcher, Min: 2, Max: 4, MaxRestarts: 3, Machine: cluster.Machine,
 			Options: map[string]string{"queue": "research", "priority-class": "training"},
@@ -85,7 +85,7 @@ func TestRestrictedNamespace(t *testing.T) {
 	for _, layout := range []string{"worker-0", "dedicated"} {
 		t.Run(layout, func(t *testing.T) {
 			t.Parallel()
-			withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+			forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 				s := withoutRuntime.prepare(t, restricted).submit(training.Task{Launcher: launcher, Min: 2, Max: 2, Pod: harden, Options: map[string]string{"rendezvous": layout}})
 				s.succeeds(0)
 				s.tookEveryStep(4)

@@ -46,7 +46,7 @@ func (s *scenario) leftNothingBehind() {
 
 func TestLostWorkersAreReplaced(t *testing.T) {
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		if launcher == training.Torchrun {
 			notInSmokeTest(t)
 		}
@@ -90,7 +90,7 @@ func (s *scenario) hasWorkers(count int) {
 func TestSparesAreNotStartedWithoutTheRuntime(t *testing.T) {
 	notInSmokeTest(t)
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, MaxRestarts: 3, Steps: longRun, Options: spares("2")})
 		require.Contains(t, training.Describe(s.awaitReason(sparesWarning)), "plugins.elastic.runtime.image")
 		victim := s.awaitStep(7).Pod
@@ -142,7 +142,7 @@ func (s *scenario) place(role string) {
 func TestLostStoreIsASystemRetry(t *testing.T) {
 	notInSmokeTest(t)
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 3, Steps: 60})
 		s.capture("store-lost-" + string(launcher))
 		s.awaitStep(7)
@@ -163,7 +163,7 @@ func TestStoreImageWithoutTorch(t *testing.T) {
 func TestQuorumLost(t *testing.T) {
 	notInSmokeTest(t)
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withoutRuntime.startOnMachines(t, 3, training.Task{
 			Launcher: launcher, Min: 2, Max: 3, MaxRestarts: 3, Steps: longRun, Options: map[string]string{"quorum-timeout": "40s"},
 		})
@@ -221,7 +221,7 @@ func replacesAWorkerThatExitsZero(t *testing.T, on platform) {
 func TestOutsideStore(t *testing.T) {
 	notInSmokeTest(t)
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withoutRuntime.prepare(t, nil)
 		const serve = "import signal, torch.distributed as d; s = d.TCPStore('localhost', 29400, is_master=True, wait_for_workers=False); signal.pause()"
 		store := &corev1.Pod{

@@ -81,10 +81,10 @@ func (on platform) ofRelease(t *testing.T, folder string) platform {
 	return on
 }
 
-func (s *scenario) upgrade() {
+func (s *scenario) upgrade(config string) {
 	s.t.Helper()
 	s.upgradedAt = time.Now()
-	s.restartPropeller(cluster.Elastic, cluster.WithRuntime)
+	s.restartPropeller(cluster.Elastic, config)
 }
 
 func TestUpgradingFromTheFirstRelease(t *testing.T) {
@@ -105,7 +105,7 @@ func TestUpgradingFromTheFirstRelease(t *testing.T) {
 			if task.Launcher == training.Torchrun {
 				outlive("worker-0")
 			}
-			if s.upgrade(); task.Max > 1 {
+			if s.upgrade(""); task.Max > 1 {
 				outlive("worker-1")
 			}
 			s.release().succeeds(0)
@@ -119,7 +119,7 @@ func TestUpgradingFromTheFirstRelease(t *testing.T) {
 		s := on.prepare(t, nil).train(training.Task{Launcher: training.Flytekit, Min: 2, Max: 2, MaxRestarts: 3, Options: spares("1")})
 		s.awaitReason("and 1 spare")
 		s.awaitStep(1)
-		s.upgrade()
+		s.upgrade(cluster.WithRuntime)
 		s.hasWorkers(3)
 		s.release().succeeds(0)
 		s.tookEveryStep(longRun)
@@ -136,7 +136,7 @@ func TestUpgradingFromTheLastRelease(t *testing.T) {
 			s := on.prepare(t, nil).train(training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Options: map[string]string{"spares": "1", "backend": backend}})
 			s.awaitReason("and 1 spare")
 			s.outlivesRankZero(s.evict, "was told to stop")
-			s.upgrade()
+			s.upgrade(cluster.WithRuntime)
 			s.outlivesRankZero(s.evict, "was told to stop")
 			s.release().succeeds(0)
 			s.tookEveryStep(longRun)
@@ -256,7 +256,7 @@ func TestMapTask(t *testing.T) {
 	for name, c := range map[string]struct {
 		on    platform
 		nodes int
-	}{"pods": {withOperator, 1}, "jobs": {withOperator, 2}, "jobs without the runtime": {withoutRuntime, 2}} {
+	}{"pods": {withOperator, 1}, "pods without the runtime": {withoutRuntime, 1}, "jobs": {withOperator, 2}} {
 		t.Run(name, func(t *testing.T) {
 			s := c.on.prepare(t, nil)
 			task := training.Task{

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/flyte-elastic/flyte-elastic/test/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/test/internal/training"
 )
 
@@ -89,7 +90,7 @@ func TestDeadlockIsTheUsers(t *testing.T) {
 
 	t.Run("from the start", func(t *testing.T) {
 		t.Parallel()
-		withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 			s := withoutRuntime.start(t, hanging(launcher, "hang@rank-1"))
 			s.capture("deadlock-" + string(launcher))
 			s.failsWithTimeout(launcher, s.awaitPod(s.awaitWorld(2, time.Time{}).Pod))
@@ -98,7 +99,7 @@ func TestDeadlockIsTheUsers(t *testing.T) {
 
 	t.Run("after an eviction that was outlived", func(t *testing.T) {
 		t.Parallel()
-		withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+		forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 			s := withoutRuntime.start(t, hanging(launcher, "late-hang@rank-1"))
 			s.capture("deadlock-after-eviction-" + string(launcher))
 			s.awaitWorld(2, time.Time{})
@@ -124,7 +125,7 @@ func (s *scenario) failsWithTimeout(launcher training.Launcher, waiter *corev1.P
 func TestECCErrorIsTheNodes(t *testing.T) {
 	notInSmokeTest(t)
 	t.Parallel()
-	withoutRuntime.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := withoutRuntime.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Fault: "ecc@worker-1"})
 		s.capture("ecc-" + string(launcher))
 		s.fails("NodeFault", system, "on node node", "ECC")
@@ -148,9 +149,9 @@ func TestOutOfMemory(t *testing.T) {
 
 func runsOutOfMemory(t *testing.T, on platform) {
 	t.Parallel()
-	on.forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
+	forEachLauncher(t, func(t *testing.T, launcher training.Launcher) {
 		s := on.start(t, training.Task{Launcher: launcher, Min: 2, Max: 2, Fault: "memory@worker-1"})
-		if on == withoutRuntime {
+		if on.config != cluster.WithRuntime {
 			s.capture("oom-" + string(launcher))
 		}
 		s.fails("OOMKilled", user, s.pod("worker-1"), "1500Mi")
