@@ -35,7 +35,7 @@ const patience = 4 * time.Minute
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	options := cluster.Options{MPI: !testing.Short(), Scheduling: !testing.Short(), Race: *raceDetector, Thrifty: !*raceDetector}
+	options := cluster.Options{MPI: !testing.Short(), Scheduling: !testing.Short(), Race: *raceDetector, Crowded: !*raceDetector}
 	os.Exit(cluster.Main(options, func(ctx context.Context, c *cluster.Cluster) int {
 		local = c
 		stopWatching := context.AfterFunc(ctx, func() { os.Exit(1) })

@@ -4,6 +4,6 @@ import atexit
 import gc
 import os
 
-if os.environ.get("E2E_THRIFTY"):
+if os.environ.get("E2E_CROWDED"):
     gc.set_threshold(500_000)
     atexit.register(gc.freeze)

@@ -77,8 +77,8 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 func up(ctx context.Context, home folders, options Options) (*Cluster, error) {
 	log.Print("Starting Kubernetes")
 	c := &Cluster{home: home, processes: processes{home: home}}
-	if options.Thrifty {
-		c.variables = []string{"GOGC=400", "E2E_THRIFTY=1"}
+	if options.Crowded {
+		c.variables = []string{"GOGC=400", "E2E_CROWDED=1"}
 	}
 	for _, step := range []func(context.Context) error{
 		c.writeFiles, c.connect, c.startNetwork, c.startStorage, c.startControlPlane, c.startRuntime, c.startNode, c.prepareFlyte,

@@ -31,8 +31,9 @@ type Options struct {
 	Scheduling bool
 	// Race builds propeller with the race detector.
 	Race bool
-	// Thrifty has garbage collected seldom, in Kubernetes and in the pods' Python. That is not for a benchmark.
-	Thrifty bool
+	// Crowded makes room for many tasks at once: the node claims more CPUs, and Kubernetes and the pods' Python collect
+	// their garbage seldom. That is not for a benchmark.
+	Crowded bool
 }
 
 // Main runs use against a fresh cluster, and returns its exit code. It re-executes the program inside the sandbox,
@@ -55,7 +56,7 @@ func runStage(ctx context.Context, options Options, use func(context.Context, *C
 	home := folders{cache: os.Getenv(cacheVariable), checkout: os.Getenv(checkoutVariable)}
 	switch os.Getenv(stageVariable) {
 	case "init":
-		return runInit(home)
+		return runInit(home, options)
 	case "program":
 		c, err := up(ctx, home, options)
 		if err != nil {

@@ -74,9 +74,9 @@ func again(ctx context.Context, stage string) *exec.Cmd {
 }
 
 // runInit furnishes the sandbox, starts the program in it, and reaps the orphans that containerd leaves.
-func runInit(home folders) (int, error) {
+func runInit(home folders, options Options) (int, error) {
 	syscall.Umask(0) // pods that are not root write to the shared folder too
-	if err := furnish(home); err != nil {
+	if err := furnish(home, options); err != nil {
 		return 1, fmt.Errorf("setting up the sandbox: %w", err)
 	}
 	signal.Ignore(syscall.SIGPIPE)
@@ -97,7 +97,7 @@ func runInit(home folders) (int, error) {
 	}
 }
 
-func furnish(home folders) error {
+func furnish(home folders, options Options) error {
 	// Cut off from the host first, then shared again, as the kubelet needs.
 	if err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""); err != nil {
 		return err
@@ -117,7 +117,10 @@ func furnish(home folders) error {
 	for _, folder := range cgroupFolders() {
 		errs = append(errs, os.MkdirAll(folder, 0o755))
 	}
-	return errors.Join(append(errs, showCPUs(home))...)
+	if options.Crowded {
+		errs = append(errs, showCPUs(home))
+	}
+	return errors.Join(errs...)
 }
 
 // showCPUs has the kubelet count each CPU 8 times, as if in that many NUMA nodes, so that the requests of several tasks

@@ -13,4 +13,4 @@ const cgroup = ""
 
 func lock(string) (func(), error)                      { return nil, errors.ErrUnsupported }
 func runSandbox(context.Context, folders) (int, error) { return 1, errors.ErrUnsupported }
-func runInit(folders) (int, error)                     { return 1, errors.ErrUnsupported }
+func runInit(folders, Options) (int, error)            { return 1, errors.ErrUnsupported }
