@@ -36,7 +36,8 @@ type oracle struct {
 
 func consult(t *testing.T, script string) oracle {
 	t.Helper()
-	o := oracle{task: task{command: "torchrun " + script, min: 2, max: 2}}
+	launcher := map[bool]string{true: "python ", false: "torchrun "}[strings.HasPrefix(script, "functions.py")]
+	o := oracle{task: task{command: launcher + script, min: 2, max: 2}}
 	j := onNewestTorch(t).start(o.task)
 	j.finishes(1)
 	o.undisturbed = j.outcome(false)

@@ -1,6 +1,7 @@
-"""Launches steps.train as flytekit's Elastic does: functions.py START_METHOD."""
+"""Launches steps.train, or a script, as flytekit's Elastic does: functions.py START_METHOD [SCRIPT ARG...]."""
 
 import os
+import runpy
 import sys
 
 from torch.distributed.launcher.api import LaunchConfig, elastic_launch
@@ -23,5 +24,10 @@ def launch(function, start_method):
     print("results:", sorted(elastic_launch(config, function)().items()))
 
 
+def run_script():
+    del sys.argv[:2]
+    runpy.run_path(os.path.abspath(sys.argv[0]))
+
+
 if __name__ == "__main__":
-    launch(steps.train, sys.argv[1])
+    launch(run_script if sys.argv[2:] else steps.train, sys.argv[1])
