@@ -193,8 +193,10 @@ func parseRendezvousConf(o *options, value string) error {
 }
 
 func parseStartGate(o *options, value string) error {
-	o.startGate = new(strings.EqualFold(value, "true"))
-	return parseChoice(new(string), value, "true", "false")
+	var choice string
+	err := parseChoice(&choice, value, "true", "false")
+	o.startGate = new(choice == "true")
+	return err
 }
 
 func parseTimeout(target **time.Duration, value string) error {

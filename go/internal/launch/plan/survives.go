@@ -103,7 +103,8 @@ func changesToSurvive(c choices) (changes []string) {
 	need(c.maxReplacements != nil && *c.maxReplacements == 0, "raise "+OptionPrefix+optMaxReplacements+" above 0")
 	allowReplacements := "set " + OptionPrefix + optRetryPolicy + " to auto"
 	byDefault := c
-	if byDefault.retryPolicy = auto; byDefault.usesRuntime() {
+	byDefault.retryPolicy = auto
+	if byDefault.usesRuntime() {
 		need(c.retryPolicy == policyApplication, allowReplacements)
 		return changes
 	}
