@@ -41,7 +41,7 @@ bench-regroup: ## Time one coordinator that regroups thousands of members; needs
 	go tool -modfile boilerplate/tools/go.mod benchstat bin/regroup.txt
 
 .PHONY: bench-faults
-bench-faults: $(FIRST_RELEASE)/.built ## Compare training under faults with stock and the last release, and redraw the plot
+bench-faults: $(FIRST_RELEASE)/.built ## Compare training under faults with stock and the release before the runtime, and redraw the plot
 	go run ./test/bench -released $(FIRST_RELEASE) $(or $(BENCHFLAGS),-plot docs/faults.png)
 
 .PHONY: bench-load
