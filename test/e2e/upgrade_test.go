@@ -134,8 +134,7 @@ func TestUpgradingFromTheLastRelease(t *testing.T) {
 	for _, backend := range []string{"pods", "operator"} {
 		t.Run(backend, func(t *testing.T) {
 			s := on.prepare(t, nil).train(training.Task{Launcher: training.Torchrun, Min: 2, Max: 2, Options: map[string]string{"spares": "1", "backend": backend}})
-			s.awaitReason("and 1 spare")
-			s.outlivesRankZero(s.evict, "was told to stop")
+			s.resumed(s.evict(s.awaitStep(2).Pod)) // FlyteAdmin drops some of that release's events
 			s.upgrade(cluster.WithRuntime)
 			s.outlivesRankZero(s.evict, "was told to stop")
 			s.release().succeeds(0)
