@@ -66,7 +66,9 @@ func namesServer(kubectl *genericclioptions.ConfigFlags, server string) bool {
 	return *kubectl.APIServer == server
 }
 
-func (*clusterStore) now() (time.Time, []string) { return time.Now(), nil }
+func (*clusterStore) now() time.Time { return time.Now() }
+
+func (*clusterStore) notes() []string { return nil }
 
 func (c *clusterStore) podsOf(ctx context.Context, job *attempt.Job) ([]*corev1.Pod, error) {
 	return inspect.Pods(ctx, c.core, job)

@@ -49,8 +49,10 @@ func newDumpStore(dump *input.Dump) *dumpStore {
 	return d
 }
 
-func (d *dumpStore) now() (time.Time, []string) {
-	return d.latest, []string{"Judged as of " + d.latest.UTC().Format(time.RFC3339) + ", the latest time in the dump."}
+func (d *dumpStore) now() time.Time { return d.latest }
+
+func (d *dumpStore) notes() []string {
+	return []string{"Judged as of " + d.latest.UTC().Format(time.RFC3339) + ", the latest time in the dump."}
 }
 
 const whatToDump = "a dump must hold the PyTorchJob, MPIJob or PodTemplate as well as its pods"

@@ -141,8 +141,7 @@ func (f *explainFlags) printJobs(command *cobra.Command, store jobStore, found s
 	case f.format == "html":
 		return errors.Join(jobs.printPage(command.OutOrStdout()), unread)
 	case found.view == listView:
-		now, _ := store.now()
-		return errors.Join(jobs.printTable(command.OutOrStdout(), withNamespaces, now), unread)
+		return errors.Join(jobs.printTable(command.OutOrStdout(), withNamespaces, store.now()), unread)
 	default:
 		return errors.Join(jobs.printInFull(command.OutOrStdout(), withNamespaces), unread)
 	}

@@ -49,11 +49,11 @@ func explainJob(ctx context.Context, store jobStore, object metav1.Object) (*exp
 	if err != nil {
 		return nil, err
 	}
-	now, notes := store.now()
+	now := store.now()
 	if endedUnderStock(job) { // then no error waits for its cause any more, which a dump's clock would never show
 		now = now.Add(timing.Settle + time.Second)
 	}
-	e := &explanation{Job: plaintext.Line(job.Kind + " " + job.GetName()), Notes: notes}
+	e := &explanation{Job: plaintext.Line(job.Kind + " " + job.GetName()), Notes: store.notes()}
 	verdict, err := judge.Round(attempt.Memory{}, attempt.Observation{Job: job, Pods: pods, Now: now, Limits: inspect.Limits()}, func(evidence *attempt.Evidence, needs attempt.Needs) error {
 		if needs.Files {
 			evidence.Files, e.DependsOnResultFiles = &attempt.Files{}, job.Terms.Flytekit

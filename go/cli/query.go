@@ -26,8 +26,8 @@ type jobStore interface {
 	podsOf(context.Context, *attempt.Job) ([]*corev1.Pod, error)
 	// gather adds the logs and the refusal that a verdict asks for, as far as they can be had.
 	gather(context.Context, *attempt.Job, *attempt.Evidence, attempt.Needs) error
-	// now may come with a note for the reader.
-	now() (time.Time, []string)
+	now() time.Time
+	notes() []string
 }
 
 // query is what explain was asked about.
