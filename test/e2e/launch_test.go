@@ -67,7 +67,11 @@ func aborts(t *testing.T, on platform, nodes int, job client.Object) {
 	require.NoError(t, local.Client.DeleteAllOf(t.Context(), &v1alpha1.FlyteWorkflow{}, client.InNamespace(s.Name)))
 	s.awaitEvent("the abort", func(e cluster.Event) bool { return e.GetPhase() == core.TaskExecution_ABORTED })
 	s.freed("")
-	require.NoError(t, training.Await(t.Context(), time.Minute, func() bool { return apierrors.IsNotFound(s.get(s.Job(0), job)) }))
+	isGone := func() bool { return apierrors.IsNotFound(s.get(s.Job(0), job)) }
+	if nodes == 1 { // the kubelet removes a pod only after it has ended
+		require.NoError(t, training.Await(t.Context(), time.Minute, isGone))
+	}
+	require.True(t, isGone())
 }
 
 func TestBadTaskCreatesNothing(t *testing.T) {
