@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -41,6 +42,10 @@ var (
 func (on platform) with(config string) platform {
 	on.config = config
 	return on
+}
+
+func (on platform) withRuntimeImage(image string) platform {
+	return on.with(strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, image, 1))
 }
 
 func (on platform) underStock() platform {

@@ -280,8 +280,7 @@ func namesAWrongImage(t *testing.T, on platform) {
 	t.Parallel()
 	for code, image := range map[string]string{"ImagePullFailed": "localhost/missing:1", "ContainerStartFailed": cluster.BareImage} {
 		t.Run(code, func(t *testing.T) {
-			config := strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, image, 1)
-			on.with(config).start(t, training.Task{Min: 2, Max: 2}).fails(code, system, "plugins.elastic.runtime.image", image)
+			on.withRuntimeImage(image).start(t, training.Task{Min: 2, Max: 2}).fails(code, system, "plugins.elastic.runtime.image", image)
 		})
 	}
 }

@@ -129,7 +129,7 @@ func TestUpgradingFromTheFirstRelease(t *testing.T) {
 func TestUpgradingFromTheLastRelease(t *testing.T) {
 	t.Parallel()
 	const image = "localhost/runtime:released"
-	on := withOperator.ofRelease(t, *lastRelease).with(strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, image, 1))
+	on := withOperator.ofRelease(t, *lastRelease).withRuntimeImage(image)
 	require.NoError(t, local.LoadRuntime(t.Context(), image, *lastRelease))
 	for _, backend := range []string{"pods", "operator"} {
 		t.Run(backend, func(t *testing.T) {
