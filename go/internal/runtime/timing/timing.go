@@ -105,6 +105,32 @@ const (
 	SureProgress = time.Hour
 )
 
+// Snapshots.
+const (
+	// SnapshotInterval is the least time from one to the next.
+	SnapshotInterval = time.Second
+	// SnapshotCredit is what they may cost before the training has paid for it, so that a busy moment delays none.
+	SnapshotCredit = 500 * time.Millisecond
+	// SnapshotRetry is the pause after one that found no room, or could not be copied.
+	SnapshotRetry = 20 * time.Second
+	// Handover is how long a pod with a notice stays for successors that are to fetch what only it holds.
+	Handover = 30 * time.Second
+	// BlobStore is how long the blob store may keep a request waiting without any progress.
+	BlobStore = time.Minute
+	// CourierIdle is how long the process that reaches it stays for a further request.
+	CourierIdle = 2 * time.Second
+	// PageCheck is how often a holder checks that the kernel has left it its pages.
+	PageCheck = time.Second
+	// MemoryPoll is how often it looks whether the file cache is about to crowd them out.
+	MemoryPoll = 50 * time.Millisecond
+	// PageTouch is the least pause between two touches of its pages, by which it prevents that.
+	PageTouch = 5 * time.Millisecond
+	// IdleSlot is how long it keeps memory for a snapshot that may follow.
+	IdleSlot = time.Minute
+	// CompileCachePoll is how often a spare asks for new files of a compile cache, and how long that must have been still.
+	CompileCachePoll = 3 * time.Second
+)
+
 // Hangs.
 const (
 	// RankPoll is how often a supervisor asks its ranks how they stand, or looks for some that it was not told of.
