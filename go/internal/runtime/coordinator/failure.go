@@ -55,7 +55,9 @@ func (s *State) settleFailure(now time.Time) {
 		cause, ending = g.wait.cause(report.Straggled), g.hungEnding(g.failedAt)
 		g.wait.noteStraggler()
 	}
-	s.tasksFailureIn = g.number
+	if s.tasksFailureIn = g.number; failure.Raised() {
+		s.errors++
+	}
 	if s.restartsSpent < allowed {
 		s.restartsSpent, s.pause.cause = s.restartsSpent+1, cause
 	} else {

@@ -139,11 +139,12 @@ func (s *State) seat(members []*member, now time.Time) {
 	g := &generation{number: s.latest, phase: Training, rankZero: members[0].Address, members: members, formedAt: now}
 	g.afterPlatform = s.pause != nil && s.pause.cause.Reason != report.Raised && s.pause.cause.Reason != report.Straggled
 	for i, m := range members {
-		m.seat = wire.Seat{Generation: g.number, Index: i, Workers: len(members), FirstRank: g.ranks, RankZero: g.rankZero, RestartsSpent: s.restartsSpent}
+		m.seat = wire.Seat{Generation: g.number, Index: i, Workers: len(members), FirstRank: g.ranks, RankZero: g.rankZero, RestartsSpent: s.restartsSpent, Errors: s.errors}
 		g.ranks += m.Launcher.Processes
 	}
 	for _, m := range members {
 		m.seat.Ranks = g.ranks
 	}
-	s.current, s.known, s.hasFormedOne = g, g.number, true
+	s.current, s.known, s.hasFormedOne, s.origin = g, g.number, true, members[0].seat.Origin()
+	s.planSnapshots(members)
 }

@@ -88,6 +88,8 @@ func (s *State) endIfDue(now time.Time) {
 		s.ending = report.Ending{Generation: g.number, Pod: g.members[0].Pod, At: now}
 	case g.any((*member).wasStopped):
 		s.stop(pause{cause: report.Cause{Reason: report.Vanished}, since: now}, now)
+	case g.any((*member).failedToRestore):
+		s.giveUpSnapshot(g.first((*member).failedToRestore), now)
 	case g.hangs():
 		s.stop(pause{cause: g.wait.cause(report.Hung), since: g.wait.since}, now)
 	}

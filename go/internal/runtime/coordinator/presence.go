@@ -42,7 +42,7 @@ func (s *State) admit(peer Peer, status wire.Status, now time.Time) *member {
 		if s.hangUp(m); !m.away {
 			m.brokeAt = now
 		}
-		m.peer, m.away, m.ordered, s.byPeer[peer] = peer, false, nil, m
+		m.peer, m.away, m.ordered, s.byPeer[peer], s.snapshots.census = peer, false, nil, m, nil
 		return m
 	case m.gone == "":
 		m.gone = report.Vanished
@@ -70,7 +70,7 @@ func (s *State) hangUp(m *member) {
 func (s *State) Drop(peer Peer, now time.Time) {
 	if m := s.byPeer[peer]; m != nil {
 		delete(s.byPeer, peer)
-		m.away, m.brokeAt = true, now
+		m.away, m.brokeAt, s.snapshots.census = true, now, nil
 	}
 }
 
@@ -147,6 +147,7 @@ func (s *State) remove(m *member, now time.Time) {
 	if s.bySlot[m.Pod.Slot()] == m {
 		delete(s.bySlot, m.Pod.Slot())
 	}
+	s.snapshots.census = nil
 	s.noteFlap(m, now)
 }
 

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/snapshot"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
@@ -46,6 +48,10 @@ type State struct {
 	// hasFormedOne is false while it has only inherited generations.
 	hasFormedOne  bool
 	restartsSpent int
+	// errors is as in a seat, and origin that of the latest generation.
+	errors    int
+	origin    manifest.Origin
+	snapshots snapshots
 	// tasksFailureIn is the last generation whose failure was put down to the task, whatever its pods said of their machines.
 	tasksFailureIn int
 	// kept is the size that the run must keep, as the members of generation keptIn have found.
@@ -75,6 +81,9 @@ type member struct {
 	straggles int
 	// seat is its place in the current generation, if any.
 	seat wire.Seat
+	plan *snapshot.Plan
+	// leftAt is, once it has had a notice, when its ranks ended.
+	leftAt time.Time
 	// ordered is nil until its connection has had an order.
 	ordered *wire.Order
 }
@@ -118,6 +127,10 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	if g := s.current; g.seats(m) && (m.Phase != status.Phase || !reflect.DeepEqual(m.Stalled, status.Stalled)) {
 		g.standstillIsKnown = false
 	}
+	s.noteHoldings(m, status)
+	if !m.Notified || m.Phase.HasRanks() {
+		m.leftAt = now
+	}
 	m.Status, m.heardAt = status, now
 	if m.readyAt.IsZero() && m.Phase != wire.Starting {
 		m.readyAt = now
@@ -138,8 +151,10 @@ func (s *State) Decide(now time.Time) (dispatches []Dispatch) {
 		s.advance(now)
 	}
 	dispatches, s.hangUps = s.hangUps, nil
+	s.surveyMembers()
 	for _, m := range s.members {
 		order := s.orderFor(m, now)
+		s.addSnapshots(&order, m, now)
 		if order.Probe = m.probe; !m.away && (m.ordered == nil || order != *m.ordered) {
 			m.ordered, dispatches = new(order), append(dispatches, Dispatch{Peer: m.peer, Order: order})
 		}

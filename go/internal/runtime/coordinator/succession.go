@@ -11,7 +11,7 @@ import (
 // up after this coordinator has formed its own is stopped, whatever its number.
 func (s *State) learnFrom(m *member, now time.Time) {
 	seat := m.Seat
-	s.restartsSpent = max(s.restartsSpent, seat.RestartsSpent)
+	s.restartsSpent, s.errors = max(s.restartsSpent, seat.RestartsSpent), max(s.errors, seat.Errors)
 	s.latest = max(s.latest, seat.Generation, m.DoneWith)
 	isLatest, hasOwn := seat.Generation > s.known && seat.Generation == s.latest, s.current != nil && !s.current.inherited
 	if isLatest && !hasOwn {
@@ -19,7 +19,7 @@ func (s *State) learnFrom(m *member, now time.Time) {
 			number: seat.Generation, rankZero: seat.RankZero, ranks: seat.Ranks, members: make([]*member, seat.Workers), formedAt: now,
 			phase: Training, started: true, inherited: true,
 		}
-		s.known, s.pause = seat.Generation, nil
+		s.known, s.pause, s.origin = seat.Generation, nil, seat.Origin()
 	}
 	if g := s.current; g.hasVacant(seat) {
 		g.members[seat.Index], m.seat, g.standstillIsKnown = m, seat, false

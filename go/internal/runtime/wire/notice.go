@@ -7,6 +7,8 @@ type Save struct {
 	Possible bool `json:"possible,omitempty"`
 	Hold     bool `json:"hold,omitempty"`
 	At       int  `json:"at,omitempty"`
+	// LeavesNoQuorum is true if too few pods stay for the next generation. A snapshot alone is then not enough.
+	LeavesNoQuorum bool `json:"leavesNoQuorum,omitempty"`
 }
 
 // Saving is how a rank stands towards a save, or all the ranks of a pod together.

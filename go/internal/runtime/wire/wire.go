@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/snapshot"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
@@ -79,7 +80,8 @@ type Status struct {
 	// Framework names one that its ranks have trained with, and that cannot follow a change of the world's size.
 	Framework string `json:"framework,omitempty"`
 	// Inexact says why a resume may not compute what an undisturbed run would.
-	Inexact string `json:"inexact,omitempty"`
+	Inexact string  `json:"inexact,omitempty"`
+	Keeping Keeping `json:"keeping,omitzero"`
 }
 
 // Equal reports whether a status says nothing new.
@@ -111,6 +113,8 @@ type Seat struct {
 	RankZero Address `json:"rankZero"`
 	// RestartsSpent counts the earlier generations that the task's own errors ended.
 	RestartsSpent int `json:"restartsSpent"`
+	// Errors counts those of them in which it raised one, and was not killed or kept waiting.
+	Errors int `json:"errors,omitempty"`
 }
 
 // Failure is the most telling end among a worker's ranks.
@@ -164,6 +168,10 @@ type Order struct {
 	Save    Save    `json:"save,omitzero"`
 	Inquiry Inquiry `json:"inquiry,omitzero"`
 	Probe   Probe   `json:"probe,omitzero"`
+	// Snapshots is for the seat, or else for a spare. CompiledAt is a peer that has a compile cache.
+	Snapshots  *snapshot.Plan `json:"snapshots,omitempty"`
+	Custody    Custody        `json:"custody,omitempty"`
+	CompiledAt string         `json:"compiledAt,omitempty"`
 }
 
 // Text makes any words fit for a status.
@@ -177,6 +185,7 @@ func (s Status) Check() error {
 	texts := []string{
 		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Framework, s.Inexact, s.Answer.Place,
 		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place, s.ProbeAddress.Host, s.LoneLaunch, string(s.Ending.Hang.How),
+		s.Keeping.Address, s.Keeping.Machine, s.Keeping.Unrestored.Fit,
 	}
 	switch {
 	case slices.ContainsFunc(texts, func(text string) bool { return len(text) > MaxText }):
@@ -187,6 +196,8 @@ func (s Status) Check() error {
 		return errors.New("a traceback is too long")
 	case s.Seat != Seat{} && !s.Seat.possible():
 		return errors.New("its seat is impossible")
+	case s.Keeping.Holdings.Check() != nil:
+		return s.Keeping.Holdings.Check()
 	}
 	switch s.Phase {
 	case Starting, Detached:

@@ -15,6 +15,8 @@ type Worker struct {
 	CutOff bool
 	// Unjoined is true, in a job of several pods, until the command comes to a launcher.
 	Unjoined bool
+	// Writing is true while its holder writes to the blob store.
+	Writing bool
 	// stopping is true from the order to stop the ranks until they have ended.
 	stopping       bool
 	noticePassedOn bool
@@ -78,6 +80,8 @@ func (w *Worker) Next() Action {
 // followNotice stops the ranks first. Torch would pass SIGTERM on to them at once, even in the middle of a save.
 func (w *Worker) followNotice() Action {
 	switch {
+	case !w.Phase.HasRanks() && w.staysForSnapshots():
+		return Wait
 	case !w.Phase.HasRanks():
 		w.noticePassedOn = true
 		return PassOnNotice
@@ -87,6 +91,18 @@ func (w *Worker) followNotice() Action {
 	default:
 		return Wait
 	}
+}
+
+// OwesWrite reports whether the snapshots that it holds are to go to the blob store now. A spare's are not needed there.
+func (w *Worker) OwesWrite() bool {
+	isLeaving := w.Notified && !w.noticePassedOn && !w.isRelieved()
+	return (isLeaving || w.Order.Custody == wire.Write) && w.Seat.Generation > 0 && w.Phase == wire.Ready && !w.RunIsOver()
+}
+
+func (w *Worker) isRelieved() bool { return w.Order.Custody == wire.Relieved && !w.CutOff }
+
+func (w *Worker) staysForSnapshots() bool {
+	return w.Writing && !w.isRelieved() && !w.RunIsOver() || w.Order.Custody == wire.Awaited && !w.CutOff
 }
 
 // StopsGently reports whether ranks that handle SIGTERM are to get it.
@@ -114,7 +130,7 @@ func (w *Worker) end() Action {
 	case w.Notified:
 		w.exit = report.Terminated
 		return Wait
-	case tookPart && outlastsRankZero:
+	case tookPart && outlastsRankZero, hasFailure && w.Writing: // the next attempt must find that it has raised an error
 		return Wait
 	case tookPart && (hasResult || hasFailure):
 		w.exit = report.Returned

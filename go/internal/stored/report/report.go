@@ -150,6 +150,8 @@ const (
 	Disconnected Reason = "disconnected"
 	// Broken met a fault of its machine.
 	Broken Reason = "broken"
+	// Unrestored has ranks that failed to restore a snapshot, which is then given up.
+	Unrestored Reason = "unrestored"
 )
 
 // IsLoss reports whether a worker was taken away.

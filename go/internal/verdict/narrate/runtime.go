@@ -55,6 +55,7 @@ var regroupingPhrases = map[report.Reason]string{
 	report.Raised:       "failed, which spent one of max_restarts: ",
 	report.Broken:       "met a fault of its machine: ",
 	report.Disconnected: "lost its connections to the other ranks",
+	report.Unrestored:   "could not restore a snapshot, which was given up",
 }
 
 var waitEndings = map[report.Reason]string{
