@@ -1,12 +1,35 @@
-"""What a task may call. Without flyte-elastic's runtime it does nothing."""
+"""What a task may call. Without flyte-elastic's runtime, nothing is kept and a loop runs as it is written."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from _flyte_elastic import rank
+from _flyte_elastic.adapters import loop
 
-__all__ = ["step"]
+__all__ = ["resumable", "step"]
+
+
+def resumable(
+    steps: range, *kept: object, data: Any = None, save: Callable[[int], object] | None = None
+) -> Iterator[Any]:
+    """Yield a training's steps, from the one at which a restart has interrupted it. Every rank runs the same steps.
+
+    The runtime takes snapshots of what is kept, and restores it in place before the first step: models, optimizers and
+    whatever else has a state_dict, and the contents of dicts, lists and the task's own objects. The random state is
+    kept too. With a loader as `data` it yields (step, batch), epoch after epoch, and keeps the place in those.
+
+    Where a snapshot may not be enough before a restart, all ranks also call save() with the step to go on from.
+    """
+    if not isinstance(steps, range) or steps.step != 1:
+        raise TypeError(f"steps must be a range that counts by 1, such as range(1000), and not {steps!r}")
+    for each in kept:
+        if not (hasattr(each, "__dict__") or isinstance(each, (dict, list, set))) or hasattr(each, "shape"):
+            raise TypeError(f"a {type(each).__name__} cannot be restored in place: keep a dict that has it")
+        if hasattr(each, "dataset") and hasattr(each, "batch_size"):
+            raise TypeError("a loader is given as data=")
+    return loop.run(steps, kept, data, save)
 
 
 def step(save: Callable[[], object]) -> None:

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -83,14 +84,15 @@ func superviseCommand(code *int) *cobra.Command {
 	command := &cobra.Command{
 		Use: setup.Supervise + " [flags] -- COMMAND...", Short: "Run a task's command, from the folder that install filled", Args: cobra.MinimumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			if !slices.Contains([]string{"auto", "checkpoint", "none"}, keepState) {
+			options.KeepState = supervisor.KeepState(cmp.Or(keepState, take(setup.KeepStateVariable), string(supervisor.KeepSnapshots)))
+			if !slices.Contains([]supervisor.KeepState{supervisor.KeepSnapshots, supervisor.KeepCheckpoint, supervisor.KeepNothing}, options.KeepState) {
 				return errors.New("--keep-state must be one of auto, checkpoint, none")
 			}
 			self, err := os.Executable()
 			if err != nil {
 				return err
 			}
-			options.Command, options.Folder, options.Warm, options.SavesFirst = args, filepath.Dir(self), !cold, keepState != "none"
+			options.Command, options.Folder, options.Warm = args, filepath.Dir(self), !cold
 			takeVariables(&options)
 			debug.SetGCPercent(supervisorGCPercent)
 			*code = supervisor.Run(command.Context(), options)
@@ -102,7 +104,7 @@ func superviseCommand(code *int) *cobra.Command {
 	flags.IntVar(&options.MaxWorkers, "max-workers", 1, "the job's largest world, in pods")
 	flags.DurationVar(&options.HangTimeout, "hang-timeout", 0, hangTimeoutUsage+", in a pod that is the whole job")
 	flags.BoolVar(&cold, "cold", false, "start each rank in a new Python")
-	flags.StringVar(&keepState, "keep-state", "auto", "auto or checkpoint has the ranks save before an announced restart, and none does not")
+	flags.StringVar(&keepState, "keep-state", "", "auto, the default, takes snapshots; checkpoint only saves before an announced restart; none does neither")
 	flags.IntVar(&options.RendezvousPort, "rendezvous-port", rendezvousPort, "the port of torch's own rendezvous")
 	flags.StringVar(&options.TerminationLog, "termination-log", terminationLog, "the container's termination message path")
 	return command
@@ -112,6 +114,7 @@ func superviseCommand(code *int) *cobra.Command {
 func takeVariables(options *supervisor.Options) {
 	options.Token, options.Host = take(setup.TokenVariable), cmp.Or(take(setup.PodIPVariable), "localhost")
 	options.Pod = report.Pod{Name: cmp.Or(take(setup.PodNameVariable), "pod"), UID: cmp.Or(take(setup.PodUIDVariable), "unknown")}
+	options.Places = strings.FieldsFunc(take(setup.PlacesVariable), func(r rune) bool { return r == '\n' })
 	if options.Coordinator == "" {
 		return
 	}

@@ -131,6 +131,8 @@ class RankState(Event):
     # Its temporary files are in these folders, and have the mark in their names.
     temporary_folders: list[str]
     temporary_mark: str
+    # The folders in which its compilers keep their results.
+    compile_caches: list[str]
 
 
 class Do(enum.Enum):
@@ -142,6 +144,7 @@ class Do(enum.Enum):
     EXPECT_END = "expect-end"
     COLLECT = "collect"
     RETURN = "return"
+    START_COURIER = "start-courier"
 
 
 @dataclass(frozen=True)

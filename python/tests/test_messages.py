@@ -34,6 +34,7 @@ def test_events_are_written_as_the_supervisor_reads_them(testdata):
             ["click"],
             ["/tmp"],
             "0a1b2c3d",
+            ["/tmp/torchinductor"],
         ),
     ]
     assert [json.loads(event.line()) for event in events] == lines(testdata, "events")

@@ -19,6 +19,7 @@ class Adapter:
         steps: tuple[str, ...] = (),
         idle_handlers: tuple[str, ...] = (),
         after_fork: str = "",
+        blob_store: str = "",
     ) -> None:
         # For each of its packages, the modules that take the time to import.
         self.preloads = preloads
@@ -34,6 +35,8 @@ class Adapter:
         self.idle_handlers = idle_handlers
         # The part whose after_fork() gives a warm rank what an import of its own would have.
         self.after_fork = after_fork
+        # The part whose filesystem_for() reaches the blob store as the task does.
+        self.blob_store = blob_store
 
 
 # Lightning imports each of these that is installed, as soon as it looks at any folder.
@@ -46,6 +49,7 @@ ADAPTERS = [
         late_parts=("flytekit.", "flytekitplugins.kfpytorch.", "s3fs.", "gcsfs.", "adlfs."),
         libraries=("flytekitplugins", "click"),
         after_fork="flytekit",
+        blob_store="flytekit",
     ),
     Adapter(
         preloads={package: [package, *BLOB_STORES] for package in ("lightning", "pytorch_lightning")},

@@ -33,6 +33,10 @@ def file_access() -> Any:
     return FlyteContextManager.current_context().file_access
 
 
+def filesystem_for(url: str) -> Any:
+    return file_access().get_filesystem_for_path(url)
+
+
 def generation() -> str:
     return f"-{generation_name()}-"
 
@@ -49,7 +53,7 @@ class Folder:
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         self.staging = self.url + ".saving"
-        self.files = file_access().get_filesystem_for_path(url)
+        self.files = filesystem_for(url)
 
     def find(self, url: str) -> list[str]:
         self.files.invalidate_cache()

@@ -17,6 +17,7 @@ from torch.distributed.elastic.multiprocessing.errors import ProcessFailure
 from .. import leave_environment
 from ..line import Line
 from ..messages import Command, Do, Ended, Failing, Process, Ready, Seat, Started
+from ..snapshot.courier import Couriers
 from .starter import Starter
 
 POLL_SECONDS = 0.05
@@ -44,7 +45,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
     def __init__(self, line: Line, warm: bool, **arguments: Any) -> None:
         super().__init__(**arguments)
         os.register_at_fork(after_in_child=leave_environment)
-        self.line = line
+        self.line, self.couriers = line, Couriers()
         # Those of the latest generation. One that torch has ended has 0.
         self.exit_codes: list[int] = []
         self.starter = Starter(arguments["spec"], arguments.get("start_method", "spawn"), warm)
@@ -62,8 +63,13 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             self.starter.close()
 
     def command(self, timeout: float | None = None) -> Command | None:
-        heard = self.line.hear(timeout)
-        return Command.read(heard) if heard else None
+        """A courier is started whatever else the agent is waiting for."""
+        while heard := self.line.hear(timeout):
+            if (command := Command.read(heard)).do != Do.START_COURIER:
+                return command
+            self.couriers.start()
+        self.couriers.collect()
+        return None
 
     def obey(self) -> Any:
         group, result = self.get_worker_group(), None

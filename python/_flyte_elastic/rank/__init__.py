@@ -55,6 +55,8 @@ class Rank:
         self.offers: set[str] = set()
         self.framework, self.inexact, self.ended = "", "", False
         self.runs_function = False
+        # How often it has come to meet the others about a snapshot. That counts as a collective.
+        self.meetings = 0
         self.passed, self.save_at, self.saving = 0, 0, Saving()
         self.thread = threading.Thread(target=self.serve, name="flyte-elastic", daemon=True)
         self.thread.start()
@@ -91,7 +93,7 @@ class Rank:
                 pid=os.getpid(),
                 thread=self.thread.native_id or 0,
                 signal=self.signal,
-                counts=counts,
+                counts=counts if observe.FORMING in counts else {**counts, "meetings": self.meetings},
                 waits_in=self.waits.collective(counts),
                 returned=self.activity.is_done,
                 raising=observe.is_raising(),
@@ -103,6 +105,7 @@ class Rank:
                 libraries=LIBRARIES,
                 temporary_folders=self.temporary.folders(),
                 temporary_mark=self.temporary.mark,
+                compile_caches=observe.compile_caches(),
             )
             self.line.tell(state)
 
@@ -121,21 +124,28 @@ class Rank:
         with self.changed:
             self.changed.wait_for(lambda: not self.saving.held or self.save_at or self.ended or self.stopper.order)
             self.passed += 1
-        if self.passed == self.save_at:
+        if self.is_at_its_last_boundary():
             self.save_and_stay(save)
+
+    def is_at_its_last_boundary(self) -> bool:
+        return self.passed == self.save_at != 0
 
     def save_and_stay(self, save: Callable[[], object]) -> None:
         """It does not return, since that would look like the end of training."""
+        has_saved = self.try_to_save(save)
+        self.saving = dataclasses.replace(self.saving, saved=has_saved, failed=not has_saved)
+        self.activity.stay(then=self.tell)
+
+    def try_to_save(self, save: Callable[[], object]) -> bool:
         try:
             with self.activity.saving():
                 await_future(save())
-            self.saving = dataclasses.replace(self.saving, saved=True)
         except Exception as error:
             # Without its traceback's header, or the log would seem to show what ended the task.
             why = error if isinstance(error, CannotSave) else traceback.format_exc().partition("\n")[2]
             print("flyte-elastic: could not save first:", why, file=sys.stderr)
-            self.saving = dataclasses.replace(self.saving, failed=True)
-        self.activity.stay(then=self.tell)
+            return False
+        return True
 
     def until_it_returns(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """After that, a function's rank only waits for the agent to take its result."""

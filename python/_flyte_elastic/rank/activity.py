@@ -39,6 +39,8 @@ STEPS = re.compile(
         ]
     )
 )
+# What a rank does for a snapshot may be cut short at any point.
+SNAPSHOTS = re.compile(r"/_flyte_elastic/snapshot/(?!snapshots\.py:(before_restart|pass_boundary)$)")
 RESTS = re.compile(r"/((threading|queue|selectors)\.py:\w+|concurrent/futures/thread\.py:_worker)$")
 
 
@@ -57,6 +59,8 @@ def classify(stack: Sequence[str], in_save: bool = False) -> Doing:
     """The stack has its innermost frame first."""
     if not in_save and any(frame.endswith("/queue.py:get") for frame in stack[:2]):
         return Doing.RESTING  # such as an uploader that has nothing to do
+    if any(map(SNAPSHOTS.search, stack)) and not any(map(SAVES.search, stack)):
+        return Doing.STEPPING
     waits = any(map(WAITS.search, stack))
     if in_save or any(map(SAVES.search, stack)):
         return Doing.WAITING_TO_SAVE if waits else Doing.SAVING

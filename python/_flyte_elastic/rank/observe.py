@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import signal
 import sys
 import threading
@@ -44,6 +45,13 @@ def handles_sigterm() -> bool:
     handlers = filter(callable, getattr(handler, "signal_handlers", [handler]))
     packages = {str(getattr(each, "__module__", "")).partition(".")[0] for each in handlers}
     return bool(packages - {"torch", *(package for each in ADAPTERS for package in each.idle_handlers)})
+
+
+def compile_caches() -> list[str]:
+    """Torch sets these variables itself, once it has something to compile."""
+    named = (os.environ.get(name) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"))
+    folders = [os.path.abspath(each) for each in named if each and "torch._inductor.compile_fx" in sys.modules]
+    return [each for each in folders if not any(each.startswith(other + os.sep) for other in folders)]
 
 
 def device_is_behind() -> bool:

@@ -16,6 +16,7 @@ from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from ..patching import around, replaced
+from ..rank import LIBRARIES
 from . import randomness
 
 
@@ -27,6 +28,17 @@ def samplers(loader: Any) -> list[Any]:
         inners = getattr(outer, "batch_sampler", None), getattr(outer, "sampler", None), behind_dataset
         chain += [inner for inner in inners if inner is not None and all(inner is not each for each in chain)]
     return chain
+
+
+def own_samplers(loader: Any) -> list[Any]:
+    """Those that are not torch's, and may keep state from one epoch to the next."""
+    found = samplers(loader) if isinstance(loader, DataLoader) else []
+    return [each for each in found if type(each).__module__.partition(".")[0] not in ("torch", *LIBRARIES, "builtins")]
+
+
+def base_of(loader: Any) -> Any:
+    """The DataLoader inside one that a library has prepared."""
+    return getattr(loader, "base_dataloader", loader)
 
 
 def is_plain(loader: Any) -> bool:

@@ -36,6 +36,8 @@ type rankState struct {
 	// Its temporary files are in TemporaryFolders, and have TemporaryMark in their names.
 	TemporaryFolders []string `json:"temporaryFolders"`
 	TemporaryMark    string   `json:"temporaryMark"`
+	// CompileCaches are the folders in which its compilers keep their results.
+	CompileCaches []string `json:"compileCaches"`
 }
 
 // maxCollectiveName keeps the list of stalled ranks within a message.

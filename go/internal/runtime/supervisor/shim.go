@@ -14,7 +14,8 @@ import (
 
 // The shim finds these beside its own folder.
 const (
-	socketName = "supervisor.sock"
+	socketName       = "supervisor.sock"
+	holderSocketName = "holder.sock"
 	// raisedPrefix, with a rank's pid, names the file in which a script leaves its traceback.
 	raisedPrefix = "raised-"
 	// stacksPrefix names, in the same way, the file for a rank's stacks.
@@ -81,6 +82,8 @@ const (
 	expectEnd  verb = "expect-end"
 	collect    verb = "collect"
 	giveResult verb = "return"
+	// startCourier has it fork a process that reaches the blob store for the holder.
+	startCourier verb = "start-courier"
 )
 
 // request is a line to a rank, which answers with its state.

@@ -39,7 +39,7 @@ func TestTheShimsEventsAreRead(t *testing.T) {
 			Rank: 1, Thread: 9, Signal: 61, Counts: map[string]uint64{"0": 12}, WaitsIn: "broadcast", Returned: true, Raising: true,
 			Saving:     wire.Saving{Able: true, Held: true, Passed: 4, Saved: true, Failed: true},
 			OwnHandler: true, Writing: true, Framework: "Lightning", Inexact: "an iterable",
-			Libraries: []string{"click"}, TemporaryFolders: []string{"/tmp"}, TemporaryMark: "0a1b2c3d",
+			Libraries: []string{"click"}, TemporaryFolders: []string{"/tmp"}, TemporaryMark: "0a1b2c3d", CompileCaches: []string{"/tmp/torchinductor"},
 		}},
 	}, got)
 }
@@ -55,6 +55,7 @@ func TestWhatTheShimIsToldIsWritten(t *testing.T) {
 			command{Do: expectEnd},
 			command{Do: collect},
 			command{Do: giveResult, Culprit: 1},
+			command{Do: startCourier},
 		},
 		"requests": {request{}, request{Save: wire.Save{Possible: true, Hold: true, At: 5}}, request{Stacks: true}, request{Stop: stopOrder{PID: 8, Gently: true}}},
 	} {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/holder"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
@@ -42,8 +43,9 @@ type Options struct {
 	// MaxWorkers is the job's largest world.
 	MaxWorkers int
 	Warm       bool
-	// SavesFirst has ranks that can do so save before an announced restart.
-	SavesFirst bool
+	KeepState  KeepState
+	// Places are those of the task's attempts in the blob store, the present one's first.
+	Places []string
 	// HangTimeout is for a pod that is the whole job.
 	HangTimeout time.Duration
 	// RendezvousPort is where torch's own store would listen.
@@ -80,6 +82,10 @@ type supervisor struct {
 	// stop is nil unless the generation's processes are being ended.
 	stop      *stop
 	leftovers leftovers
+	// holder and its channels are nil where no snapshots are taken.
+	holder                       *holder.Holder
+	holderChanged, courierWanted <-chan struct{}
+	holderIsSeated               bool
 }
 
 // Run runs the command to its end, and returns the exit code for the container.
@@ -96,6 +102,7 @@ func Run(ctx context.Context, options Options) int {
 	if err := s.prepare(ctx, messages); err != nil {
 		s.detach("the supervisor cannot use its folder: " + err.Error())
 	}
+	s.startHolder(ctx)
 	if err := s.startCommand(); err != nil {
 		log.Print(err)
 		return cannotStart
@@ -117,6 +124,14 @@ func Run(ctx context.Context, options Options) int {
 		case s.Order = <-s.link.orders:
 			s.orderedAt = time.Now()
 			s.startProbe(ctx, probed)
+			if s.holder != nil {
+				s.holder.Follow(ctx, s.Order)
+			}
+		case <-s.holderChanged:
+		case <-s.courierWanted:
+			if s.launcher != nil {
+				s.launcher.tell(command{Do: startCourier})
+			}
 		case s.Probed = <-probed:
 		case <-looks:
 			s.lookForRanks()
@@ -127,8 +142,9 @@ func Run(ctx context.Context, options Options) int {
 		}
 		s.CutOff = time.Since(s.orderedAt) >= timing.CutOff
 		s.pursueStop(time.Now())
+		s.consultHolder(ctx)
 		for next := s.Next(); next != worker.Wait; next = s.Next() {
-			s.do(next)
+			s.do(ctx, next)
 		}
 		s.passOnOrder(time.Now())
 		s.heard.describe(&s.Status, s.unfinished, time.Now())
@@ -208,9 +224,12 @@ func (s *supervisor) onMessage(m message) {
 	case m.Event == cannotAttach:
 		s.detach(m.Why)
 	case m.Event == rankSpeaks && s.Phase.HasRanks():
-		m.Saving.Able = m.Saving.Able && s.SavesFirst
+		m.Saving.Able = m.Saving.Able && s.KeepState != KeepNothing
 		s.heard.hear(m, time.Now())
 		s.leftovers.note(m.rankState)
+		if s.holder != nil {
+			s.holder.NoteCompileCache(m.CompileCaches)
+		}
 		delete(s.exiting, m.PID) // it has started over in a new Python
 		s.noteReturn(m.rankState, time.Now())
 	case m.Event == rankGoesCold:
@@ -300,13 +319,14 @@ func (s *supervisor) rankPIDs() (pids []int) {
 	return pids
 }
 
-func (s *supervisor) do(next worker.Action) {
+func (s *supervisor) do(ctx context.Context, next worker.Action) {
 	switch next {
 	case worker.StartRanks:
 		if s.Seat.Generation > 1 {
 			log.Printf("starting generation %d, as worker %d of %d", s.Seat.Generation, s.Seat.Index, s.Seat.Workers)
 		}
 		s.clearLeftovers()
+		s.seatHolder(ctx)
 		s.output.take(0)
 		s.heard, s.exiting, s.returnedAt, s.unfinished = heardRanks{}, map[int]bool{}, map[int]time.Time{}, nil
 		s.launcher.tell(command{Do: start, Seat: s.Seat})

@@ -24,6 +24,10 @@ const (
 	PodNameVariable = "FLYTE_ELASTIC_POD_NAME"
 	PodUIDVariable  = "FLYTE_ELASTIC_POD_UID"
 	PodIPVariable   = "FLYTE_ELASTIC_POD_IP"
+	// KeepStateVariable is the option keep-state. It is no flag, since an earlier release's program would refuse that.
+	KeepStateVariable = "FLYTE_ELASTIC_KEEP_STATE"
+	// PlacesVariable has a line for each attempt's place for snapshots in the blob store, the present one's first.
+	PlacesVariable = "FLYTE_ELASTIC_SNAPSHOT_PLACES"
 	// OwnPrefix, before one of MasterVariables, holds the task's own value for it.
 	OwnPrefix = "FLYTE_ELASTIC_OWN_"
 )

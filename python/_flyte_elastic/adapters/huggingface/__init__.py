@@ -1,4 +1,4 @@
-"""The Hugging Face Trainer and its subclasses: a save at any optimizer step, and an exact resume."""
+"""The Hugging Face Trainer and its subclasses: a snapshot or a save at any optimizer step, and an exact resume."""
 
 from __future__ import annotations
 
@@ -37,9 +37,17 @@ def install(module: ModuleType) -> None:
 
         resumed = checkpoints.to_resume(resume_from_checkpoint, trainer.args.output_dir)
         options = {**dict(zip(("trial", "ignore_keys_for_eval"), args)), **kwargs}
-        with Training(module, trainer, rank.current, options).following(resumed):
+        with Training(module, trainer, rank.current, options).following(resumed) as resumed:
             return plain(trainer, resumed, *args, **kwargs)
 
+    def note_draws(plain: Callable[..., None], trainer: Any, *args: Any, **kwargs: Any) -> None:
+        if rank.current and not missing:
+            from . import keeping
+
+            keeping.note_draws(trainer)
+        plain(trainer, *args, **kwargs)
+
     wrap(module.Trainer, "__init__", rank.announcing(NAME, missing))
+    wrap(module.Trainer, "__init__", note_draws)
     wrap(module.Trainer, "train", train)
     wrap(module.Trainer, "save_model", rank.as_save)

@@ -20,6 +20,7 @@ from ...patching import wrap_if_present
 
 # This file names the run that made a checkpoint only for a restart.
 INTERIM = "flyte_elastic_interim"
+STATE_FILE = "trainer_state.json"
 
 
 class Checkpoint:
@@ -50,10 +51,18 @@ class Checkpoint:
     def is_torn(self) -> bool:
         """The Trainer writes its state last. A subclass may write none, and then has finished if all its ranks have."""
         try:
-            json.loads((self.path / "trainer_state.json").read_bytes())
+            json.loads((self.path / STATE_FILE).read_bytes())
         except (OSError, ValueError):
             return not self.is_whole()
         return False
+
+    def step_and_time(self) -> tuple[int, float]:
+        """Both are 0 for one that has gone, as with the disk of a lost pod."""
+        try:
+            state = self.path / STATE_FILE
+            return json.loads(state.read_bytes())["global_step"], state.stat().st_mtime
+        except (OSError, ValueError, KeyError):
+            return 0, 0
 
     def is_whole(self) -> bool:
         records = self.records()

@@ -38,6 +38,7 @@ class Resume:
         with contextlib.suppress(OSError):
             self.record = Record.decode(checkpoint.record(self.args.process_index, self.args.world_size).read_bytes())
         self.is_in_mid_epoch = False
+        self.is_restart = bool(training.keeping.saved or (self.record and self.record.is_from_before_a_restart()))
 
     def leading(self) -> contextlib.AbstractContextManager[None]:
         return all_wrapped(
@@ -70,9 +71,10 @@ class Resume:
                 training.rank.explain("its checkpoint lacks a rank's part, or is from another number of ranks")
             return trainer.control
         record = self.record
-        is_same_run = record.is_from_before_a_restart() and record.extras["max_steps"] == trainer.state.max_steps
+        is_same_run = self.is_restart and record.extras["max_steps"] == trainer.state.max_steps
         vars(trainer).update(record.extras["loss"])
         training.attributes.restore(record.attributes)
+        training.keeping.restore_model(comes_again=record.moment == BETWEEN_STEPS)
         training.loaders.restore(record.loaders, trainer.state.global_step)
         randomness.restore(record.random, self.args.device)
         if record.lost:
@@ -122,6 +124,7 @@ class Resume:
         if record and self.is_in_mid_epoch:
             self.is_in_mid_epoch = False
             self.training.attributes.restore(record.attributes)
+            self.training.keeping.restore_belongings_again()
             randomness.restore(record.random, self.args.device)
             for order in self.training.loaders.orders if not self.args.ignore_data_skip else ():
                 order.go_on(0, record.random)
@@ -148,5 +151,5 @@ class Resume:
 
     def evaluate(self, plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """eval_on_start is for the start of the run."""
-        is_repeat = kwargs.get("skip_scheduler") and self.record and self.record.is_from_before_a_restart()
+        is_repeat = kwargs.get("skip_scheduler") and self.is_restart
         return None if is_repeat else plain(*args, **kwargs)

@@ -14,11 +14,13 @@ import torch
 
 from ... import rank, run_name
 from ...patching import all_wrapped, replaced, wrapped
+from ...snapshot.parcel import State
 from ...state import loaders, randomness
-from ...state.attributes import Attributes, by_class, is_the_tasks
+from ...state.attributes import Attributes, Key, by_class, is_the_tasks
 from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, checkpoints
 from .checkpoints import Checkpoint
+from .keeping import Keeping
 from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resume, has_length
 
 
@@ -34,9 +36,11 @@ class Training:
         self.moment: str | None = None
         # The step and the moment of the latest checkpoint.
         self.saved: tuple[int, str | None] = (0, None)
+        self.keeping = Keeping(module, trainer, current)
 
     @contextlib.contextmanager
-    def following(self, resumed: Any) -> Iterator[None]:
+    def following(self, resumed: Any) -> Iterator[Any]:
+        """Yield what the Trainer is to resume from."""
         trainer, module = self.trainer, self.module
         hooks = all_wrapped(
             (trainer.callback_handler, "on_train_begin", self.begin),
@@ -47,11 +51,11 @@ class Training:
             (module, "rotate_checkpoints", self.rotate),
             (trainer, "_rotate_checkpoints", self.rotate),
         )
-        resumes = resumed and not isinstance(resumed, bool)
-        resume = Resume(self, Checkpoint(resumed)).leading() if resumes else contextlib.nullcontext()
         try:
-            with hooks, self.loaders.watching(), resume:
-                yield
+            with hooks, self.loaders.watching(), self.keeping.following(resumed, self.trial) as resumed:
+                resumes = resumed and not isinstance(resumed, bool)
+                with Resume(self, Checkpoint(resumed)).leading() if resumes else contextlib.nullcontext():
+                    yield resumed
         finally:
             self.rank.stopper.wants_sigterm = False
             self.rank.offer(NAME, able=False)
@@ -71,15 +75,21 @@ class Training:
         if self.args.should_save:
             checkpoints.clear_unfinished(self.folder(), step)
         self.rank.offer(NAME, self.is_able)
+        self.keeping.start(callbacks, loaders.base_of(handler.train_dataloader), self.finds_its_place())
         return control
 
     def follow_loader(self, prepared: Any) -> None:
-        loader, args = base_of(prepared), self.args
+        loader, args = loaders.base_of(prepared), self.args
         self.loaders.orders = [loaders.Order(loader, reads_ahead(prepared, args))] if loaders.is_plain(loader) else []
         self.has_place = loaders.can_skip(loader, ("accelerate", "transformers")) and not args.ignore_data_skip
         if self.has_place and self.is_version_4() and len(loader) % args.gradient_accumulation_steps:
             self.has_place = False
             self.rank.explain(f"this version of {NAME} loses its place where an epoch ends within an accumulation")
+
+    def finds_its_place(self) -> bool:
+        """The Trainer also finds it in a stream, by reading that again."""
+        is_stream = any(loaders.is_stream(order.loader) for order in self.loaders.orders)
+        return self.has_place or (is_stream and not self.args.ignore_data_skip)
 
     def is_version_4(self) -> bool:
         return not hasattr(self.trainer, "_run_epoch")
@@ -89,8 +99,8 @@ class Training:
         rest = plain(loader, *args, **kwargs)
         if hasattr(loader, "iteration"):
             rest.iteration = loader.iteration  # or with transformers 4 it would have the first epoch's order
-        if order := self.loaders.order_of(base_of(loader)):
-            order.stand_in = base_of(rest)
+        if order := self.loaders.order_of(loaders.base_of(loader)):
+            order.stand_in = loaders.base_of(rest)
         return rest
 
     def take_turn(self, plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
@@ -105,11 +115,24 @@ class Training:
         self.last_step = state.global_step
         with replaced(self, "moment", moment):
             plain(*args, **kwargs)
-            if self.is_able and self.is_boundary():
-                self.rank.pass_boundary(self.save_interim)
+            self.pass_boundary()
+
+    def pass_boundary(self) -> None:
+        state, stops = self.trainer.state, self.trainer.control.should_training_stop
+        save = self.save_interim if self.is_able and self.is_boundary() else None
+        if snapshots := self.keeping.snapshots:
+            is_exact = self.moment == BETWEEN_EPOCHS or (self.moment == BETWEEN_STEPS and self.finds_its_place())
+            capture = self.snapshot if is_exact else None
+            snapshots.pass_boundary(capture, save, is_last=stops or state.global_step >= state.max_steps)
+        elif save:
+            self.rank.pass_boundary(save)
+
+    def snapshot(self) -> State:
+        assert self.moment
+        return self.keeping.capture(self.record(self.moment, {}, []))
 
     def is_boundary(self) -> bool:
-        """A step has only one folder, which is never written twice."""
+        """For the task's own save. A step has only one folder, which is never written twice."""
         step, moment = self.saved
         if self.trainer.control.should_training_stop and self.is_version_4():
             return False  # that version would train on after a resume
@@ -154,7 +177,10 @@ class Training:
         plain(*args, **kwargs)
 
     def capture(self, moment: str) -> Record:
-        trainer, (attributes, lost) = self.trainer, self.attributes.capture()
+        return self.record(moment, *self.attributes.capture())
+
+    def record(self, moment: str, attributes: dict[Key, bytes], lost: list[str]) -> Record:
+        trainer = self.trainer
         extras = {
             "max_steps": trainer.state.max_steps,
             "is_stream": not has_length(trainer.callback_handler.train_dataloader),
@@ -162,11 +188,6 @@ class Training:
             "loss": {name: getattr(trainer, name) for name in RUNNING_LOSS if hasattr(trainer, "_tr_loss")},
         }
         return Record(moment, randomness.capture(self.args.device), self.loaders.capture(), attributes, lost, extras)
-
-
-def base_of(loader: Any) -> Any:
-    """The DataLoader inside accelerate's."""
-    return getattr(loader, "base_dataloader", loader)
 
 
 def reads_ahead(loader: Any, args: Any) -> int:

@@ -1,4 +1,4 @@
-"""Lightning, under either of its names: a save at any optimizer step, and an exact resume from any checkpoint."""
+"""Lightning, under either of its names: a snapshot or a save at any optimizer step, and an exact resume."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ NEEDED = {
         "Trainer._run",
         "Trainer._run_stage",
         "_CheckpointConnector.restore_loops",
+        "_CheckpointConnector._restore_modules_and_callbacks",
+        "_CheckpointConnector.restore_training_state",
         "_LoggerConnector.on_batch_end",
     ],
     "loops.fit_loop": [f"_FitLoop.{name}" for name in ("_load_combined_loader_states", "on_advance_end", "on_run_end")],

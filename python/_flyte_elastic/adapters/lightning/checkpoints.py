@@ -64,7 +64,7 @@ class Checkpoints:
         self.interim: dict[str, int] = {}
         self.planned: dict[str, int] = {}
         # After a restart: when the checkpoint that it resumed from was made, and the files saved since.
-        self.resumed_at: Any = None
+        self.resumed_at: float | None = None
         self.saved: set[str] = set()
 
     def watching(self) -> contextlib.AbstractContextManager[None]:
@@ -111,7 +111,7 @@ class Checkpoints:
         known = {*self.saved, *checkpoint.best_k_models, checkpoint.best_model_path, checkpoint.last_model_path}
         is_left_over = False
         if trainer.is_global_zero and self.resumed_at and filepath not in known:
-            is_left_over = checkpoint._fs.modified(filepath) > self.resumed_at
+            is_left_over = checkpoint._fs.modified(filepath).timestamp() > self.resumed_at
         return not trainer.strategy.broadcast(is_left_over)
 
     def should_remove(self, plain: Callable[..., bool], *args: Any) -> bool:
@@ -122,7 +122,7 @@ class Checkpoints:
 
     def plan_interim(self) -> None:
         """Name the files for callbacks without save_last. Each lies beside the task's own, until that has a newer."""
-        for each in self.resumable:
+        for each in self.resumable if not self.planned else ():
             if not each.save_last:
                 candidates = each._monitor_candidates(self.trainer)
                 path = each._get_metric_interpolated_filepath_name(candidates, self.trainer, each.best_model_path)
@@ -166,7 +166,8 @@ class Checkpoints:
     def remove_interim(self, index: int | None = None) -> None:
         for path in [path for path, owner in self.interim.items() if index in (None, owner)]:
             self.finish_writing()
-            self.trainer.strategy.remove_checkpoint(path)
+            with contextlib.suppress(FileNotFoundError):  # a snapshot may have taken its place
+                self.trainer.strategy.remove_checkpoint(path)
             del self.interim[path]
 
     def capture(self) -> dict[str, Any]:
@@ -180,7 +181,7 @@ class Checkpoints:
         earlier = {path: i for path, i in self.interim.items() if not self.saving or path != self.saving[1]}
         return {"unsaved": unsaved, "done": done, "interim": {**earlier, **interim}}
 
-    def restore(self, state: dict[str, Any], is_restart: bool) -> None:
+    def restore(self, state: dict[str, Any], is_restart: bool, snapshot_at: float | None) -> None:
         if len(state["unsaved"]) != len(self.all):
             return
         for each, unsaved in zip(self.all, state["unsaved"]):
@@ -188,7 +189,7 @@ class Checkpoints:
         if is_restart and self.all:
             self.interim, path = dict(state["interim"]), self.trainer.ckpt_path
             with contextlib.suppress(OSError, NotImplementedError):
-                self.resumed_at = self.all[0]._fs.modified(path)
+                self.resumed_at = snapshot_at or self.all[0]._fs.modified(path).timestamp()
 
     def yet_to_save(self, state: dict[str, Any]) -> list[Any]:
         """Those whose turn in the hook had not come."""

@@ -11,13 +11,15 @@ from typing import Any
 
 from ... import rank, restarts
 from ...patching import all_wrapped, wrap
+from ...snapshot.parcel import State
 from ...state import encoding, randomness
-from ...state.attributes import Attributes, all_or_none, by_class, is_the_tasks
-from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost
+from ...state.attributes import Attributes, Key, all_or_none, by_class, is_the_tasks
+from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost, why_lost
 from . import NAME, metrics
 from .checkpoints import Checkpoints, saves_on_exception
 from .data import TrainingData
 from .epoch_start import EpochStartChanges, has_state
+from .keeping import Keeping
 from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, HOOKS, Resume, own_buffers
 
 # A checkpoint has each rank's record under this key, as a tensor of bytes, which loads with weights_only.
@@ -34,17 +36,20 @@ def install(package: str, module: ModuleType) -> None:
         if current is None or not trainer.training or is_within_another:
             return plain(trainer, *args, **kwargs)
         data, connector, records = TrainingData(trainer.fit_loop), trainer._checkpoint_connector, list[Any]()
+        keeping = Keeping(package, trainer, current)
 
         def restore_loops(plain: Callable[[], None]) -> None:
             plain()
             records[:] = (connector._loaded_checkpoint or {}).get(KEY, [])
 
         def run_stage(plain: Callable[[], Any]) -> Any:
-            with Fit(package, trainer, data, current).following(records):
+            keeping.restore_training_state()
+            with Fit(package, trainer, data, keeping, current).following(records):
                 return plain()
 
         with (
             data.following(),
+            keeping.following(),
             all_wrapped((connector, "restore_loops", restore_loops), (trainer, "_run_stage", run_stage)),
         ):
             return plain(trainer, *args, **kwargs)
@@ -53,8 +58,8 @@ def install(package: str, module: ModuleType) -> None:
 
 
 class Fit:
-    def __init__(self, package: str, trainer: Any, data: TrainingData, current: rank.Rank) -> None:
-        self.package, self.trainer, self.data, self.rank = package, trainer, data, current
+    def __init__(self, package: str, trainer: Any, data: TrainingData, keeping: Keeping, current: rank.Rank) -> None:
+        self.package, self.trainer, self.data, self.keeping, self.rank = package, trainer, data, keeping, current
         self.checkpoints = Checkpoints(trainer, self.part("plugins").TorchCheckpointIO)
         self.epoch_start = EpochStartChanges(trainer, self.part("callbacks").Callback)
         # None until on_train_start has run.
@@ -90,6 +95,8 @@ class Fit:
             self.rank.offer(NAME, able=False)
 
     def runner(self, records: list[Any]) -> Callable[..., None]:
+        if self.keeping.saved:
+            return Resume(self, self.keeping.saved.record, self.keeping.saved.taken_at / 1000).run
         fits = len(records) == self.trainer.world_size
         if record := fits and Record.decode(encoding.to_bytes(records[self.trainer.global_rank])):
             return Resume(self, record).run
@@ -105,7 +112,12 @@ class Fit:
         self.attributes = Attributes(owners, ignored=vars(self.part("core.module").LightningModule()).keys())
         if not self.data.keeps_place() and self.checkpoints.come_in_mid_epoch():
             self.rank.explain(OWN_PLACE)
-        if restarts() and not self.trainer.ckpt_path and self.checkpoints.move_with_each_process():
+        self.keeping.start(self.data)
+        if (
+            restarts()
+            and not (self.trainer.ckpt_path or self.keeping.saved)
+            and self.checkpoints.move_with_each_process()
+        ):
             self.rank.explain(NEW_FOLDER)
 
     def start_epoch(self, plain: Callable[..., None]) -> None:
@@ -128,8 +140,28 @@ class Fit:
 
     def pass_boundary(self, moment: str) -> None:
         self.last_step = self.trainer.global_step
-        if self.checkpoints.resumable:
-            self.rank.pass_boundary(functools.partial(self.save_interim, moment))
+        save = functools.partial(self.save_interim, moment) if self.checkpoints.resumable else None
+        if snapshots := self.keeping.snapshots:
+            is_exact = moment == BETWEEN_EPOCHS or self.data.keeps_place()
+            capture = functools.partial(self.snapshot, moment) if is_exact else None
+            snapshots.pass_boundary(capture, save, is_last=moment == BETWEEN_EPOCHS and self.is_done())
+        elif save:
+            self.rank.pass_boundary(save)
+
+    def is_done(self) -> bool:
+        """Lightning's own `done` logs why."""
+        trainer = self.trainer
+        reached = (trainer.current_epoch, trainer.max_epochs), (trainer.global_step, trainer.max_steps)
+        return bool(trainer.should_stop) or any(limit is not None and 0 <= limit <= count for count, limit in reached)
+
+    def snapshot(self, moment: str) -> State:
+        self.checkpoints.finish_writing()
+        if self.rank.is_at_its_last_boundary():  # the task's own save may follow
+            self.checkpoints.plan_interim()
+        record = self.record(moment, {}, [])
+        if record.lost and moment == BETWEEN_STEPS:
+            raise rank.CannotSave(why_lost(record.lost))
+        return self.keeping.capture(record)
 
     def save_interim(self, moment: str) -> None:
         self.checkpoints.plan_interim()
@@ -163,7 +195,10 @@ class Fit:
 
     def capture(self, moment: str) -> Record:
         assert self.attributes
-        trainer, (attributes, lost) = self.trainer, self.attributes.capture()
+        return self.record(moment, *self.attributes.capture())
+
+    def record(self, moment: str, attributes: dict[Key, bytes], lost: list[str]) -> Record:
+        trainer = self.trainer
         changes, lost_changes = all_or_none(self.epoch_start.changes, self.epoch_start.lost)
         extras = {
             "batches": trainer.num_training_batches,

@@ -33,17 +33,21 @@ def own_buffers(trainer: Any) -> dict[str, Any]:
 
 
 class Resume:
-    def __init__(self, fit: Fit, record: Record) -> None:
-        self.fit, self.record, self.extras = fit, record, record.extras
+    def __init__(self, fit: Fit, record: Record, snapshot_at: float | None = None) -> None:
+        """snapshot_at is when that was taken, if the record is a snapshot's."""
+        self.fit, self.record, self.extras, self.snapshot_at = fit, record, record.extras, snapshot_at
         self.trainer, self.loop, self.epoch_loop = fit.trainer, fit.trainer.fit_loop, fit.trainer.fit_loop.epoch_loop
-        self.is_restart = record.is_from_before_a_restart()
+        self.is_restart = snapshot_at is not None or record.is_from_before_a_restart()
         self.epoch_loop.val_loop.restarting = True  # the sanity check has been done
 
     def run(self, plain: Callable[[], None]) -> None:
         loop = self.loop
         self.epoch_loop.val_loop.restarting = self.epoch_loop.restarting
         self.set_up_data()
-        if self.trainer.num_training_batches != self.extras["batches"] or (not self.is_restart and loop.skip):
+        has_other_data = self.trainer.num_training_batches != self.extras["batches"]
+        if has_other_data and self.snapshot_at:
+            self.fit.keeping.give_up("the task has another number of batches now")
+        if has_other_data or (not self.is_restart and loop.skip):
             if loop._data_fetcher is not None:
                 iter(loop._data_fetcher)
             plain()  # the task has other data now, or there is nothing left to do
@@ -65,7 +69,7 @@ class Resume:
     def set_up_data(self) -> None:
         """Lightning starts its loaders as it sets them up, which is before they know their epoch or their place."""
         fetchers, loop = self.fit.part("loops.fetchers"), self.loop
-        if loop._combined_loader is not None:
+        if was_set_up := loop._combined_loader is not None:
             loop._combined_loader.reset()
             loop._load_combined_loader_states()
         with (
@@ -73,6 +77,8 @@ class Resume:
             replaced(fetchers._PrefetchDataFetcher, "__iter__", fetchers._DataFetcher.__iter__),
         ):
             loop.setup_data()
+            if was_set_up:  # a fit with nothing left to do still asks for their length as it ends
+                iter(loop._combined_loader)
 
     def rewind(self) -> None:
         loops = [self.loop]
@@ -95,8 +101,9 @@ class Resume:
         assert fit.attributes
         fit.attributes.restore(record.attributes)
         fit.epoch_start.restore(self.extras["epoch_start"])
+        fit.keeping.restore_model()
         fit.data.restore(record.loaders, trainer.global_step)
-        fit.checkpoints.restore(self.extras["checkpoints"], self.is_restart)
+        fit.checkpoints.restore(self.extras["checkpoints"], self.is_restart, self.snapshot_at)
         metrics.restore(trainer, self.extras["metrics"], fit.part("trainer.connectors.logger_connector.result"))
         for name, buffer in self.extras["buffers"].items():
             trainer.lightning_module.get_buffer(name).copy_(buffer)

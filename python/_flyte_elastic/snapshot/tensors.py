@@ -1,0 +1,114 @@
+"""Moves a tensor's bytes to and from a connection, on whatever device it is."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+from typing import Any
+
+import torch
+
+from .holder import Connection
+
+# All that a snapshot takes of the host's memory in a rank whose tensors are on a device.
+STAGE_BYTES = 8 << 20
+# A prime, so that no usual shape lines up with it.
+ROW = 4093
+WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32}
+
+
+def is_sharded(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and hasattr(value, "device_mesh") and hasattr(value, "to_local")
+
+
+def local(tensor: Any) -> Any:
+    """The part of a tensor that this rank has, in the same memory."""
+    return tensor.detach().to_local() if is_sharded(tensor) else tensor.detach()
+
+
+def is_plain(value: Any) -> bool:
+    """Whether its type, shape, strides and bytes are all there is to it."""
+    if type(value) is not torch.Tensor:
+        return False
+    return value.layout == torch.strided and not (value.is_meta or value.is_quantized or value.is_nested)
+
+
+def plain_part(value: Any) -> Any:
+    """Return None for anything but a tensor, a parameter or a sharded one whose bytes can be moved."""
+    if is_sharded(value) or type(value) in (torch.Tensor, torch.nn.Parameter):
+        part = local(value)
+        return part if is_plain(part) else None
+    return None
+
+
+def is_dense(tensor: Any) -> bool:
+    """Whether it fills a stretch of memory, in any order of its dimensions."""
+    if tensor.is_conj() or tensor.is_neg():
+        return False
+    by_stride = sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
+    return bool(tensor.is_contiguous() or tensor.permute(by_stride).is_contiguous())
+
+
+def dense(tensor: Any) -> Any:
+    return tensor if is_dense(tensor) else tensor.resolve_conj().resolve_neg().contiguous()
+
+
+def bytes_of(tensor: Any) -> Any:
+    """A dense tensor's memory."""
+    return tensor.as_strided((tensor.numel(),), (1,)).view(torch.uint8)
+
+
+def memory_of(on_host: Any) -> memoryview:
+    """It is valid only for as long as the tensor lives."""
+    return memoryview((ctypes.c_char * on_host.nbytes).from_address(on_host.data_ptr())).cast("B")
+
+
+def digest(tensor: Any) -> str:
+    """Tells a dense tensor from any other that training could make. Its device sums its rows and its columns."""
+    words = bytes_of(tensor).view(WORDS.get(tensor.element_size(), torch.int32))
+    if (whole := words.numel() // ROW * ROW) > ROW:
+        grid = words[:whole].view(-1, ROW)
+        words = torch.cat([grid.sum(0, dtype=words.dtype), grid.sum(1, dtype=words.dtype), words[whole:]])
+    hashed, on_host = hashlib.sha256(f"{tensor.dtype} {tensor.shape} {tensor.stride()}".encode()), words.cpu()
+    hashed.update(memory_of(on_host))
+    return hashed.hexdigest()[:24]
+
+
+@functools.cache
+def stage(pinned: bool) -> Any:
+    with torch.inference_mode(False):
+        return torch.empty(STAGE_BYTES, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+
+
+def is_on_host(tensor: Any) -> bool:
+    return bool(tensor.device.type == "cpu")
+
+
+def send(content: Any, connection: Connection) -> None:
+    if is_on_host(content):
+        connection.socket.sendall(memory_of(content))
+        return
+    for chunk in content.split(STAGE_BYTES):
+        connection.socket.sendall(memory_of(stage(content.is_cuda)[: len(chunk)].copy_(chunk)))
+
+
+def receive(content: Any, connection: Connection) -> None:
+    if is_on_host(content):
+        connection.fill(memory_of(content))
+        return
+    for chunk in content.split(STAGE_BYTES):
+        staged = stage(content.is_cuda)[: len(chunk)]
+        connection.fill(memory_of(staged))
+        chunk.copy_(staged)
+
+
+def skip(size: int, connection: Connection) -> None:
+    for start in range(0, size, STAGE_BYTES):
+        connection.fill(memory_of(stage(False)[: min(STAGE_BYTES, size - start)]))
+
+
+def await_device(device: Any) -> None:
+    """Let the step's queued work end, so that it is not put down to the snapshot."""
+    if device.type != "cpu" and hasattr(module := getattr(torch, device.type, None), "synchronize"):
+        module.synchronize()  # type: ignore[union-attr]

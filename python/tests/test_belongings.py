@@ -1,0 +1,110 @@
+import collections
+import copy
+import gc
+import random
+import threading
+import weakref
+
+import numpy
+import pytest
+import torch
+
+from _flyte_elastic.rank import CannotSave
+from _flyte_elastic.snapshot.belongings import Belongings
+from _flyte_elastic.snapshot.skeleton import Packed
+
+
+class Callback:
+    def __init__(self, **attributes):
+        vars(self).update(attributes)
+
+
+def through_a_restart(set_up, train):
+    """Return the model and the callback of a new process."""
+    model, callback = set_up()
+    belongings = Belongings([model], {"model": model, "callback": callback}, [], {})
+    train(model, callback)
+    packed, _ = belongings.capture()
+    model, callback = set_up()
+    copied = Packed(packed.skeleton, [each.clone() for each in packed.tensors])
+    Belongings([model], {"model": model, "callback": callback}, [], {}).restorer(copied)()
+    return model, callback
+
+
+def test_changes_are_put_back_in_place():
+    elsewhere = []
+
+    def set_up():
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Dropout(0.5))
+        model.register_buffer("seen", torch.zeros(2), persistent=False)
+        elsewhere.append(history := collections.deque(maxlen=2))
+        generators = [random.Random(1), numpy.random.default_rng(1), torch.Generator().manual_seed(1)]
+        folder, lock = f"/tmp/{len(elsewhere)}", threading.Lock()
+        return model, Callback(history=history, counts=numpy.zeros(2), generators=generators, folder=folder, lock=lock)
+
+    def draw(callback):
+        python, from_numpy, from_torch = callback.generators
+        return python.random(), from_numpy.random(), torch.rand((), generator=from_torch).item()
+
+    def train(model, callback):
+        model[1].p, model[0].bias.requires_grad = 0.1, False
+        model.seen += 1
+        callback.history.extend([1, 2, 3])
+        callback.counts += 4
+        callback.best = [model[0], callback.lock]
+        draw(callback)
+
+    model, callback = through_a_restart(set_up, train)
+    assert (model[1].p, model[0].bias.requires_grad, model.seen.tolist()) == (0.1, False, [1, 1])
+    assert (list(elsewhere[1]), callback.counts.tolist(), callback.folder) == ([2, 3], [4, 4], "/tmp/2")
+    assert callback.best == [model[0], callback.lock]
+    undisturbed = set_up()[1]
+    assert draw(callback) == (draw(undisturbed), draw(undisturbed))[1]
+
+
+def test_a_callbacks_own_model_stays_with_its_optimizer():
+    def set_up():
+        torch.manual_seed(1)
+        probe = torch.nn.Linear(2, 1)
+        probe.register_forward_hook(lambda *_: None)
+        return torch.nn.Linear(1, 1), Callback(probe=probe, optimizer=torch.optim.Adam(probe.parameters()))
+
+    def train(_, callback):
+        callback.optimizer.zero_grad()
+        callback.probe(torch.ones(2)).square().sum().backward()
+        callback.optimizer.step()
+
+    _, callback = through_a_restart(set_up, train)
+    train(None, callback)
+    _, undisturbed = set_up()
+    train(None, undisturbed)
+    train(None, undisturbed)
+    assert torch.equal(callback.probe.weight, undisturbed.probe.weight)
+
+
+def test_an_average_of_a_local_class_that_is_made_later():
+    class Average:
+        def __init__(self, model):
+            self.model = copy.deepcopy(model)
+
+    def train(model, callback):
+        callback.average = Average(model)
+        callback.average.model.weight.data.fill_(7)
+
+    _, callback = through_a_restart(lambda: (torch.nn.Linear(1, 1), Callback(average=None)), train)
+    assert (type(callback.average), callback.average.model.weight.item()) == (Average, 7)
+
+
+@pytest.mark.parametrize("value", [threading.Lock(), (each for each in range(3)), torch.utils.data.TensorDataset()])
+def test_what_cannot_be_kept_is_named(value):
+    with pytest.raises(CannotSave, match=r"callback\.thing changes as the task trains"):
+        through_a_restart(lambda: (torch.nn.Linear(1, 1), Callback()), lambda _, each: setattr(each, "thing", value))
+
+
+def test_a_tensor_that_is_replaced_is_not_kept_alive():
+    callback = Callback(sums={"weight": torch.ones(2)})
+    first, belongings = weakref.ref(callback.sums["weight"]), Belongings([], {"callback": callback}, [], {})
+    callback.sums = {"weight": torch.zeros(2)}
+    gc.collect()
+    assert first() is None
+    assert [each.tolist() for each in belongings.capture()[0].tensors] == [[0, 0]]
