@@ -61,6 +61,9 @@ func (b *builder) belowQuorumSince() time.Time {
 			since = m.PlacedAt()
 		}
 	}
+	if b.Report != nil && len(b.Report.Generations) > 0 { // it has trained, though only in pods that were already going
+		return later(since, b.waitingSince())
+	}
 	return since
 }
 
