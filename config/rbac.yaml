@@ -17,6 +17,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, create, patch]
+  # Optional. Keep the runtime's token out of the pods' specs, which snapshots need. It reads no Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   # Run a job without the operator. The PodGroup is only for the option queue.
   - apiGroups: [""]
     resources: [podtemplates]

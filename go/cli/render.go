@@ -151,7 +151,6 @@ func (r renderer) object(label string, template *core.TaskTemplate) (client.Obje
 		warn(r.command, label+warning)
 	}
 	r.command.PrintErrln(label + plaintext.Line(draft.Survives()))
-	draft.Token = "chosen-at-launch" // so that the same task always prints the same
 	return draft.Object(task.Execution), nil
 }
 

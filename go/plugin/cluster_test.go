@@ -102,7 +102,7 @@ func TestTheShippedRoleGrantsWhatIsCheckedAndNoMore(t *testing.T) {
 		}
 	}
 	for _, f := range flavors {
-		for _, p := range append(permissions(f.shapes[0]), toOwnPods...) {
+		for _, p := range append(append(permissions(f.shapes[0]), toKeepTokens), toOwnPods...) {
 			for _, verb := range p.verbs {
 				needed.Insert(verb + " " + p.group + " " + p.resource)
 			}

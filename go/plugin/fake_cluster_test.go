@@ -32,6 +32,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
@@ -99,8 +100,16 @@ func (c *fakeCluster) connect(context.Context, pluginscore.KubeClient) (*cluster
 }
 
 func (c *fakeCluster) client() client.Client {
-	return fake.NewClientBuilder().WithObjectTracker(apiServerTracker{c.objects, c}).WithRESTMapper(c.kinds).
+	return fake.NewClientBuilder().WithObjectTracker(apiServerTracker{c.objects, c}).WithRESTMapper(c.kinds).WithInterceptorFuncs(interceptor.Funcs{Create: c.create}).
 		WithStatusSubresource(&kubeflowv1.PyTorchJob{}, &kubeflowv1.MPIJob{}).Build()
+}
+
+// create answers a dry run as it would the real request. The fake client alone allows any.
+func (c *fakeCluster) create(ctx context.Context, live client.WithWatch, object client.Object, options ...client.CreateOption) error {
+	if resource := resourceOf(object); slices.Contains(c.denied, "create "+resource.Resource+"/") && len(options) > 0 {
+		return apierrors.NewForbidden(resource.GroupResource(), object.GetName(), errors.New("no such right"))
+	}
+	return live.Create(ctx, object, options...)
 }
 
 // put creates or replaces objects, as the operator or the kubelet would.

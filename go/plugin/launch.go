@@ -88,12 +88,18 @@ func (r *round) launchedOtherwise(ctx context.Context, p *plan.Plan, installed b
 }
 
 func (r *round) create(ctx context.Context, draft *build.Draft) (*judge.Judgment, error) {
+	if err := r.chooseToken(ctx, draft); err != nil {
+		return nil, err
+	}
 	transition, err := r.managers[draft.Shape].Handle(context.WithValue(ctx, draftKey{}, order{draft, r.suspects()}), r.managed())
 	if err != nil {
 		return r.createFailed(err)
 	}
 	switch info := transition.Info(); {
 	case info.Phase() == pluginscore.PhaseQueued:
+		if err := r.createSecret(ctx, draft); err != nil {
+			return nil, err
+		}
 		r.metrics.tasks.WithLabelValues(string(draft.Shape)).Inc()
 		return r.submitted(draft.Shape, draft.Warnings), nil
 	case !info.Phase().IsFailure():

@@ -45,6 +45,8 @@ var toOwnPods = []permission{
 	toOwnPodGroups,
 }
 
+var toKeepTokens = permission{resource: "secrets", verbs: []string{"create"}, without: "tasks with several pods have no snapshots"}
+
 var toOwnPodGroups = permission{
 	group: ownpods.PodGroupKind.Group, resource: "podgroups", verbs: []string{"create", "delete"}, without: "the option queue needs the operator",
 }
@@ -52,7 +54,11 @@ var toOwnPodGroups = permission{
 // checkPermissions names what is missing at start-up. Later, it would show only as tasks that never end. A propeller
 // that may not create pods by itself still runs all other tasks.
 func (p *plugin) checkPermissions(ctx context.Context) error {
-	lacking, err := p.cluster.lacks(ctx, permissions(p.shapes[0]))
+	wanted := permissions(p.shapes[0])
+	if p.config.Runtime.Image != "" && p.shapes[0] == plan.ShapePyTorchJob {
+		wanted = append(wanted, toKeepTokens)
+	}
+	lacking, err := p.cluster.lacks(ctx, wanted)
 	if len(lacking.needed) > 0 {
 		return errors.New(lacking.sentence())
 	}

@@ -7,7 +7,7 @@ items:
       cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
       flyte-elastic/backend: pods
       flyte-elastic/queue: research
-      status.flyte-elastic/pods: '{"workers":2,"coordinator":{"metadata":{"annotations":{"cluster-autoscaler.kubernetes.io/safe-to-evict":"false","flyte-elastic/backend":"pods","flyte-elastic/queue":"research","karpenter.sh/do-not-disrupt":"true","scheduling.k8s.io/group-name":"execution-n0-0"}},"spec":{"containers":[{"name":"pytorch","image":"flyte-elastic:v1","command":["flyte-elastic-runtime"],"args":["coordinate","--listen=:23456","--workers=2","--service=execution-n0-0-master-0.flyte"],"env":[{"name":"FLYTE_ELASTIC_TOKEN","value":"chosen-at-launch"},{"name":"FLYTE_ELASTIC_POD_IP","valueFrom":{"fieldRef":{"fieldPath":"status.podIP"}}}],"resources":{"limits":{"cpu":"200m","memory":"128Mi"},"requests":{"cpu":"100m","memory":"64Mi"}},"terminationMessagePolicy":"FallbackToLogsOnError"}],"restartPolicy":"OnFailure","terminationGracePeriodSeconds":120,"automountServiceAccountToken":false,"schedulerName":"volcano","tolerations":[{"key":"nvidia.com/gpu","operator":"Exists","effect":"NoSchedule"}]}},"gang":{"minAvailable":3,"queue":"research","minResources":{"cpu":"2100m","memory":"2112Mi"}}}'
+      status.flyte-elastic/pods: '{"workers":2,"coordinator":{"metadata":{"annotations":{"cluster-autoscaler.kubernetes.io/safe-to-evict":"false","flyte-elastic/backend":"pods","flyte-elastic/queue":"research","karpenter.sh/do-not-disrupt":"true","scheduling.k8s.io/group-name":"execution-n0-0"}},"spec":{"containers":[{"name":"pytorch","image":"flyte-elastic:v1","command":["flyte-elastic-runtime"],"args":["coordinate","--listen=:23456","--workers=2","--service=execution-n0-0-master-0.flyte"],"env":[{"name":"FLYTE_ELASTIC_TOKEN","valueFrom":{"secretKeyRef":{"name":"execution-n0-0-flyte-elastic","key":"token"}}},{"name":"FLYTE_ELASTIC_POD_IP","valueFrom":{"fieldRef":{"fieldPath":"status.podIP"}}}],"resources":{"limits":{"cpu":"200m","memory":"128Mi"},"requests":{"cpu":"100m","memory":"64Mi"}},"terminationMessagePolicy":"FallbackToLogsOnError"}],"restartPolicy":"OnFailure","terminationGracePeriodSeconds":120,"automountServiceAccountToken":false,"schedulerName":"volcano","tolerations":[{"key":"nvidia.com/gpu","operator":"Exists","effect":"NoSchedule"}]}},"gang":{"minAvailable":3,"queue":"research","minResources":{"cpu":"2100m","memory":"2112Mi"}}}'
       status.flyte-elastic/terms: '{"container":"pytorch","flytekit":true,"minWorkers":2,"maxWorkers":2,"coordinator":true,"replace":true,"quorumTimeoutSeconds":1200,"maxReplacements":20,"cleanPods":"None"}'
     name: execution-n0-0
     namespace: flyte
@@ -88,12 +88,17 @@ items:
           valueFrom:
             fieldRef:
               fieldPath: metadata.uid
+        - name: FLYTE_ELASTIC_SNAPSHOT_PLACES
+          value: s3://bucket/raw/execution-n0-0/_flytesnapshots
         - name: FLYTE_ELASTIC_POD_IP
           valueFrom:
             fieldRef:
               fieldPath: status.podIP
         - name: FLYTE_ELASTIC_TOKEN
-          value: chosen-at-launch
+          valueFrom:
+            secretKeyRef:
+              key: token
+              name: execution-n0-0-flyte-elastic
         - name: TORCH_DISABLE_SHARE_RDZV_TCP_STORE
           value: "1"
         - name: PYTHONUNBUFFERED
@@ -217,7 +222,10 @@ items:
       - flyte-elastic-runtime
       env:
       - name: FLYTE_ELASTIC_TOKEN
-        value: chosen-at-launch
+        valueFrom:
+          secretKeyRef:
+            key: token
+            name: execution-n0-0-flyte-elastic
       - name: FLYTE_ELASTIC_POD_IP
         valueFrom:
           fieldRef:
@@ -356,12 +364,17 @@ items:
         valueFrom:
           fieldRef:
             fieldPath: metadata.uid
+      - name: FLYTE_ELASTIC_SNAPSHOT_PLACES
+        value: s3://bucket/raw/execution-n0-0/_flytesnapshots
       - name: FLYTE_ELASTIC_POD_IP
         valueFrom:
           fieldRef:
             fieldPath: status.podIP
       - name: FLYTE_ELASTIC_TOKEN
-        value: chosen-at-launch
+        valueFrom:
+          secretKeyRef:
+            key: token
+            name: execution-n0-0-flyte-elastic
       - name: TORCH_DISABLE_SHARE_RDZV_TCP_STORE
         value: "1"
       - name: PYTHONUNBUFFERED
@@ -526,12 +539,17 @@ items:
         valueFrom:
           fieldRef:
             fieldPath: metadata.uid
+      - name: FLYTE_ELASTIC_SNAPSHOT_PLACES
+        value: s3://bucket/raw/execution-n0-0/_flytesnapshots
       - name: FLYTE_ELASTIC_POD_IP
         valueFrom:
           fieldRef:
             fieldPath: status.podIP
       - name: FLYTE_ELASTIC_TOKEN
-        value: chosen-at-launch
+        valueFrom:
+          secretKeyRef:
+            key: token
+            name: execution-n0-0-flyte-elastic
       - name: TORCH_DISABLE_SHARE_RDZV_TCP_STORE
         value: "1"
       - name: PYTHONUNBUFFERED

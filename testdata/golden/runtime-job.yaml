@@ -42,7 +42,10 @@ spec:
             - flyte-elastic-runtime
             env:
             - name: FLYTE_ELASTIC_TOKEN
-              value: token
+              valueFrom:
+                secretKeyRef:
+                  key: token
+                  name: execution-n0-0-flyte-elastic
             - name: FLYTE_ELASTIC_POD_IP
               valueFrom:
                 fieldRef:
@@ -127,12 +130,17 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.uid
+            - name: FLYTE_ELASTIC_SNAPSHOT_PLACES
+              value: s3://bucket/raw/execution-n0-0/_flytesnapshots
             - name: FLYTE_ELASTIC_POD_IP
               valueFrom:
                 fieldRef:
                   fieldPath: status.podIP
             - name: FLYTE_ELASTIC_TOKEN
-              value: token
+              valueFrom:
+                secretKeyRef:
+                  key: token
+                  name: execution-n0-0-flyte-elastic
             - name: TORCH_DISABLE_SHARE_RDZV_TCP_STORE
               value: "1"
             image: registry.example.com/train:1

@@ -83,6 +83,8 @@ spec:
       valueFrom:
         fieldRef:
           fieldPath: metadata.uid
+    - name: FLYTE_ELASTIC_SNAPSHOT_PLACES
+      value: s3://bucket/raw/execution-n0-0/_flytesnapshots
     image: registry.example.com/train:1
     name: primary
     resources:

@@ -3,7 +3,6 @@ package build
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -22,10 +21,11 @@ import (
 // Draft is a planned task that lacks only its execution's labels and annotations.
 type Draft struct {
 	*plan.Plan
-	// Token admits the attempt's workers to its coordinator.
-	Token    string
-	metadata *core.K8SObjectMetadata
-	storePod config.RendezvousPod
+	// PublicToken is empty unless the attempt's token cannot be in a Secret.
+	PublicToken string
+	places      []string
+	metadata    *core.K8SObjectMetadata
+	storePod    config.RendezvousPod
 }
 
 // Prepare plans a task. A bad task gives a *plan.InvalidError; any other error may pass.
@@ -63,7 +63,19 @@ func Prepare(ctx context.Context, tCtx pluginscore.TaskExecutionContext, cfg con
 	if err != nil {
 		return nil, err
 	}
-	return &Draft{Plan: p, Token: rand.Text(), metadata: template.GetMetadata().GetMetadata(), storePod: cfg.RendezvousPod}, nil
+	draft := &Draft{Plan: p, metadata: template.GetMetadata().GetMetadata(), storePod: cfg.RendezvousPod}
+	if p.Runtime.TakesSnapshots() {
+		draft.places = snapshotPlaces(ctx, tCtx)
+	}
+	return draft, nil
+}
+
+// PublishToken puts the token into the pods' specs. Whoever reads those could then fetch or plant a snapshot, so none is taken.
+func (d *Draft) PublishToken(token string, why error) {
+	if d.PublicToken = token; d.Runtime.TakesSnapshots() {
+		d.Runtime.KeepState, d.places = plan.KeepCheckpoint, nil
+		d.Warnings = append(d.Warnings, "the task has no snapshots, and only saves on a notice, because its Secret cannot be created: "+why.Error())
+	}
 }
 
 // Object renders the draft. Secrets reach the pods through the labels and annotations of the execution.
@@ -75,7 +87,8 @@ func (d *Draft) Object(execution pluginscore.TaskExecutionMetadata) client.Objec
 		Annotations: utils.UnionMaps(d.metadata.GetAnnotations(), execution.GetAnnotations()),
 		Cluster:     k8sconfig.GetK8sPluginConfig(),
 		StorePod:    d.storePod,
-		Token:       d.Token,
+		PublicToken: d.PublicToken,
+		Places:      d.places,
 	})
 }
 

@@ -50,7 +50,6 @@ const (
 	warmRuntime       = "warm"
 	coldRuntime       = "cold"
 	noRuntime         = "none"
-	keepCheckpoint    = "checkpoint"
 	keepNothing       = "none"
 	byOperator        = "operator"
 	ownPods           = "pods"
@@ -104,7 +103,7 @@ var parsers = map[string]func(*options, string) error{
 	optMinWorkers:      func(o *options, v string) error { return parseCount(&o.minWorkers, v) },
 	optBackend:         func(o *options, v string) error { return parseChoice(&o.backend, v, auto, byOperator, ownPods) },
 	optKeepState: func(o *options, v string) error {
-		return parseChoice(&o.keepState, v, auto, keepCheckpoint, keepNothing)
+		return parseChoice(&o.keepState, v, auto, KeepCheckpoint, keepNothing)
 	},
 	optRuntime: func(o *options, v string) error {
 		return parseChoice(&o.runtime, v, auto, warmRuntime, coldRuntime, noRuntime)

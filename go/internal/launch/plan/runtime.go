@@ -12,15 +12,21 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 )
 
+// KeepCheckpoint is the value of keep-state that only saves before an announced restart.
+const KeepCheckpoint = "checkpoint"
+
 // Runtime is how the runtime runs a task. Whether it has a coordinator's pod is in the terms.
 type Runtime struct {
 	Image string
 	Cold  bool
 	// HangTimeout is 0 for none.
 	HangTimeout time.Duration
-	// SkipSave is true where the ranks do not save before an announced restart.
-	SkipSave bool
+	// KeepState is the value of that option.
+	KeepState string
 }
+
+// TakesSnapshots is false for a task without the runtime too.
+func (r *Runtime) TakesSnapshots() bool { return r != nil && r.KeepState == auto }
 
 func (c choices) usesRuntime() bool {
 	return c.runtime != noRuntime && c.place.RuntimeImage != "" && c.runtimeMisfit() == nil && c.commandBarsRuntime == ""
@@ -88,7 +94,7 @@ func fitHangTimeout(c choices) *misfit {
 }
 
 func fitKeepState(c choices) *misfit {
-	if c.keepState != keepCheckpoint {
+	if c.keepState != KeepCheckpoint {
 		return nil
 	}
 	return needRuntime(c, optKeepState, "has the ranks save before a restart")
@@ -126,7 +132,7 @@ func (f *findings) planRuntime(c choices) *Runtime {
 	case c.usesRuntime():
 		return &Runtime{
 			Image: c.place.RuntimeImage, Cold: c.runtime == coldRuntime,
-			HangTimeout: ptr.Deref(c.hangTimeout, 0), SkipSave: c.keepState == keepNothing,
+			HangTimeout: ptr.Deref(c.hangTimeout, 0), KeepState: c.keepState,
 		}
 	case wanted && c.place.RuntimeImage != "":
 		f.warn("the task runs without the runtime, because %s", c.commandBarsRuntime)

@@ -87,8 +87,8 @@ func TestAHangTimeoutNeedsTheRuntime(t *testing.T) {
 }
 
 func TestKeepState(t *testing.T) {
-	for value, skips := range map[string]bool{"auto": false, "checkpoint": false, "None": true} {
-		require.Equal(t, skips, task(base, fixtures.Options("keep-state="+value)).withRuntime().mustPlan(t).Runtime.SkipSave, value)
+	for value, takes := range map[string]bool{"Auto": true, "checkpoint": false, "None": false} {
+		require.Equal(t, takes, task(base, fixtures.Options("keep-state="+value)).withRuntime().mustPlan(t).Runtime.TakesSnapshots(), value)
 	}
 	_, err := task(base, fixtures.Options("keep-state=memory")).withRuntime().plan(t)
 	require.ErrorContains(t, err, "must be one of auto, checkpoint, none")

@@ -27,8 +27,10 @@ type Setting struct {
 	Labels, Annotations map[string]string
 	Cluster             *k8sconfig.K8sPluginConfig
 	StorePod            config.RendezvousPod
-	// Token is what the runtime's coordinator asks of its workers.
-	Token string
+	// PublicToken is what the runtime's pods ask of each other. If it is empty, they take that from their Secret.
+	PublicToken string
+	// Places are those of the task's attempts for their snapshots, the present one's first.
+	Places []string
 }
 
 // Object returns the object that runs the plan. It leaves the plan as it is.

@@ -173,7 +173,8 @@ func TestTheRuntimeKeepsATemplatesGracePeriod(t *testing.T) {
 	require.Equal(t, new(int64(0)), coordinator.Spec.TerminationGracePeriodSeconds)
 }
 
-func TestOnlyKeepingNoStateGivesTheSupervisorAFlag(t *testing.T) {
+// An earlier release's runtime would refuse a flag.
+func TestKeepStateReachesTheSupervisorAsAVariable(t *testing.T) {
 	for name, c := range map[string]struct{ template, backend string }{
 		"a PyTorchJob": {"elastic-2-defaults", "operator"},
 		"own pods":     {"elastic-2-defaults", "pods"},
@@ -186,10 +187,12 @@ func TestOnlyKeepingNoStateGivesTheSupervisorAFlag(t *testing.T) {
 				require.NoError(t, err)
 				return string(text)
 			}
-			require.NotContains(t, rendered("auto"), "keep-state")
-			require.Equal(t, rendered("auto"), rendered("checkpoint"))
-			require.Equal(t, 1, strings.Count(rendered("none"), "keep-state"), "the coordinator has no such flag")
-			require.Regexp(t, `- supervise\n( +- --.+\n)* +- --keep-state=none\n( +- --.+\n)* +- --\n`, rendered("none"))
+			require.NotContains(t, rendered("auto"), "KEEP_STATE")
+			require.Contains(t, rendered("auto"), "_flytesnapshots")
+			for _, value := range []string{"checkpoint", "none"} {
+				require.Regexp(t, `FLYTE_ELASTIC_KEEP_STATE\n +value: `+value, rendered(value))
+				require.NotRegexp(t, "--keep-state|_flytesnapshots", rendered(value))
+			}
 		})
 	}
 }

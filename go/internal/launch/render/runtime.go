@@ -6,16 +6,23 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	kubeflowv1 "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 )
 
-// graceSeconds is the time for a step and a save, where the template sets none.
-const graceSeconds = 120
+const (
+	// graceSeconds is the time for a step and a save, where the template sets none.
+	graceSeconds = 120
+
+	secretSuffix, tokenKey = "-flyte-elastic", "token"
+)
 
 // addSupervisor has an init container copy the runtime into the pod, and puts it before the task's command.
 func (r renderer) addSupervisor(pod *taskPod) {
@@ -45,9 +52,6 @@ func (r renderer) supervisorLine(task *corev1.Container) []string {
 	if r.Runtime.Cold {
 		line = append(line, "--cold")
 	}
-	if r.Runtime.SkipSave {
-		line = append(line, "--keep-state=none")
-	}
 	if task.TerminationMessagePath != "" {
 		line = append(line, "--termination-log="+task.TerminationMessagePath)
 	}
@@ -63,6 +67,12 @@ func (r renderer) hangFlags() []string {
 
 func (r renderer) supervisorEnv(task *corev1.Container) []corev1.EnvVar {
 	env := []corev1.EnvVar{podNameEnv(setup.PodNameVariable), podFieldEnv(setup.PodUIDVariable, "metadata.uid")}
+	if r.Runtime.TakesSnapshots() {
+		places := strings.ReplaceAll(strings.Join(r.Places, "\n"), "$", "$$") // or Kubernetes would expand $(NAME)
+		env = append(env, corev1.EnvVar{Name: setup.PlacesVariable, Value: places})
+	} else {
+		env = append(env, corev1.EnvVar{Name: setup.KeepStateVariable, Value: r.Runtime.KeepState})
+	}
 	if !r.Terms.Coordinator {
 		return env
 	}
@@ -77,7 +87,19 @@ func (r renderer) supervisorEnv(task *corev1.Container) []corev1.EnvVar {
 }
 
 func (r renderer) tokenEnv() corev1.EnvVar {
-	return corev1.EnvVar{Name: setup.TokenVariable, Value: r.Token}
+	if r.PublicToken != "" {
+		return corev1.EnvVar{Name: setup.TokenVariable, Value: r.PublicToken}
+	}
+	secret := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: r.Name + secretSuffix}, Key: tokenKey}
+	return corev1.EnvVar{Name: setup.TokenVariable, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: secret}}
+}
+
+// Secret returns the one from which a job's pods take their token.
+func Secret(job types.NamespacedName, token string) *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name + secretSuffix},
+		Immutable:  new(true), Data: map[string][]byte{tokenKey: []byte(token)},
+	}
 }
 
 // coordinator renders the Master replica. The operator replaces it like a worker, and its successor learns the run

@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -62,7 +64,11 @@ func readTemplate(stored *corev1.PodTemplate, key client.ObjectKey, into client.
 	return nil
 }
 
-// Create passes over Services.
+func (a *apiServer) GroupVersionKindFor(runtime.Object) (schema.GroupVersionKind, error) {
+	return corev1.SchemeGroupVersion.WithKind("PodTemplate"), nil
+}
+
+// Create passes over Services and Secrets.
 func (a *apiServer) Create(_ context.Context, object client.Object, _ ...client.CreateOption) error {
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
