@@ -64,6 +64,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	seed, total, largest, faults, verdicts := *firstSeed, 0, 0, map[string]int{}, map[string]int{}
+	resumes := 0
 	for ; total < *simulatedFaults; seed++ {
 		result := simulation.Run(t, seed, load)
 		if result.Violation != "" {
@@ -73,9 +74,11 @@ func TestSimulation(t *testing.T) {
 			faults[kind], total = faults[kind]+count, total+count
 		}
 		verdicts[result.Verdict]++
-		largest = max(largest, result.Workers)
+		largest, resumes = max(largest, result.Workers), resumes+result.Resumes
 	}
-	t.Logf("%d faults in %d attempts of up to %d workers\nFaults: %v\nVerdicts: %v", total, seed-*firstSeed, largest, faults, verdicts)
+	t.Logf("%d faults in %d attempts of up to %d workers, with %d resumes from a snapshot\nFaults: %v\nVerdicts: %v",
+		total, seed-*firstSeed, largest, resumes, faults, verdicts)
+	require.Positive(t, resumes)
 }
 
 func TestASeedReplaysExactly(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/ownpods"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
 )
 
@@ -36,6 +37,9 @@ type truth struct {
 	// finishedIn is the pod in which rank 0 last returned.
 	finishedIn                   *pod
 	resultAtRisk, outputsWritten bool
+	// counted is the last snapshot that did, and spoilt has those that a rank could not restore.
+	counted manifest.ID
+	spoilt  map[manifest.ID]bool
 }
 
 func (w *world) noteTruth() {

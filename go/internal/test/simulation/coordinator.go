@@ -27,6 +27,8 @@ type coordinatorProcess struct {
 	// lines are by peer.
 	lines    []*line
 	reported report.Report
+	// formed is its last generation that has snapshots.
+	formed int
 	// toldToEndAt is 0 until SIGTERM.
 	toldToEndAt int
 	// unlistedAt is when DNS tells it that it has left its Service.
@@ -45,7 +47,8 @@ type line struct {
 	peer        coordinator.Peer
 	order       wire.Order
 	hungUp      bool
-	heardAt     int
+	// heardAt is when the supervisor last had an order on it, and wasHeardAt when the coordinator had a status.
+	heardAt, wasHeardAt int
 }
 
 func (w *world) startCoordinator(p *pod) *coordinatorProcess {
@@ -79,6 +82,10 @@ func (c *coordinatorProcess) decide() bool {
 			l.hungUp = true
 		} else {
 			l.order = dispatch.Order
+		}
+		if order := dispatch.Order; order.Seat.Generation > c.formed && order.Snapshots != nil {
+			c.formed = order.Seat.Generation
+			c.world.checkChoice(c, order.Seat, order.Snapshots)
 		}
 	}
 	if latest := c.Report(); !reflect.DeepEqual(latest, c.reported) {
@@ -180,6 +187,7 @@ func (w *world) converse() (news bool) {
 		}
 		if !s.line.hungUp {
 			s.line.coordinator.Hear(s.line.peer, s.Status, w.time())
+			s.line.wasHeardAt = w.now
 		}
 	}
 	for _, c := range w.coordinators {

@@ -25,6 +25,7 @@ var platformFaults = []fault{
 	{"stale cache", 3, (*world).holdBackCache},
 	{"many silent pods", 1, (*world).silenceMany},
 	{"broken GPU", 2, onRank(func(_ *world, r *rank) { r.pod.node.hasBadGPU = true })},
+	{"lost pages", 3, (*world).losePages},
 	{"failed download", 1, (*world).failNextDownload},
 }
 

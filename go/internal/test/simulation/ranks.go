@@ -8,14 +8,16 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/worker"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 // rank is one process of the task's code.
 type rank struct {
-	pod   *pod
-	index int
-	group *group
+	supervisor *supervisor
+	pod        *pod
+	index      int
+	group      *group
 
 	runs, hangs bool
 	// cutOff is true from a partition until a coordinator confirms its seat.
@@ -29,9 +31,9 @@ type rank struct {
 	saveAt int
 }
 
-func (w *world) startRank(p *pod, seat wire.Seat) *rank {
-	r := &rank{pod: p, index: seat.Index, group: w.groupFor(seat), runs: true, endsAt: never}
-	r.group.ranks[seat.Index] = r
+func (w *world) startRank(s *supervisor) *rank {
+	r := &rank{supervisor: s, pod: s.pod, index: s.Seat.Index, group: w.groupFor(s.Seat), runs: true, endsAt: never}
+	r.group.ranks[r.index] = r
 	return r
 }
 
@@ -108,6 +110,8 @@ type group struct {
 	finished, erred       bool
 	// stuck is true once a collective will never end.
 	stuck bool
+	// taken is its last snapshot, and counted the last that has its copies.
+	taken, counted manifest.ID
 }
 
 func (w *world) groupFor(seat wire.Seat) *group {

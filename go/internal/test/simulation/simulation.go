@@ -14,6 +14,7 @@ import (
 
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
@@ -21,7 +22,8 @@ const never = math.MaxInt32
 
 // Result is what came of a seed.
 type Result struct {
-	Workers int
+	// Resumes counts those from a snapshot.
+	Workers, Resumes int
 	// Faults counts those that struck, by kind.
 	Faults map[string]int
 	// Verdict is "Success" or an error code. Violation is "" if every property held.
@@ -44,6 +46,8 @@ type world struct {
 	supervisors  []*supervisor
 	groups       []*group
 	checkpoint   int
+	// holders are all that there have been, by their addresses.
+	holders map[string]*supervisor
 	// failedDownload is what flytekit prints for one.
 	failedDownload string
 
@@ -55,7 +59,7 @@ type world struct {
 func Run(t *testing.T, seed uint64, load Loader) (result Result) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{random: rand.New(rand.NewPCG(seed, 0)), clock: clocktesting.NewFakePassiveClock(fixtures.At(0).Time)}
-		w.task = w.drawTask()
+		w.task, w.holders, w.truth.spoilt = w.drawTask(), map[string]*supervisor{}, map[manifest.ID]bool{}
 		w.failedDownload = string(fixtures.Read(t, "testdata", "downloads", "busy.txt"))
 		w.Workers, w.Faults = w.task.workers, map[string]int{}
 		w.api, w.propeller, w.faults = newAPIServer(w), newPropeller(t, w, load), w.drawSchedule()

@@ -14,6 +14,7 @@ import (
 // supervisor stands for all that is around the worker's state machine, down to flytekit.
 type supervisor struct {
 	worker.Worker
+	holder
 	world  *world
 	pod    *pod
 	exited bool
@@ -35,6 +36,7 @@ func (w *world) startSupervisor(p *pod) *supervisor {
 	s := &supervisor{world: w, pod: p}
 	s.Status = wire.Status{Pod: report.Pod{Name: p.Name, UID: string(p.UID)}, Phase: wire.Starting}
 	s.ProbeAddress, s.Unjoined = wire.Address{Host: s.Pod.UID, Port: w.now}, true
+	s.startHolder()
 	downloadFails := w.faults.failingDownloads > 0
 	if downloadFails {
 		w.faults.failingDownloads--
@@ -78,6 +80,7 @@ func (s *supervisor) tick() {
 		s.RanksEnded(s.rank.end)
 		s.takeAddress()
 	}
+	s.moveParts()
 	s.obey()
 }
 
@@ -103,7 +106,8 @@ func (s *supervisor) do(next worker.Action) {
 	w := s.world
 	switch next {
 	case worker.StartRanks:
-		s.after(w.between(1, 2), func() { s.Phase, s.rank = wire.Running, w.startRank(s.pod, s.Seat) })
+		s.takeSeat()
+		s.after(w.between(1, 2), func() { s.Phase, s.rank = wire.Running, w.startRank(s) })
 	case worker.StopRanks:
 		s.rank.endAt(w.now+w.between(0, 2), worker.RankEnd{ExitCode: -int(syscall.SIGKILL)})
 	case worker.PassOnNotice:

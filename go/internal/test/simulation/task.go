@@ -18,6 +18,8 @@ type task struct {
 
 	steps, checkpointEvery int
 	savesOnNotice          bool
+	// snapshotEvery is 0 for a task without snapshots.
+	snapshotEvery int
 	// seesPeersGo is true for Gloo. Under NCCL a rank waits for a lost peer until collectiveTimeout.
 	seesPeersGo       bool
 	collectiveTimeout int
@@ -37,7 +39,10 @@ func (w *world) drawTask() task {
 		quorumTimeout: oneOf(w, 600, 1200), hangTimeout: oneOf(w, 0, 120), declaresOutputs: w.oneIn(2),
 		steps: oneOf(w, 20, 100, 300, 900), checkpointEvery: oneOf(w, 1, 5, 30), savesOnNotice: w.oneIn(2),
 		seesPeersGo: w.oneIn(2), collectiveTimeout: oneOf(w, 180, 600), lastSaveTime: oneOf(w, 0, 3, 20),
-		machineTime: oneOf(w, 1, 30, 120), seesWaits: !w.oneIn(4),
+		machineTime: oneOf(w, 1, 30, 120), seesWaits: !w.oneIn(4), snapshotEvery: oneOf(w, 0, 1, 10),
+	}
+	if t.snapshotEvery > 0 && w.oneIn(2) {
+		t.checkpointEvery, t.minWorkers = 100, size
 	}
 	t.workers = min(t.workers, mostWorkers)
 	return t

@@ -12,6 +12,7 @@ func (w *world) train() {
 	var stepping []*group
 	for _, g := range w.groups {
 		w.endDueRanks(g)
+		w.countSnapshot(g)
 		switch {
 		case g.finished:
 		case w.canStep(g):
@@ -43,7 +44,9 @@ func (w *world) canStep(g *group) bool {
 
 func (w *world) step(g *group) {
 	if g.passed == 0 {
-		g.step = w.checkpoint
+		if !w.resume(g) {
+			return
+		}
 		w.note("generation %d trains on %d from step %d, with rank 0 in %s", g.generation, len(g.ranks), g.step, g.ranks[0].pod.shortName())
 	}
 	g.step, g.passed, g.movedAt, w.truth.steppedAt = g.step+1, g.passed+1, w.now, w.now
@@ -118,9 +121,10 @@ func (w *world) passBoundary(g *group) {
 	if g.step%w.task.checkpointEvery == 0 {
 		w.checkpoint = g.step
 	}
+	w.takeSnapshot(g)
 	for _, r := range g.ranks {
-		r.saving.Able = w.task.savesOnNotice
-		if r.saveAt == g.passed {
+		r.saving.Able = w.task.savesOnNotice || w.task.snapshotEvery > 0
+		if r.saveAt == g.passed && w.task.snapshotEvery == 0 {
 			r.saving.Saved, w.checkpoint = true, g.step
 		}
 	}
