@@ -59,12 +59,15 @@ type task struct {
 	cold                   bool
 	hangTimeout, keepState string
 	env                    []string
+	// runtime is another build of the program. memoryLimit is each pod's, in MiB.
+	runtime     string
+	memoryLimit int
 }
 
 // job plays Kubernetes.
 type job struct {
 	task
-	t                   *testing.T
+	t                   testing.TB
 	environment, folder string
 	address, rendezvous string
 	coordinator         *process
@@ -92,13 +95,13 @@ func onEachTorch(t *testing.T, test func(*testing.T, *job)) {
 	}
 }
 
-func onNewestTorch(t *testing.T) *job {
+func onNewestTorch(t testing.TB) *job {
 	t.Helper()
 	require.NotEmpty(t, *environments, "needs -environments")
 	return newJob(t, (*environments)[strings.LastIndex(*environments, " ")+1:])
 }
 
-func newJob(t *testing.T, environment string) *job {
+func newJob(t testing.TB, environment string) *job {
 	t.Helper()
 	folder, err := os.MkdirTemp("", "job") //nolint:usetesting // a socket's path must be short
 	require.NoError(t, err)
@@ -106,7 +109,7 @@ func newJob(t *testing.T, environment string) *job {
 	return &job{t: t, environment: environment, folder: folder, address: freeAddress(t), rendezvous: freeAddress(t), pods: map[string]*process{}}
 }
 
-func freeAddress(t *testing.T) string {
+func freeAddress(t testing.TB) string {
 	t.Helper()
 	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(t, err)
@@ -126,7 +129,7 @@ func (j *job) start(task task) *job {
 }
 
 func (j *job) startCoordinator() {
-	j.coordinator = j.run(j.coordinatorHost, j.newFolder(), []string{"FLYTE_ELASTIC_TOKEN=secret"}, program, "coordinate", "--listen", j.address, fmt.Sprint("--workers=", j.max+j.spares), j.hangFlag())
+	j.coordinator = j.run(j.coordinatorHost, j.newFolder(), []string{"FLYTE_ELASTIC_TOKEN=secret"}, cmp.Or(j.runtime, program), "coordinate", "--listen", j.address, fmt.Sprint("--workers=", j.max+j.spares), j.hangFlag())
 }
 
 func (j *job) hangFlag() string { return "--hang-timeout=" + cmp.Or(j.hangTimeout, "0") }
@@ -141,7 +144,7 @@ func (j *job) newFolder() string {
 func (j *job) startPod(name string) {
 	j.t.Helper()
 	folder := j.newFolder()
-	require.NoError(j.t, exec.CommandContext(j.t.Context(), program, "install", folder).Run())
+	require.NoError(j.t, exec.CommandContext(j.t.Context(), cmp.Or(j.runtime, program), "install", folder).Run())
 	_, port, _ := net.SplitHostPort(j.rendezvous)
 	args := []string{
 		filepath.Join(folder, filepath.Base(program)), "supervise", "--termination-log=" + filepath.Join(folder, "message"),
@@ -159,7 +162,7 @@ func (j *job) startPod(name string) {
 		"FLYTE_ELASTIC_TOKEN=secret", "FLYTE_ELASTIC_POD_NAME=" + name, "FLYTE_ELASTIC_POD_UID=" + filepath.Base(folder), "FLYTE_ELASTIC_POD_IP=" + ip,
 		"GLOO_SOCKET_IFNAME=" + link,
 	}
-	j.pods[name] = j.run(host, folder, append(j.variables(name, folder), own...), slices.Concat(args, []string{"--"}, j.words())...)
+	j.pods[name] = j.run(host, folder, append(j.variables(name, folder), own...), slices.Concat(j.confinement(folder), args, []string{"--"}, j.words())...)
 }
 
 func (j *job) words() []string {
@@ -352,10 +355,11 @@ func (j *job) evict(pod string) {
 	delete(j.pods, pod)
 }
 
-// kill stops all of the pod's processes first, so that none of them sees another die.
+// kill stops all of the pod's processes first, so that none of them sees another die. Its disk goes with it.
 func (j *job) kill(pod string) {
 	j.pods[pod].signalAll(syscall.SIGSTOP)
 	j.pods[pod].signalAll(syscall.SIGKILL)
+	require.NoError(j.t, os.RemoveAll(filepath.Join(j.pods[pod].folder, "disk")))
 	delete(j.pods, pod)
 }
 

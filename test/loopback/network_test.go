@@ -22,7 +22,7 @@ const podLink = "eth0"
 
 // network gives each pod a namespace, joined to a bridge that has one too. Nothing of it shows on the machine's own.
 type network struct {
-	t         *testing.T
+	t         testing.TB
 	addresses string
 	hub       *host
 	bridge    netlink.Link
@@ -166,4 +166,11 @@ func (h *host) slow(bytesPerSecond uint64) {
 		QdiscAttrs: netlink.QdiscAttrs{LinkIndex: h.link(podLink).Attrs().Index, Handle: netlink.MakeHandle(1, 0), Parent: netlink.HANDLE_ROOT},
 		Rate:       bytesPerSecond, Limit: 4 * burst, Buffer: netlink.Xmittime(bytesPerSecond, burst),
 	}))
+}
+
+// isSending reports whether a slow host has a queue.
+func (h *host) isSending() bool {
+	queues, err := h.QdiscList(h.link(podLink))
+	require.NoError(h.network.t, err)
+	return queues[0].Attrs().Statistics.Queue.Backlog > 0
 }

@@ -37,11 +37,16 @@ type oracle struct {
 func consult(t *testing.T, script string) oracle {
 	t.Helper()
 	launcher := map[bool]string{true: "python ", false: "torchrun "}[strings.HasPrefix(script, "functions.py")]
-	o := oracle{task: task{command: launcher + script, min: 2, max: 2}}
+	return consultOn(t, task{command: launcher + script, min: 2, max: 2})
+}
+
+func consultOn(t *testing.T, task task) oracle {
+	t.Helper()
+	o := oracle{task: task}
 	j := onNewestTorch(t).start(o.task)
 	j.finishes(1)
 	o.undisturbed = j.outcome(false)
-	require.NotEmpty(t, o.undisturbed.Traces[1])
+	require.NotEmpty(t, o.undisturbed.Traces[min(task.max, 2)-1])
 	return o
 }
 
