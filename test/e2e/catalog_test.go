@@ -29,6 +29,8 @@ var onBoth = []runtimeScenario{
 	{"python -I where the command does not show it", meetsAHiddenIsolatedPython},
 	{"a wrong image", namesAWrongImage},
 	{"notice to every pod", savesWhenEveryPodGoes},
+	{"snapshots and a kill", outlivesAKillWithNoCheckpointCode},
+	{"snapshots and notices to all pods", resumesAfterNoticesToAllPods},
 	{"a dead node", replacesAWorkerOnADeadNode},
 	{"a broken machine", outlivesABrokenMachine},
 	{"a failed download", outlivesAFailedDownload},
@@ -51,6 +53,7 @@ var onOne = []runtimeScenario{
 	{"a single node", runsASingleNode},
 	{"an abort of a single node", abortsAPod},
 	{"notice to a single node", savesWhenItsOnlyPodGoes},
+	{"snapshots of a single node", resumesASinglePodTwoAttemptsLater},
 }
 
 var onlyOwnPods = []runtimeScenario{

@@ -69,6 +69,7 @@ func sharesAQuota(t *testing.T, on platform) {
 		second.succeeds(0)
 		second.awaitNoFinalizers()
 	})
+	t.Run("snapshots", func(t *testing.T) { on.newQueue(t, 2).resumesAfterSuspensions() })
 	if on.operator {
 		return // it has no part in a single Pod
 	}

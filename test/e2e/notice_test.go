@@ -107,7 +107,7 @@ func outlivesASaveThatIsCutShort(t *testing.T, on platform) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			task := savingTask(c.kind, 2, 2)
-			task.Fault, task.Pod = "slow-save", nil
+			task.Fault, task.Pod, task.Options = "slow-save", nil, map[string]string{"keep-state": "checkpoint"}
 			s := on.start(t, task)
 			s.awaitStep(53)
 			for _, victim := range c.victims {

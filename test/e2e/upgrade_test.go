@@ -144,6 +144,24 @@ func TestUpgradingFromTheLastRelease(t *testing.T) {
 	}
 }
 
+func TestTheLastReleasesRuntimeImage(t *testing.T) {
+	t.Parallel()
+	const image = "localhost/runtime:kept"
+	withOperator.ofRelease(t, *lastRelease) // it skips where that is not built
+	require.NoError(t, local.LoadRuntime(t.Context(), image, *lastRelease))
+	for backend, keepState := range map[string]string{"pods": "auto", "operator": "checkpoint"} {
+		t.Run(backend, func(t *testing.T) {
+			task := savingTask("loop", 2, 2)
+			task.Options = map[string]string{"spares": "1", "backend": backend, "keep-state": keepState}
+			s := withOperator.withRuntimeImage(image).start(t, task)
+			s.awaitStep(3)
+			s.outlivesRankZero(s.evict, "was told to stop. The ranks saved first")
+			s.release().succeeds(0)
+			s.redidNoStep()
+		})
+	}
+}
+
 // This is the procedure in docs/install.md. Without it, the stock plugins would not see these tasks' errors or ends.
 func TestRollingBackToStock(t *testing.T) {
 	notInSmokeTest(t)
