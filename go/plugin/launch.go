@@ -42,6 +42,9 @@ func (r *round) launch(ctx context.Context) (*judge.Judgment, error) {
 	if shape, err := r.launchedOtherwise(ctx, draft.Plan, installed); err != nil {
 		return nil, err
 	} else if shape != "" {
+		if err := r.createSecret(ctx, draft, shape); err != nil {
+			return nil, err
+		}
 		return r.submitted(shape, nil), nil
 	}
 	return r.create(ctx, draft)
@@ -97,7 +100,7 @@ func (r *round) create(ctx context.Context, draft *build.Draft) (*judge.Judgment
 	}
 	switch info := transition.Info(); {
 	case info.Phase() == pluginscore.PhaseQueued:
-		if err := r.createSecret(ctx, draft); err != nil {
+		if err := r.createSecret(ctx, draft, draft.Shape); err != nil {
 			return nil, err
 		}
 		r.metrics.tasks.WithLabelValues(string(draft.Shape)).Inc()

@@ -1,15 +1,19 @@
 package plugin
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/build"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/render"
 )
 
@@ -28,17 +32,17 @@ func (r *round) chooseToken(ctx context.Context, draft *build.Draft) error {
 	return nil
 }
 
-// createSecret follows the job, which is to own it. A pod that is quicker waits for it.
-func (r *round) createSecret(ctx context.Context, draft *build.Draft) error {
-	if !draft.Terms.Coordinator || draft.PublicToken != "" {
+// createSecret follows the job, which is to own it. It goes by the job as it is, which an earlier round may have created.
+func (r *round) createSecret(ctx context.Context, draft *build.Draft, shape plan.Shape) error {
+	if draft.Runtime == nil || shape == plan.ShapePod {
 		return nil
 	}
-	job, err := r.cluster.get(ctx, draft.Shape, r.key)
-	if err != nil || job == nil { // one that has been deleted already is found to be so in the next round
+	secret := render.Secret(r.key, rand.Text())
+	job, err := r.cluster.get(ctx, shape, r.key)
+	if written, _ := json.Marshal(job); err != nil || !bytes.Contains(written, []byte(strconv.Quote(secret.Name))) {
 		return err
 	}
 	kind, err := r.cluster.live.GroupVersionKindFor(job)
-	secret := render.Secret(r.key, rand.Text())
 	secret.OwnerReferences = []metav1.OwnerReference{{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: job.GetName(), UID: job.GetUID()}}
 	return unavailable(apiServer, errors.Join(err, client.IgnoreAlreadyExists(r.cluster.live.Create(ctx, secret))))
 }

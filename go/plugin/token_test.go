@@ -52,9 +52,22 @@ func TestASecretThatFailsAtFirstIsCreatedInALaterRound(t *testing.T) {
 	}
 	a := launchOwnPods(c, 2)
 	require.Empty(t, c.secrets())
-	c.refuse = nil
+	c.refuse, c.denied = nil, []string{"create secrets/"} // the job refers to it, whatever a dry run says now
 	a.runNewPods(1)
 	require.Len(t, c.secrets(), 1)
+}
+
+func TestAPodWaitsForItsSecret(t *testing.T) {
+	a := launchOwnPods(newFakeCluster(t), 2)
+	a.settle()
+	missing := `secret "` + firstAttempt + `-flyte-elastic" not found`
+	pod := a.created("master-0", 1).On("node").Waiting("CreateContainerConfigError").Pod
+	pod.Status.ContainerStatuses[0].State.Waiting.Message = missing
+	a.put(pod)
+	a.at(60)
+	require.Nil(t, a.settle().last().GetError())
+	a.at(200)
+	require.Contains(t, a.settle().failure().GetMessage(), missing)
 }
 
 func TestWithoutTheRightToSecretsATaskOnlySavesOnANotice(t *testing.T) {

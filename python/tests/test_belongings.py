@@ -108,3 +108,40 @@ def test_a_tensor_that_is_replaced_is_not_kept_alive():
     gc.collect()
     assert first() is None
     assert [each.tolist() for each in belongings.capture()[0].tensors] == [[0, 0]]
+
+
+def test_a_random_tensor_that_never_changes_is_kept_or_else_missed():
+    def set_up(size):
+        drawn.append(torch.rand(size))
+        return torch.nn.Linear(1, 1), Callback(projection=drawn[-1].clone(), wide=torch.ones(1).expand(1 << 40))
+
+    drawn = []
+    _, callback = through_a_restart(lambda: set_up(4), lambda *_: None)
+    assert torch.equal(callback.projection, drawn[0])
+    with pytest.raises(CannotSave, match=r"callback\.projection is set up differently in each process"):
+        through_a_restart(lambda: set_up(1 << 20), lambda *_: None)
+
+
+def test_changes_within_what_is_large():
+    def set_up():
+        return torch.nn.Linear(1, 1), Callback(bank=numpy.zeros(9 << 20), by_sample=[[] for _ in range(11_000)])
+
+    def train(_, callback):
+        callback.bank[-1] = 3
+        callback.by_sample[-1].append(4)
+
+    _, callback = through_a_restart(set_up, train)
+    assert (callback.bank[-1], callback.by_sample[-1]) == (3, [4])
+
+
+def test_only_what_a_framework_assigns_is_its_own():
+    import transformers
+
+    from _flyte_elastic.state.attributes import set_by
+
+    class Annealing(transformers.Trainer):
+        def anneal(self):
+            self.step += 1
+
+    assert {"state", "optimizer", "_tr_loss"} <= set_by("transformers", Annealing)
+    assert not {"step", "metrics"} & set_by("transformers", Annealing)

@@ -52,9 +52,25 @@ def test_branches_with_and_without_a_checkpoint_are_one_place():
     assert fresh[0] != fresh[1]
 
 
+def test_a_branch_that_returns_has_what_follows_as_its_other():
+    def script(resumes):
+        if resumes:
+            return identify()
+        return identify()
+
+    fresh, resumed = map(script, [False, True])
+    assert fresh.place == resumed.place
+
+
+def test_all_of_a_loops_variable_counts():
+    config = dataclasses.make_dataclass("Config", ["language", "augments"])
+    turns = [config("en", True), config("de", True), config("de", False), "/d/en/train", "/d/de/train", {"seed": 1}]
+    assert len({identify().place for _ in [*turns, {"seed": 2}]}) == 7
+
+
 def test_settings_and_data_tell_fits_apart():
     other_rows = TensorDataset(torch.ones(20, 2))
-    fits = [identify(), identify(width=3), identify(rate=0.1), identify(other_rows)]
+    fits = [identify(), identify(width=3), identify(rate=0.1), identify(lora_rank=4), identify(other_rows)]
     fits += [identify(Subset(ROWS, list(range(start, start + 9)))) for start in (0, 1)]
     assert len(set(map(apart_from_place, fits))) == len(fits)
 

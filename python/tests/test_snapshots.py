@@ -44,7 +44,7 @@ def belongings_of(model):
 def given(models, checkpoints, sharers):
     record, pieces = Record("between steps", {}, {}, {}, [], {}), {}
     states = [State(4, [m.state_dict()], c, record, belongings_of(m)) for m, c in zip(models, checkpoints)]
-    parcels = [Parcel(state, compares=True) for state in states]
+    parcels = [Parcel(state, torch.device("cpu"), compares=True) for state in states]
     common = [layout.in_common(marks) for marks in zip(*(parcel.marks() for parcel in parcels[:sharers]))]
     for rank, parcel in enumerate(parcels):
         parcel.give(common, rank, sharers, ("", ""), Shelf(rank, pieces).give)
@@ -143,4 +143,5 @@ def test_the_shim_and_the_holder_agree_on_their_lines(testdata, tmp_path, monkey
     holder.forget()
     assert holder.due(5, 0.25, wait_for_copy=True) == Due(1.5, 5, "no room", is_enough=True)
     holder.give(6, 7, 5, [Piece("rest", 3, lambda line: line.socket.sendall(b"abc"), shared=True, key="k")])
+    holder.abandon(6, 7, "a file has gone")
     assert heard == list(map(json.loads, (testdata / "shim" / "holder-requests.jsonl").read_text().splitlines()))

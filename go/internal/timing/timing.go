@@ -32,6 +32,8 @@ const (
 	LogWindow = 2 * time.Minute
 	// OperatorStart is how long the operator gets to create a job's pods before anyone asks why it has not.
 	OperatorStart = 5 * time.Second
+	// SecretArrival is how long a pod may wait for its job's Secret, which can be created only after the job.
+	SecretArrival = 3 * time.Minute
 	// LauncherStart is how long a quorum of containers may run without starting a rank before the task counts as
 	// running. It may be preparing its data, or train in a way that the runtime cannot see.
 	LauncherStart = 10 * time.Minute

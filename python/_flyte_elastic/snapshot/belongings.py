@@ -8,6 +8,7 @@ to the new process, which sets it up by itself.
 from __future__ import annotations
 
 import collections
+import contextlib
 import datetime
 import enum
 import functools
@@ -18,7 +19,6 @@ import random
 import sys
 import sysconfig
 import types
-import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -36,8 +36,11 @@ VALUES = (numbers.Number, str, enum.Enum, pathlib.PurePath, datetime.date, datet
 SEQUENCES = (list, collections.deque, set)
 # The attributes that torch gives every module. Only these of them are state.
 MODULE_PARTS = ("_modules", "_parameters", "_buffers", "training")
-# The items of a longer container are compared, but not looked into.
+# A longer container is compared as a whole.
 MAX_ITEMS = 10_000
+MAX_NODES = 100_000
+# A tensor of up to this size is kept also if it has not changed, since it may be random. A larger one is only compared.
+ALWAYS_KEPT_BYTES = 1 << 20
 # This bounds the memory that a snapshot takes in the rank, for what has no tensors.
 MAX_SKELETON_BYTES = 64 << 20
 MODULE_HOOKS = vars(torch.nn.Module()).keys() - {*MODULE_PARTS}
@@ -58,6 +61,19 @@ def is_installed(package: str) -> bool:
 
 def is_array(value: object) -> bool:
     return type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
+
+
+def is_value(item: object) -> bool:
+    return type(item) in ATOMS or isinstance(item, VALUES) or (isinstance(item, tuple) and all(map(is_value, item)))
+
+
+def tensor_in(node: Any) -> Any:
+    """Return a tensor's or an array's memory, or None where that cannot be written element by element."""
+    if is_array(node) and node.flags.writeable:
+        with contextlib.suppress(TypeError, ValueError):
+            node = torch.from_numpy(node)
+    part = tensors.plain_part(node)
+    return part if part is not None and (tensors.is_dense(part) or 0 not in part.stride()) else None
 
 
 def generator_state(value: Any) -> object:
@@ -164,10 +180,8 @@ class Belongings:
         """Return None for a node that is not seen to change."""
         if id(node) in self.weights:
             return "weight", node.requires_grad
-        if (part := tensors.plain_part(node)) is not None:
+        if (part := tensor_in(node)) is not None:
             return tensors.digest(tensors.dense(part))
-        if is_array(node) and node.dtype.kind in "biufc" and node.nbytes <= MAX_SKELETON_BYTES:
-            return zlib.crc32(node.tobytes())
         return None if generator_state(node) is None else object()
 
     def walk(self, only_old: bool) -> Iterator[tuple[Path, Any, dict[object, object] | None]]:
@@ -177,15 +191,16 @@ class Belongings:
         for path, node in queue:
             items = self.items_of(path, node)
             yield path, node, items
-            for name, value in items.items() if items and len(items) <= MAX_ITEMS else ():
-                is_node = type(value) not in ATOMS and id(value) not in seen and not isinstance(value, VALUES)
-                if is_node and (not only_old or self.is_old(path, name, value)):
+            for name, value in (items or {}).items():
+                if len(queue) > MAX_NODES:
+                    raise CannotSave(f"{in_words(path)} has too many objects to watch")
+                if not is_value(value) and id(value) not in seen and (not only_old or self.is_old(path, name, value)):
                     seen.add(id(value))
                     queue.append(((*path, name), value))
 
     def is_old(self, parent: Path, name: object, value: object) -> bool:
         before = self.at_first[parent]
-        return (*parent, name) in self.at_first and isinstance(before, dict) and before.get(name) == token(value)
+        return (*parent, name) in self.at_first and (not isinstance(before, dict) or before.get(name) == token(value))
 
     def changes_in(self, path: Path, node: Any, items: dict[object, object] | None) -> tuple[str, object] | None:
         before = self.at_first[path]
@@ -194,9 +209,7 @@ class Belongings:
                 return None
             if id(node) in self.weights:
                 return "requires_grad", node.requires_grad
-            if isinstance(node, torch.Tensor):
-                return "tensor", node.detach()
-            return ("array", node.view()) if is_array(node) else ("generator", generator_state(node))
+            return ("tensor", part) if (part := tensor_in(node)) is not None else ("generator", generator_state(node))
         if (now := tokens_of(items)) == before:
             return None
         if isinstance(node, SEQUENCES):
@@ -210,12 +223,15 @@ class Belongings:
         """Also return whether a checkpoint's record would lack any of it. Raise CannotSave for what cannot be kept."""
         self.weights = weights_of(self.models)
         names: dict[int, Path] = {id(each): (i,) for i, each in enumerate(self.others)}
-        changes = {}
+        changes, unchanged = {}, dict[Path, tuple[str, object]]()
         for path, node, items in self.walk(only_old=True):
             if self.is_named(node, items):
                 names[id(node)] = path
             if change := self.changes_in(path, node, items):
                 changes[path] = change
+            elif isinstance(digest := self.at_first[path], str):
+                part = tensor_in(node)
+                unchanged[path] = ("tensor", part) if part.nbytes <= ALWAYS_KEPT_BYTES else ("same", digest)
 
         def name_of(value: object) -> Path | None:
             if id(value) not in names and isinstance(value, (Dataset, DataLoader)):
@@ -223,12 +239,13 @@ class Belongings:
             return names.get(id(value))
 
         try:
-            packed = pack(changes, name_of)
+            packed = pack({**unchanged, **changes}, name_of)
         except Exception as error:
             raise CannotSave(f"{blame(changes, name_of)} changes as the task trains, and cannot be kept") from error
         if len(packed.skeleton) > MAX_SKELETON_BYTES:
             raise CannotSave(f"{blame(changes, name_of)} changes as the task trains, and is too large to keep")
         size = len(packed.skeleton) + sum(each.nbytes for each in packed.tensors)
+        size -= sum(tensor.nbytes for kind, tensor in unchanged.values() if kind == "tensor")  # type: ignore[attr-defined]
         return packed, size > MAX_BYTES or any(kind == "tensor" for kind, _ in changes.values())
 
     def is_named(self, node: object, items: object) -> bool:
@@ -246,7 +263,11 @@ class Belongings:
         def restore() -> None:
             nodes = {**known, **{path: node for path, node, _ in self.walk(only_old=False)}}
             for path, (kind, change) in unpack(packed, sharded, known).items():
-                if path in nodes:
+                if kind == "same" and self.at_first.get(path, change) != change:
+                    raise CannotSave(
+                        f"{in_words(path)} is set up differently in each process, and is too large to keep"
+                    )
+                if kind != "same" and path in nodes:
                     apply(kind, nodes[path], change)
 
         return restore
@@ -256,17 +277,30 @@ def is_function(value: object) -> bool:
     return callable(value) and not isinstance(value, torch.nn.Module) and package_of(value) in ("builtins", "functools")
 
 
+def in_words(path: Path) -> str:
+    return ".".join(str(each) for each in path if each is not None and each not in MODULE_PARTS)
+
+
 def blame(changes: Mapping[Path, tuple[str, Any]], name_of: Any) -> str:
     """Name the change that cannot be packed, or else the largest."""
     sizes = {}
     for path, (kind, change) in changes.items():
         for name, value in change[0].items() if kind == "some" else [(None, change)]:
-            words = ".".join(str(each) for each in (*path, name) if each not in (None, "_modules"))
+            words = in_words((*path, name))
             try:
                 sizes[words] = len(pack(value, name_of).skeleton)
             except Exception:
                 return words
     return max(sizes, key=sizes.__getitem__, default="an attribute")
+
+
+def put_into(node: Any, saved: Any) -> None:
+    """One that is as it should be is not written, since it may be a file that is mapped."""
+    live = tensor_in(node)
+    if (live.shape, live.dtype) != (saved.shape, saved.dtype):
+        node.data = saved
+    elif not torch.equal(live, saved := saved.to(live.device)):
+        live.copy_(saved)
 
 
 @torch.no_grad()
@@ -280,14 +314,10 @@ def apply(kind: str, node: Any, change: Any) -> None:
     elif kind in ("entries", "items"):
         node.clear()
         (node.extend if hasattr(node, "extend") else node.update)(dict(change) if kind == "entries" else change)
-    elif kind == "tensor" and (node.shape, node.dtype, node.device) == (change.shape, change.dtype, change.device):
-        node.copy_(change)
     elif kind == "tensor":
-        node.data = change
+        put_into(node, change)
     elif kind == "requires_grad":
         node.requires_grad_(change)
-    elif kind == "array":
-        node[...] = change
     elif bits_of(node):
         bits_of(node).state = change
     else:

@@ -67,6 +67,12 @@ def put_back(path: str, holder: Holder, found: Found, index: int) -> None:
     os.replace(aside, path)
 
 
+def written_by_this_thread() -> int:
+    with contextlib.suppress(OSError):  # not every kernel counts
+        return int(Path("/proc/thread-self/io").read_text().split()[3])
+    return 0
+
+
 def moved(path: str, old_folder: str, new_folder: str) -> str:
     """Where a file belongs in a process that has another folder, as with a temporary one or a logger's version_N."""
     if path and is_on_own_disk(old_folder) and Path(path).is_relative_to(old_folder):

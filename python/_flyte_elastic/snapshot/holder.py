@@ -101,7 +101,7 @@ class Holder:
         """Return how many ranks give a slice of what all share, or 0 if none takes snapshots."""
         try:
             return int(self.ask("begin").get("sharers", 0))
-        except FileNotFoundError:
+        except OSError:
             return 0
 
     def find(self, fit: str) -> tuple[Found | None, list[str]]:
@@ -121,6 +121,9 @@ class Holder:
 
     def forget(self) -> None:
         self.ask("forget")
+
+    def abandon(self, step: int, taken_at: int, why: str) -> None:
+        self.ask("abandon", step=step, takenAt=taken_at, why=why)
 
     def due(self, counted: int, spent: float, wait_for_copy: bool = False) -> Due:
         said = self.ask("due", counted=counted, spent=spent, waitForCopy=wait_for_copy)

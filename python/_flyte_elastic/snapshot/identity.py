@@ -6,10 +6,14 @@ It goes by nothing that differs there though the training is the same: a tempora
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import enum
 import hashlib
 import itertools
 import os
 import re
+import tempfile
+import types
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,12 +24,15 @@ from torch.utils.data import DataLoader, Sampler
 from . import place, tensors
 
 # The names of settings that say how a process runs, and not what it trains.
-INCIDENTAL = re.compile(r"seed|resum|restart|attempt|rank|worker|prefetch|thread|cpu|port$|pid$|start|cache", re.I)
+INCIDENTAL = re.compile(
+    r"seed|resum|restart|attempt|worker|prefetch|thread|cpu|start|cache|^((local|global|node)_)?rank$|(^|_)(port|pid)$",
+    re.IGNORECASE,
+)
 # A larger number is a time, or an id.
 MAX_NUMBER = 1e9
 # An unseeded process draws its seed from 64 bits.
 MAX_SEED = 1 << 32
-SAMPLES, DEPTH = 32, 7
+SAMPLES, DEPTH, MAX_LABELS = 32, 7, 256
 
 
 def hashed(value: object) -> str:
@@ -54,7 +61,7 @@ class Identity:
 
     @classmethod
     def of(cls, models: Sequence[Any], settings: Iterable[object], data: Iterable[object], draws: Draws) -> Identity:
-        calls = [(*call, [outline(each) for each in variables.values()]) for *call, variables in place.calls()]
+        calls = [(*call, [label(each) for each in variables.values()]) for *call, variables in place.calls()]
         weights = [(name, tensors.plain_part(each)) for model in models for name, each in model.named_parameters()]
         shapes = [(name, part is not None and tuple(part.shape)) for name, part in weights]
         kinds = [type(model).__name__ for model in models]
@@ -103,6 +110,24 @@ def numbers(settings: object, depth: int = 3) -> object:
         elif depth and (isinstance(value, Mapping) or type(value).__name__.endswith("Namespace")):
             found.append((str(name), numbers(value, depth - 1)))
     return sorted(found, key=repr)
+
+
+def label(value: Any, depth: int = 4) -> object:
+    """Describe a loop's variable. All of it counts, but for what a temporary folder adds to a path."""
+    if isinstance(value, (str, os.PathLike)):
+        text = str(value)
+        return os.path.basename(text) if text.startswith(tempfile.gettempdir() + os.sep) else text
+    if value is None or isinstance(value, (bool, enum.Enum)):
+        return repr(value)
+    if isinstance(value, (type, types.FunctionType)):
+        return value.__qualname__
+    if dataclasses.is_dataclass(value) or type(value).__name__.endswith("Namespace"):
+        value = {name: getattr(value, name) for name in getattr(value, "__dataclass_fields__", None) or vars(value)}
+    if depth and isinstance(value, Mapping) and len(value) <= MAX_LABELS:
+        return [(label(name, 0), label(each, depth - 1)) for name, each in value.items()]
+    if depth and isinstance(value, (list, tuple)) and len(value) <= MAX_LABELS:
+        return [label(each, depth - 1) for each in value]
+    return outline(value)
 
 
 def sample(array: Any) -> object:

@@ -54,8 +54,8 @@ def memory_of(tensor: Any) -> object:
 class Parcel:
     """It refers to the rank's live tensors, so it must be given before the next step."""
 
-    def __init__(self, state: State, compares: bool) -> None:
-        self.state = state
+    def __init__(self, state: State, device: Any, compares: bool) -> None:
+        self.state, self.device = state, device
         self.weight_names = {memory_of(each): name for name, each in by_name(state.weights).items() if each.numel()}
         self.contents: dict[str, list[Any]] = {name: [] for name in BUNDLES}
         self.entries: dict[str, list[object]] = {name: [] for name in BUNDLES}
@@ -73,7 +73,9 @@ class Parcel:
             bundle = WEIGHTS if name else REST
             self.known[memory] = bundle, len(self.contents[bundle])
             self.contents[bundle].append(content)
-            self.entries[bundle].append((form_of(content), content.device.type, name))
+            # The rank's own device may have another index in the next process.
+            device = content.device.type if content.device == self.device else str(content.device)
+            self.entries[bundle].append((form_of(content), device, name))
         return self.known[memory]
 
     def marks(self) -> list[list[layout.Mark]]:
@@ -154,11 +156,13 @@ class Saved:
         self.rest = self.read(REST, {})
         return unpack(self.section("checkpoint", self.tensors_for(WEIGHTS, by_name(weights))), sharded_in(weights))
 
-    def restore_models(self, models: Sequence[Any], belongings: Belongings) -> Callable[[], None]:
+    def restore_models(self, models: Sequence[Any], belongings: Belongings | None) -> Callable[[], None]:
         """It comes after the hooks for the start of training, which so see what they saw in the first process.
 
         Return what restores the belongings once more.
         """
+        if belongings is None:
+            raise Refused("the task's attributes cannot be watched now")
         live = [model.state_dict() for model in models]
         contents = self.read(WEIGHTS, by_name(live))
         restore_belongings = belongings.restorer(self.section("belongings", contents), sharded_in(live))

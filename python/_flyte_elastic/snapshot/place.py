@@ -34,11 +34,25 @@ def is_the_tasks(frame: FrameType) -> bool:
 def describe(frame: FrameType, line: int) -> tuple[str, str, object, dict[str, object]]:
     file = frame.f_code.co_filename
     try:
-        around = list(enclosing(ast.parse("".join(linecache.getlines(file, frame.f_globals))), line))
+        around = list(enclosing(with_else(ast.parse("".join(linecache.getlines(file, frame.f_globals)))), line))
     except (SyntaxError, ValueError):
         around = []
-    names = {name for node in around if isinstance(node, LOOPS) for name in counters_of(node)}
-    return os.path.basename(file), frame.f_code.co_name, position(around, line), values_of(names, frame)
+    loops = [node for node in around if isinstance(node, LOOPS)]
+    values = values_of({name for loop in loops for name in counters_of(loop)}, frame)
+    targets = {name for loop in loops if not isinstance(loop, ast.While) for name in counters_of(loop)}
+    # A fraction that a while loop adds up is a time or a loss, and no count.
+    counters = {name: value for name, value in values.items() if name in targets or not isinstance(value, float)}
+    return os.path.basename(file), frame.f_code.co_name, position(around, line), counters
+
+
+def with_else(tree: ast.AST) -> ast.AST:
+    """What follows an `if` that returns is its other branch."""
+    for function in [node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]:
+        for i, each in reversed(list(enumerate(function.body[:-1]))):
+            if isinstance(each, ast.If) and not each.orelse and isinstance(each.body[-1], ast.Return):
+                each.orelse, each.end_lineno = function.body[i + 1 :], function.end_lineno
+                del function.body[i + 1 :]
+    return tree
 
 
 def enclosing(node: ast.AST, line: int) -> Iterator[ast.AST]:

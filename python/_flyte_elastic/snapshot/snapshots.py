@@ -10,21 +10,22 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch.distributed as dist
 
 from ..rank import CannotSave, Rank
 from ..state import randomness
 from . import layout, tensors
-from .holder import Found, Holder, Refused
+from .holder import Due, Found, Holder, Refused
 from .identity import Identity, fit_name, why_none_fits
 from .meeting import meet
 from .parcel import Parcel, Saved, State
 
 OFFER = "snapshots"
-# How long ranks wait for one that is late: for a training to begin, and at first for a periodic snapshot.
-OPENING_PATIENCE, PERIODIC_PATIENCE = 1800.0, 10.0
+# How long ranks wait for one that is late: for a training to begin, and for a periodic snapshot. The latter doubles
+# each time that it runs out, and at the last there are no more snapshots.
+OPENING_PATIENCE, PERIODIC_PATIENCE, LAST_PATIENCE = 1800.0, 10.0, 160.0
 # After a snapshot, the holder is not asked for this long. After a state that could not be captured, for that long.
 INTERVAL_SECONDS, RETRY_SECONDS = 1.0, 20.0
 # A checkpoint that lacks some of a snapshot's attributes is worth more only if it is this much later.
@@ -32,13 +33,22 @@ WORTH_REDOING_SECONDS = 600
 TWINS = "two of its trainings cannot be told apart by their place in the script, their settings or their data"
 
 Capture = Callable[[], State]
+T = TypeVar("T")
 
 # The fits that this process has begun.
 begun: set[str] = set()
 
 
+class Never(CannotSave):
+    """Says why no later snapshot should be tried either."""
+
+
+def in_words(error: Exception) -> str:
+    return str(error) if isinstance(error, (CannotSave, Refused)) else f"looking at its state raised {error!r}"
+
+
 @dataclasses.dataclass(frozen=True)
-class Standing:
+class Outlook:
     """What the holders of all pods say, and how the ranks' clocks stand."""
 
     wait: float
@@ -95,8 +105,20 @@ class Snapshots:
     def in_any_rank(self, word: bool) -> bool:
         return bool(self.meet(word, any))
 
-    def find(self, identity: Identity, device: Any, names_checkpoint: bool) -> Saved | None:
+    def set_up(self, build: Callable[[], T]) -> T | None:
+        """What fails in any rank turns snapshots off in all, and never fails the task."""
+        try:
+            built, why = build(), ""
+        except Exception as error:
+            built, why = None, in_words(error)
+        if why := self.meet(why, max):
+            self.turn_off(why)
+        return None if why else built
+
+    def find(self, identify: Callable[[], Identity], device: Any, names_checkpoint: bool) -> Saved | None:
         """Return the snapshot of this same training, if there is no doubt. The adapter may yet decline it."""
+        if self.are_off or not (identity := self.set_up(identify)):
+            return None
         self.device, self.start = device, identity.start()
         self.is_recognizable = not self.in_any_rank(not identity.draws.is_seeded)
         fit = self.meet([identity.place, identity.settings, identity.data], fit_name)
@@ -108,7 +130,8 @@ class Snapshots:
             self.holder.forget()
             self.turn_off(TWINS)
             return None
-        self.found, doubt = self.of_first_rank([found, doubt or why_none_fits(fit, [*{*others} - begun])])
+        self.found, doubt, unclaimed = self.of_first_rank([found, doubt, [*{*others} - begun]])
+        doubt = doubt or why_none_fits(fit, unclaimed)
         begun.add(fit)
         if self.found:
             with self.restoring():
@@ -116,8 +139,8 @@ class Snapshots:
             if not self.in_any_rank(identity.starts_elsewhere(saved.start) and not names_checkpoint):
                 return saved
             doubt = "it starts from other weights than its snapshot did"
+        self.is_recognizable &= not (doubt or unclaimed)
         if doubt:
-            self.is_recognizable = False
             self.rank.explain(f"the resume is left to the task, because {doubt}")
         return None
 
@@ -139,7 +162,7 @@ class Snapshots:
         try:
             yield
         except Exception as error:
-            why = error if isinstance(error, Refused) else traceback.format_exc().partition("\n")[2]
+            why = error if isinstance(error, (CannotSave, Refused)) else traceback.format_exc().partition("\n")[2]
             print("flyte-elastic: could not restore the snapshot:", why, file=sys.stderr)
             self.rank.activity.stay(then=functools.partial(self.holder.spoil, self.found or {}))
 
@@ -160,37 +183,42 @@ class Snapshots:
         if capture and (self.passed >= self.next_meeting or is_last):
             try:
                 self.take_if_due(capture, is_last)
-            except (OSError, RuntimeError):  # the store has gone, which the task will find out by itself
+            except dist.DistError:  # the store has gone, which the task will find out by itself
                 self.are_off = True
                 self.renew_offer()
 
     def take_if_due(self, capture: Capture, is_last: bool) -> None:
         """The ranks also agree on when to meet next, so nothing is sent for each step."""
-        standing, steps = self.consult(self.patience), 1
-        if standing is None:
-            self.patience = 2 * self.patience
+        outlook, steps = self.consult(self.patience), 1
+        if outlook is None:
+            self.patience *= 2
+            if self.patience > LAST_PATIENCE:
+                self.turn_off("its ranks do not come to the ends of their steps together")
         else:
-            is_due = not standing.wait or (is_last and not self.have_failed)
+            is_due = not outlook.wait or (is_last and not self.have_failed)
             if is_due:
-                self.take(capture, standing, self.patience)
-            wait = INTERVAL_SECONDS if is_due else standing.wait
-            steps = min(math.ceil(wait / standing.step_seconds), self.passed)
+                self.take(capture, outlook, self.patience)
+            wait = INTERVAL_SECONDS if is_due else outlook.wait
+            steps = min(math.ceil(wait / outlook.step_seconds), self.passed)
         self.next_meeting, self.met_at = self.passed + steps, (self.passed, time.monotonic())
 
-    def consult(self, patience: float, wait_for_copy: bool = False) -> Standing | None:
+    def consult(self, patience: float, wait_for_copy: bool = False) -> Outlook | None:
         now, (passed, then) = time.monotonic(), self.met_at
-        word = dataclasses.asdict(self.holder.due(self.counted, self.spent, wait_for_copy))
+        try:
+            word = dataclasses.asdict(self.holder.due(self.counted, self.spent, wait_for_copy))
+        except (OSError, Refused) as error:
+            word = dataclasses.asdict(Due(RETRY_SECONDS, trouble=f"a rank cannot reach its supervisor: {error}"))
         word.update(wait=max(word["wait"], self.retry_at - now), now=time.time_ns() // 10**6)
         word["step_seconds"], self.spent = max((now - then) / max(self.passed - passed, 1), 1e-6), 0
-        if not (decided := self.meet(word, Standing.of_all, patience)):
+        if not (decided := self.meet(word, Outlook.of_all, patience)):
             return None
-        standing = Standing(**decided)
-        if standing.trouble:
-            self.fail(standing.trouble)
-        elif standing.copied == self.taken_at != self.counted:
+        outlook = Outlook(**decided)
+        if outlook.trouble:
+            self.fail(outlook.trouble)
+        elif outlook.copied == self.taken_at != self.counted:
             self.counted, self.have_failed = self.taken_at, False
             self.renew_offer()
-        return standing
+        return outlook
 
     def turn_off(self, why: str) -> None:
         self.are_off = True
@@ -201,7 +229,7 @@ class Snapshots:
         self.rank.explain(f"it has no snapshots, because {why}")
         self.renew_offer()
 
-    def take(self, capture: Capture, standing: Standing, patience: float) -> bool:
+    def take(self, capture: Capture, outlook: Outlook, patience: float) -> bool:
         """Return whether all ranks are giving theirs. The holders know whether that has worked."""
         tensors.await_device(self.device)
         with self.timed():
@@ -210,28 +238,31 @@ class Snapshots:
             return False
         if decided["why"] or parcel is None:
             self.retry_at = time.monotonic() + RETRY_SECONDS
-            self.fail(decided["why"])
+            (self.turn_off if decided["never"] else self.fail)(decided["why"])
             return False
-        self.taken_at = max(standing.now, self.taken_at + 1)
+        self.taken_at = max(outlook.now, self.taken_at + 1)
         give = functools.partial(self.holder.give, parcel.state.step, self.taken_at, self.counted)
         with self.timed(), contextlib.suppress(Refused, OSError):
-            parcel.give(decided["common"], self.rank.number, self.sharers, self.start, give)
+            try:
+                parcel.give(decided["common"], self.rank.number, self.sharers, self.start, give)
+            except Exception as error:
+                self.holder.abandon(parcel.state.step, self.taken_at, in_words(error))
         return True
 
     def prepare(self, capture: Capture) -> tuple[Parcel | None, dict[str, Any]]:
         try:
             with randomness.undone():
-                parcel = Parcel(capture(), compares=self.holder.ranks > 1)
+                parcel = Parcel(capture(), self.device, compares=self.holder.ranks > 1)
         except Exception as error:
-            return None, {"why": str(error) if isinstance(error, CannotSave) else f"capturing it raised {error!r}"}
+            return None, {"why": in_words(error), "never": isinstance(error, Never)}
         marks = parcel.marks() if self.rank.number < self.sharers else []
         return parcel, {"why": "", "step": parcel.state.step, "marks": marks}
 
     def compare(self, words: list[dict[str, Any]]) -> dict[str, Any]:
         if why := max(word["why"] for word in words):
-            return {"why": why}
+            return {"why": why, "never": any(word.get("never") for word in words)}
         if len({word["step"] for word in words}) > 1:
-            return {"why": "its ranks are at different steps"}
+            return {"why": "its ranks are at different steps", "never": False}
         by_bundle = zip(*(word["marks"] for word in words[: self.sharers]))
         return {"why": "", "common": [layout.in_common(marks) for marks in by_bundle]}
 
@@ -243,20 +274,21 @@ class Snapshots:
 
     def before_restart(self, capture: Capture | None, save: Callable[[], object] | None) -> object:
         """The task's own save follows unless the snapshot is sure to serve."""
-        standing = self.take_last(capture) if capture else None
-        if standing is None:
+        outlook = self.take_last(capture) if capture else None
+        if outlook is None:
             if save is None:
                 raise CannotSave("no snapshot could be taken")
             return save()
-        if save and not (standing.is_enough and self.is_recognizable):
+        if save and not (outlook.is_enough and self.is_recognizable):
             self.rank.try_to_save(save)
         return None
 
-    def take_last(self, capture: Capture) -> Standing | None:
+    def take_last(self, capture: Capture) -> Outlook | None:
         """Return None unless it counts."""
-        standing = self.consult(math.inf)
-        if not standing or not self.take(capture, standing, math.inf):
+        outlook = self.consult(math.inf)
+        if not outlook or not self.take(capture, outlook, math.inf):
             return None
-        standing = self.consult(math.inf, wait_for_copy=True)
-        self.holder.due(self.counted, 0)
-        return standing if self.counted == self.taken_at else None
+        outlook = self.consult(math.inf, wait_for_copy=True)
+        with contextlib.suppress(OSError, Refused):
+            self.holder.due(self.counted, 0)  # so that the one before is not written to the blob store
+        return outlook if self.counted == self.taken_at else None

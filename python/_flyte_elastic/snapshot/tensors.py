@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import hashlib
@@ -76,9 +77,11 @@ def digest(tensor: Any) -> str:
 
 
 @functools.cache
-def stage(pinned: bool) -> Any:
-    with torch.inference_mode(False):
-        return torch.empty(STAGE_BYTES, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+def stage(device: Any) -> Any:
+    """Pinning it for any other GPU than the tensor's would create a context there."""
+    is_cuda = device.type == "cuda"
+    with torch.inference_mode(False), torch.cuda.device(device) if is_cuda else contextlib.nullcontext():
+        return torch.empty(STAGE_BYTES, dtype=torch.uint8, device="cpu", pin_memory=is_cuda)
 
 
 def is_on_host(tensor: Any) -> bool:
@@ -90,7 +93,7 @@ def send(content: Any, connection: Connection) -> None:
         connection.socket.sendall(memory_of(content))
         return
     for chunk in content.split(STAGE_BYTES):
-        connection.socket.sendall(memory_of(stage(content.is_cuda)[: len(chunk)].copy_(chunk)))
+        connection.socket.sendall(memory_of(stage(content.device)[: len(chunk)].copy_(chunk)))
 
 
 def receive(content: Any, connection: Connection) -> None:
@@ -98,17 +101,17 @@ def receive(content: Any, connection: Connection) -> None:
         connection.fill(memory_of(content))
         return
     for chunk in content.split(STAGE_BYTES):
-        staged = stage(content.is_cuda)[: len(chunk)]
+        staged = stage(content.device)[: len(chunk)]
         connection.fill(memory_of(staged))
         chunk.copy_(staged)
 
 
 def skip(size: int, connection: Connection) -> None:
     for start in range(0, size, STAGE_BYTES):
-        connection.fill(memory_of(stage(False)[: min(STAGE_BYTES, size - start)]))
+        connection.fill(memory_of(stage(torch.device("cpu"))[: min(STAGE_BYTES, size - start)]))
 
 
 def await_device(device: Any) -> None:
     """Let the step's queued work end, so that it is not put down to the snapshot."""
-    if device.type != "cpu" and hasattr(module := getattr(torch, device.type, None), "synchronize"):
-        module.synchronize()  # type: ignore[union-attr]
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)

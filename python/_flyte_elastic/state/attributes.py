@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import hashlib
+import inspect
+import types
 from collections.abc import Collection, Iterator, Mapping, Sized
 
 from . import encoding
@@ -76,6 +79,18 @@ def by_class(instances: Collection[object]) -> dict[str, object]:
             name += "'"
         named[name] = instance
     return named
+
+
+def set_by(framework: str, kind: type) -> frozenset[str]:
+    """The attributes that a class's bases from a framework assign to themselves."""
+    bases = [each for each in kind.__mro__ if each.__module__.partition(".")[0] == framework]
+    functions = [getattr(each, "fset", None) or each for base in bases for each in vars(base).values()]
+    codes = [code for each in functions if (code := getattr(inspect.unwrap(each), "__code__", None))]
+    for code in codes:
+        codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    return frozenset(
+        step.argval for code in codes for step in dis.get_instructions(code) if step.opname == "STORE_ATTR"
+    )
 
 
 def is_the_tasks(callback: object, base: type) -> bool:

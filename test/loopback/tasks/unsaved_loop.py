@@ -55,9 +55,9 @@ def main():
         fully_shard(model[2], mesh=mesh)
         fully_shard(model, mesh=mesh)
     elif "accelerate" not in VARIANT:
-        if "compiled" in VARIANT:
-            model.compile()
         model = torch.nn.parallel.DistributedDataParallel(model)
+    if "compiled" in VARIANT:
+        model = torch.compile(model)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.003)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 5 * EPOCHS)
     if "accelerate" in VARIANT:
@@ -85,6 +85,7 @@ def main():
             totals["loss"] = 0.0
 
     conclude(weights=weights_of(model), loss=loss.item())
+    dist.barrier()  # or Gloo may deadlock as DDP is freed, with or without the runtime
     dist.destroy_process_group()
 
 

@@ -21,7 +21,7 @@ const (
 	// graceSeconds is the time for a step and a save, where the template sets none.
 	graceSeconds = 120
 
-	secretSuffix, tokenKey = "-flyte-elastic", "token"
+	tokenKey = "token"
 )
 
 // addSupervisor has an init container copy the runtime into the pod, and puts it before the task's command.
@@ -90,14 +90,14 @@ func (r renderer) tokenEnv() corev1.EnvVar {
 	if r.PublicToken != "" {
 		return corev1.EnvVar{Name: setup.TokenVariable, Value: r.PublicToken}
 	}
-	secret := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: r.Name + secretSuffix}, Key: tokenKey}
+	secret := &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: r.Name + setup.SecretSuffix}, Key: tokenKey}
 	return corev1.EnvVar{Name: setup.TokenVariable, ValueFrom: &corev1.EnvVarSource{SecretKeyRef: secret}}
 }
 
 // Secret returns the one from which a job's pods take their token.
 func Secret(job types.NamespacedName, token string) *corev1.Secret {
 	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name + secretSuffix},
+		ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name + setup.SecretSuffix},
 		Immutable:  new(true), Data: map[string][]byte{tokenKey: []byte(token)},
 	}
 }

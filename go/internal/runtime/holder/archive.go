@@ -26,12 +26,19 @@ type archive struct {
 	// busy counts what is yet to be written.
 	busy     atomic.Int32
 	canWrite atomic.Bool
-	// Only the supervisor's own goroutine uses these. lastWrite is closed once all so far have ended.
-	tried     map[manifest.Part]bool
-	lastWrite chan struct{}
+	// tried is used only by the supervisor's own goroutine.
+	tried map[manifest.Part]bool
+	// lastWrite is closed once all so far have ended.
+	lastWrite atomic.Pointer[chan struct{}]
 
 	surveying sync.Mutex
-	surveyed  atomic.Pointer[[]snapshot.Listing]
+	surveyed  atomic.Pointer[survey]
+}
+
+// survey has no listings if any has failed, since that may have the mark of an error.
+type survey struct {
+	listings []snapshot.Listing
+	err      error
 }
 
 func newArchive(places []string, couriers *couriers, onChange func()) *archive {
@@ -45,39 +52,43 @@ func (a *archive) url(place int, path string) string { return a.places[place] + 
 
 func (a *archive) forgetSurvey() { a.surveyed.Store(nil) }
 
-// survey lists all places, once for each generation. It returns none if any fails, since that may have an error's mark.
-func (a *archive) survey(ctx context.Context) (listings []snapshot.Listing) {
+// survey lists all places, once for each generation. A first attempt has little to find, and does not insist.
+func (a *archive) survey(ctx context.Context) survey {
 	a.surveying.Lock()
 	defer a.surveying.Unlock()
 	if known := a.surveyed.Load(); known != nil {
 		return *known
 	}
-	if len(a.places) == 0 {
-		return nil
-	}
-	err := a.couriers.with(ctx, func(courier *line) error {
-		var all []snapshot.Listing
+	var found survey
+	listAll := func(courier *line) error {
+		var listings []snapshot.Listing
 		for place := range a.places {
 			listing, err := a.list(courier, place)
 			if err != nil {
 				return err
 			}
-			all = append(all, listing)
+			listings = append(listings, listing)
 		}
-		listings = all
-		return a.probe(courier)
-	})
+		found.listings = listings
+		return nil
+	}
+	if len(a.places) > 1 {
+		found.err = a.couriers.persistently(ctx, listAll)
+	} else if len(a.places) == 1 {
+		found.err = a.couriers.with(ctx, listAll)
+	}
+	err := found.err
+	if err == nil && !a.isInOrder() {
+		err = a.couriers.with(ctx, a.probe)
+	}
 	if err != nil {
 		log.Printf("snapshots will not outlive this attempt, since the blob store cannot be used: %v", err)
 	}
-	a.surveyed.Store(&listings)
-	return listings
+	a.surveyed.Store(&found)
+	return found
 }
 
 func (a *archive) probe(courier *line) error {
-	if a.canWrite.Load() {
-		return nil
-	}
 	if err := put(courier, a.url(0, probeFile), nil); err != nil {
 		return err
 	}
@@ -115,15 +126,15 @@ func putFrom(courier *line, url string, size int64, write func() error) error {
 
 // inBackground runs one write after the other.
 func (a *archive) inBackground(ctx context.Context, what string, run func(*line) error, then func()) {
-	before, ended := a.lastWrite, make(chan struct{})
-	a.lastWrite = ended
+	ended := make(chan struct{})
+	before := a.lastWrite.Swap(&ended)
 	a.busy.Add(1)
 	go func() {
 		defer close(ended)
 		if before != nil {
-			<-before
+			<-*before
 		}
-		if err := a.couriers.with(ctx, run); err != nil {
+		if err := a.couriers.persistently(ctx, run); err != nil {
 			log.Printf("could not write %s to the blob store: %v", what, err)
 		}
 		then()
@@ -132,10 +143,11 @@ func (a *archive) inBackground(ctx context.Context, what string, run func(*line)
 	}()
 }
 
-func (a *archive) markError(ctx context.Context, at time.Time) {
+// revoke has no snapshot from before that time resumed from.
+func (a *archive) revoke(ctx context.Context, at time.Time) {
 	if len(a.places) > 0 {
 		mark := func(courier *line) error { return put(courier, a.url(0, manifest.ErrorFile(at.UnixMilli())), nil) }
-		a.inBackground(ctx, "that the task has raised an error", mark, func() {})
+		a.inBackground(ctx, "that its snapshots are out of date", mark, func() {})
 	}
 }
 

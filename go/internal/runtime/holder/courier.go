@@ -9,6 +9,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 )
 
+// maxTries comes on top of those that the blob store's own client makes.
+const maxTries = 3
+
 // errand is a line to a courier.
 type errand struct {
 	Do  errandVerb `json:"do"`
@@ -37,14 +40,15 @@ type receipt struct {
 type couriers struct {
 	wanted  chan<- struct{}
 	arrived chan *line
+	shelf   *shelf
 
 	mutex sync.Mutex
 	// idle ones are dismissed when their timers fire, since they take the task's memory.
 	idle map[*line]*time.Timer
 }
 
-func newCouriers(wanted chan<- struct{}) *couriers {
-	return &couriers{wanted: wanted, arrived: make(chan *line), idle: map[*line]*time.Timer{}}
+func newCouriers(wanted chan<- struct{}, shelf *shelf) *couriers {
+	return &couriers{wanted: wanted, shelf: shelf, arrived: make(chan *line), idle: map[*line]*time.Timer{}}
 }
 
 func (c *couriers) arrive(courier *line) {
@@ -72,6 +76,16 @@ func (c *couriers) with(ctx context.Context, run func(*line) error) error {
 	return nil
 }
 
+// persistently is for errands on which more depends than some seconds.
+func (c *couriers) persistently(ctx context.Context, run func(*line) error) error {
+	err := c.with(ctx, run)
+	for try := 1; try < maxTries && err != nil && !errors.Is(err, errDamaged); try++ {
+		time.Sleep(timing.BlobStoreRetry)
+		err = c.with(ctx, run)
+	}
+	return err
+}
+
 func (c *couriers) takeIdle() *line {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
@@ -86,6 +100,9 @@ func (c *couriers) takeIdle() *line {
 func (c *couriers) hire(ctx context.Context) (*line, error) {
 	if courier := c.takeIdle(); courier != nil {
 		return courier, nil
+	}
+	if !c.shelf.memory().HasRoomForCourier() {
+		return nil, errors.New("the pod has no memory to spare for a process that reaches it")
 	}
 	ctx, cancel := context.WithTimeout(ctx, timing.Silence)
 	defer cancel()

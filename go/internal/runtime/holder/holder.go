@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"os"
 	"strings"
@@ -56,8 +57,9 @@ type Holder struct {
 type generation struct {
 	pace snapshot.Pace
 	// taking is the latest snapshot, or nil.
-	taking     *taking
-	unrestored manifest.ID
+	taking       *taking
+	unrestored   manifest.ID
+	errorIsNoted bool
 }
 
 // Start serves the ranks that connect to the listener, and the other pods, until the context ends.
@@ -68,19 +70,15 @@ func Start(ctx context.Context, ranks net.Listener, options Options) (*Holder, e
 	}
 	root := os.DirFS("/")
 	h.shelf = &shelf{memory: func() snapshot.Memory { return readMemory(root) }, onChange: h.noteChange, parts: map[manifest.Part]*held{}}
-	h.archive = newArchive(options.Places, newCouriers(h.CourierWanted), h.noteChange)
+	h.archive = newArchive(options.Places, newCouriers(h.CourierWanted, h.shelf), h.noteChange)
 	if options.Token != "" {
-		var err error
-		if h.trust, err = trustFor(options.Token); err != nil {
-			return nil, err
-		}
-		if h.address, err = h.listenToPeers(ctx); err != nil {
-			return nil, err
+		if err := h.listenToPeers(ctx); err != nil {
+			return nil, errors.Join(err, ranks.Close())
 		}
 	}
 	context.AfterFunc(ctx, func() { _ = ranks.Close() })
 	go wire.Accept(ranks, func(connection net.Conn) { go h.serveRank(ctx, newLine(connection, 0)) })
-	go h.shelf.tend(ctx)
+	go h.shelf.defend(ctx)
 	go h.fetchInAdvance(ctx)
 	return h, nil
 }
@@ -127,13 +125,16 @@ func (h *Holder) TakeSeat(ctx context.Context, seat wire.Seat, plan *snapshot.Pl
 	}
 }
 
-// LeaveSeat is called once they have ended. An error of the task's own is marked in the blob store, so that no later
-// attempt resumes from before it.
-func (h *Holder) LeaveSeat(ctx context.Context, hasRaised bool) {
-	var tookSnapshots bool
-	h.locked(func() { tookSnapshots, h.plan = len(h.counted) > 0, nil })
-	if hasRaised && tookSnapshots {
-		h.archive.markError(ctx, time.Now())
+// LeaveSeat is called once they have ended.
+func (h *Holder) LeaveSeat() { h.locked(func() { h.plan = nil }) }
+
+// NoteError marks in the blob store that the task has raised one in the last seat, so that no later attempt resumes from
+// before it. It may be called any number of times.
+func (h *Holder) NoteError(ctx context.Context) {
+	var isDue bool
+	h.locked(func() { isDue, h.errorIsNoted = len(h.counted) > 0 && !h.errorIsNoted, true })
+	if isDue {
+		h.archive.revoke(ctx, time.Now())
 	}
 }
 

@@ -223,6 +223,22 @@ func TestASnapshotDoesNotCountWithoutItsCopy(t *testing.T) {
 	}
 }
 
+func TestARankThatCannotGiveItsPiecesLeavesNoneWaiting(t *testing.T) {
+	a, _ := twoPods(t)
+	a.ask(request{Do: abandon, TakenAt: 2, Why: "a file has gone"})
+	require.Equal(t, "a file has gone", a.ask(request{Do: due, WaitForCopy: true}).Trouble)
+}
+
+func TestIdleConnectionsHoldNoCopyUp(t *testing.T) {
+	a, b := twoPods(t)
+	for range maxStrangers + 10 {
+		connection, err := new(net.Dialer).DialContext(t.Context(), "tcp", a.address)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = connection.Close() })
+	}
+	take(2, 1, a, b)
+}
+
 func TestAStrangerCanNeitherFetchNorPlant(t *testing.T) {
 	a, _ := twoPods(t)
 	before := a.Keeping().Holdings
@@ -317,7 +333,7 @@ func TestOneHolderWritesAllForALaterAttempt(t *testing.T) {
 	require.Equal(t, 1, *f.Place)
 	later.restores(*f, 1)
 
-	a.LeaveSeat(t.Context(), true)
+	a.NoteError(t.Context())
 	a.awaitWrites()
 	_, f = nextAttempt()
 	require.Nil(t, f, "the task has raised an error since")
@@ -326,7 +342,7 @@ func TestOneHolderWritesAllForALaterAttempt(t *testing.T) {
 func TestAStoredSnapshotOfVersion1IsRead(t *testing.T) {
 	p := startPod(t, "", t.TempDir(), "../../../../testdata/stored/snapshot-v1")
 	p.carry()
-	stored := snapshot.ChooseStored(p.archive.survey(t.Context()), snapshot.Needs{})
+	stored := snapshot.ChooseStored(p.archive.survey(t.Context()).listings, snapshot.Needs{})
 	require.Len(t, stored, 1)
 	require.Equal(t, 4, stored[0].ID.Step)
 	var header bytes.Buffer
@@ -349,7 +365,7 @@ func TestTheShimAndTheHolderAgreeOnTheirLines(t *testing.T) {
 		require.NoError(t, decoder.Decode(&r))
 		verbs = append(verbs, r.Do)
 	}
-	require.Equal(t, []verb{begin, find, read, spoil, forget, due, give}, verbs)
+	require.Equal(t, []verb{begin, find, read, spoil, forget, due, give, abandon}, verbs)
 
 	id := manifest.ID{Fit: "f", Step: 4, TakenAt: 5, Origin: manifest.Origin{Generation: 1, Workers: 2, Ranks: 2}}
 	written, err := json.Marshal([]answer{
@@ -359,7 +375,7 @@ func TestTheShimAndTheHolderAgreeOnTheirLines(t *testing.T) {
 		{},
 		{},
 		{Wait: 1.5, Copied: 5, Trouble: "no room", IsEnough: true},
-		{Wanted: []bool{true}},
+		{Wanted: []bool{true}}, {},
 	})
 	require.NoError(t, err)
 	require.JSONEq(t, "["+strings.Join(fixture(t, "holder-answers"), ",")+"]", string(written))

@@ -7,14 +7,15 @@ import (
 	"net"
 	"runtime"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 )
 
-// maxStrangers bounds the connections that have yet to prove that they are of this attempt.
-const maxStrangers = 64
+// maxStrangers bounds the connections that have yet to prove that they are of this attempt. The oldest gives way.
+const maxStrangers = 512
 
 // peerRequest is a line from another pod's holder. Its Do says which other fields it has.
 type peerRequest struct {
@@ -44,29 +45,36 @@ type peerAnswer struct {
 	Cache    cacheListing      `json:"cache,omitzero"`
 }
 
-// listenToPeers returns the address at which it does.
-func (h *Holder) listenToPeers(ctx context.Context) (string, error) {
+func (h *Holder) listenToPeers(ctx context.Context) (err error) {
+	if h.trust, err = trustFor(h.Token); err != nil {
+		return err
+	}
 	listener, err := net.ListenTCP("tcp", nil)
 	if err != nil {
-		return "", err
+		return err
 	}
+	h.address = net.JoinHostPort(h.Host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
-	strangers := make(chan struct{}, maxStrangers)
+	var (
+		strangers [maxStrangers]atomic.Pointer[line]
+		count     int
+	)
 	go wire.Accept(listener, func(connection net.Conn) {
-		strangers <- struct{}{}
+		secured, waiting := tls.Server(connection, h.trust), &strangers[count%maxStrangers]
+		peer := newLine(secured, timing.Silence)
+		if oldest := waiting.Swap(peer); oldest != nil {
+			oldest.hangUp()
+		}
+		count++
 		go func() {
-			secured := tls.Server(connection, h.trust)
-			peer := newLine(secured, timing.Dial)
 			defer peer.hangUp()
 			peer.extend()
-			err := secured.HandshakeContext(ctx)
-			if <-strangers; err == nil {
-				peer.patience = timing.Silence
+			if err := secured.HandshakeContext(ctx); waiting.CompareAndSwap(peer, nil) && err == nil {
 				h.metered(func() { h.servePeer(ctx, peer) })
 			}
 		}()
 	})
-	return net.JoinHostPort(h.Host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)), nil
+	return nil
 }
 
 func (h *Holder) dial(ctx context.Context, address string) (*line, error) {

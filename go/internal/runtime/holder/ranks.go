@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/snapshot"
@@ -28,6 +29,7 @@ type request struct {
 	Step    int          `json:"step"`
 	TakenAt int64        `json:"takenAt"`
 	Pieces  []givenPiece `json:"pieces"`
+	Why     string       `json:"why"`
 
 	Found found `json:"found"`
 	// Giver is the rank whose piece is to be read.
@@ -50,6 +52,8 @@ const (
 	due verb = "due"
 	// give is followed by the bytes of the pieces that the answer wants.
 	give verb = "give"
+	// abandon says that the rank cannot give its pieces after all.
+	abandon verb = "abandon"
 	// forget drops a fit's snapshots.
 	forget verb = "forget"
 	// carry offers the connection as a courier's.
@@ -126,11 +130,16 @@ func (h *Holder) answer(ctx context.Context, v visit) (answer, error) {
 		return h.due(ctx, v), nil
 	case v.Do == give:
 		return answer{}, h.take(ctx, v)
+	case v.Do == abandon:
+		return answer{}, h.abandon(v)
 	case v.Do == spoil:
 		h.locked(func() { h.unrestored = v.Found.ID })
 		h.noteChange()
 	case v.Do == forget:
 		h.shelf.drop(func(part *held) bool { return part.Part.ID.Fit == v.Fit })
+		if v.Rank == 0 {
+			h.archive.revoke(ctx, time.Now())
+		}
 	default:
 		return answer{}, errors.New("the request is unknown")
 	}
@@ -151,22 +160,30 @@ func (h *Holder) find(ctx context.Context, v visit) (said answer, _ error) {
 	for _, offer := range v.plan.Offers {
 		said.Others = append(said.Others, offer.ID.Fit)
 	}
-	for _, stored := range snapshot.ChooseStored(h.archive.survey(ctx), snapshot.Needs{Origin: v.seat.Origin(), Spoilt: v.plan.Spoilt}) {
+	surveyed := h.archive.survey(ctx)
+	for _, stored := range snapshot.ChooseStored(surveyed.listings, snapshot.Needs{Origin: v.seat.Origin(), Spoilt: v.plan.Spoilt}) {
 		switch {
 		case stored.ID.Fit != v.Fit:
 			said.Others = append(said.Others, stored.ID.Fit)
 		case stored.ID.Workers != v.seat.Workers || stored.ID.Ranks != v.seat.Ranks:
 			return said, fmt.Errorf("its snapshot is from %d ranks on %d workers", stored.ID.Ranks, stored.ID.Workers)
 		default:
-			said.Found = &found{ID: stored.ID, Place: &stored.Place}
+			return answer{Found: &found{ID: stored.ID, Place: &stored.Place}}, nil
 		}
 	}
-	return said, nil
+	switch {
+	case slices.ContainsFunc(v.plan.Spoilt, func(id manifest.ID) bool { return id.Fit == v.Fit }):
+		return said, errors.New("its snapshot could not be restored")
+	case surveyed.err != nil && len(h.Places) > 1:
+		return said, fmt.Errorf("the snapshots of earlier attempts cannot be listed: %w", surveyed.err)
+	default:
+		return said, nil
+	}
 }
 
 func (h *Holder) read(ctx context.Context, v visit) (err error) {
-	if err := v.Found.ID.Check(); err != nil {
-		return err
+	if v.Found.ID.Check() != nil || v.Found.ID.Fit != v.Fit {
+		return errors.New("that is no snapshot of this fit")
 	}
 	r := &reading{
 		part: manifest.Part{ID: v.Found.ID, Worker: v.Giver / v.Found.ID.Processes(), Shared: v.Shared}, name: fmt.Sprint(v.Giver, ".", v.Name),

@@ -30,8 +30,22 @@ type taking struct {
 	trouble  error
 }
 
+func (v visit) snapshot() manifest.ID {
+	return manifest.ID{Fit: v.Fit, Step: v.Step, TakenAt: v.TakenAt, Origin: v.seat.Origin()}
+}
+
+// abandon keeps the pod's other ranks from waiting for this one.
+func (h *Holder) abandon(v visit) error {
+	if err := v.snapshot().Check(); err != nil {
+		return err
+	}
+	t := h.join(v.snapshot(), v)
+	h.locked(func() { h.end(t, errors.New(v.Why)) })
+	return nil
+}
+
 func (h *Holder) take(ctx context.Context, v visit) error {
-	id := manifest.ID{Fit: v.Fit, Step: v.Step, TakenAt: v.TakenAt, Origin: v.seat.Origin()}
+	id := v.snapshot()
 	if err := id.Check(); err != nil {
 		return err
 	}
@@ -48,7 +62,10 @@ func (h *Holder) take(ctx context.Context, v visit) error {
 		return t.trouble
 	}
 	for i, piece := range v.Pieces {
-		part := t.parts[map[bool]int{true: len(t.parts) - 1}[piece.Shared]]
+		part := t.parts[0]
+		if piece.Shared {
+			part = t.parts[len(t.parts)-1]
+		}
 		part.Pieces, part.slots = append(part.Pieces, given.Pieces[i]), append(part.slots, given.slots[i])
 	}
 	if t.givers++; t.givers == id.Processes() {

@@ -11,7 +11,7 @@ import (
 )
 
 // trustFor returns both ends of a connection between the pods of one attempt. Each derives the same key from the
-// token, and accepts only a peer that proves to have it. So the token itself goes to no address that a stranger may have.
+// token, and accepts only a peer that proves to have it, also at an address that was a lost pod's.
 func trustFor(token string) (*tls.Config, error) {
 	seed, err := hkdf.Key(sha256.New, []byte(token), nil, "flyte-elastic snapshots", ed25519.SeedSize)
 	if err != nil {

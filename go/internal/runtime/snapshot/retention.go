@@ -35,7 +35,12 @@ func (all Holdings) Expendable(fit, awaited string) []manifest.ID {
 // those of the pod's own seat before its copies, which their givers may have written by then.
 func (all Holdings) InWritingOrder(seat int) []manifest.Part {
 	parts := all.Parts()
-	isCopy := func(part manifest.Part) int { return map[bool]int{true: 1}[part.Worker != seat] }
-	slices.SortStableFunc(parts, func(a, b manifest.Part) int { return cmp.Or(oldestFirst(b.ID, a.ID), isCopy(a)-isCopy(b)) })
+	turn := func(part manifest.Part) int {
+		if part.Worker == seat {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(parts, func(a, b manifest.Part) int { return cmp.Or(oldestFirst(b.ID, a.ID), turn(a)-turn(b)) })
 	return parts
 }

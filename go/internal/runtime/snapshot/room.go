@@ -8,7 +8,9 @@ import (
 
 const (
 	mebibyte = 1 << 20
-	// reserve is left to the task, and to the process that reaches the blob store.
+	// courier is what the process that reaches the blob store may take. Unlike a snapshot, it does not give way.
+	courier = 128 * mebibyte
+	// reserve is left to the task.
 	reserve = 64 * mebibyte
 	// thinCache is so little file cache that the kernel will soon need the snapshots' pages instead.
 	thinCache = 16 * mebibyte
@@ -25,6 +27,9 @@ type Memory struct {
 
 // Room returns how many bytes of snapshots fit.
 func (m Memory) Room() int64 { return m.Limit - m.Needed - reserve }
+
+// HasRoomForCourier reports whether one may be started.
+func (m Memory) HasRoomForCourier() bool { return m.Limit-m.Needed >= courier }
 
 // IsCrowdedByFiles reports whether the kernel may take snapshots' pages only to cache more files. They are then worth
 // defending. Once the cache is thin, the task needs them.

@@ -39,9 +39,11 @@ func (s *supervisor) consultHolder(ctx context.Context) {
 	if s.holder == nil {
 		return
 	}
-	if s.holderIsSeated && !s.Phase.HasRanks() {
-		s.holder.LeaveSeat(ctx, s.Failure.Raised())
-		s.holderIsSeated = false
+	if !s.Phase.HasRanks() {
+		s.holder.LeaveSeat()
+	}
+	if s.HasRaised() {
+		s.holder.NoteError(ctx)
 	}
 	if s.OwesWrite() {
 		s.holder.Write(ctx)
@@ -52,6 +54,6 @@ func (s *supervisor) consultHolder(ctx context.Context) {
 func (s *supervisor) seatHolder(ctx context.Context) {
 	if s.holder != nil {
 		s.holder.TakeSeat(ctx, s.Seat, s.Order.Snapshots)
-		s.holderIsSeated, s.Keeping = true, s.holder.Keeping()
+		s.Keeping = s.holder.Keeping()
 	}
 }

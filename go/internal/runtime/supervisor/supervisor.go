@@ -85,7 +85,6 @@ type supervisor struct {
 	// holder and its channels are nil where no snapshots are taken.
 	holder                       *holder.Holder
 	holderChanged, courierWanted <-chan struct{}
-	holderIsSeated               bool
 }
 
 // Run runs the command to its end, and returns the exit code for the container.

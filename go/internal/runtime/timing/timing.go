@@ -117,6 +117,8 @@ const (
 	Handover = 30 * time.Second
 	// BlobStore is how long the blob store may keep a request waiting without any progress.
 	BlobStore = time.Minute
+	// BlobStoreRetry is the pause after a request that has failed.
+	BlobStoreRetry = time.Second
 	// CourierIdle is how long the process that reaches it stays for a further request.
 	CourierIdle = 2 * time.Second
 	// PageCheck is how often a holder checks that the kernel has left it its pages.

@@ -99,6 +99,11 @@ func (w *Worker) OwesWrite() bool {
 	return (isLeaving || w.Order.Custody == wire.Write) && w.Seat.Generation > 0 && w.Phase == wire.Ready && !w.RunIsOver()
 }
 
+// HasRaised reports whether the coordinator has put its ranks' error down to the task, and not to a loss.
+func (w *Worker) HasRaised() bool {
+	return w.Failure.Raised() && (w.Order.Ending.Failed || w.Order.Seat.Errors > w.Seat.Errors)
+}
+
 func (w *Worker) isRelieved() bool { return w.Order.Custody == wire.Relieved && !w.CutOff }
 
 func (w *Worker) staysForSnapshots() bool {

@@ -11,6 +11,9 @@ const ImageSetting = "plugins.elastic.runtime.image"
 // Folder is where a worker has the program and the shim.
 const Folder = "/flyte-elastic"
 
+// SecretSuffix, after a job's name, is that of the Secret with its token.
+const SecretSuffix = "-flyte-elastic"
+
 // The program's commands.
 const (
 	Install    = "install"

@@ -1,12 +1,14 @@
 package rules
 
 import (
+	"strings"
 	"time"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
 )
@@ -50,6 +52,9 @@ func patience(limits attempt.Limits, blockage *attempt.Blockage) time.Duration {
 	case "CreateContainerError":
 		return limits.CreateContainer
 	case "CreateContainerConfigError":
+		if strings.Contains(blockage.Message, setup.SecretSuffix+`" not found`) {
+			return max(limits.ContainerConfig, timing.SecretArrival)
+		}
 		return limits.ContainerConfig
 	default:
 		return limits.ImagePull

@@ -19,7 +19,7 @@ from ...snapshot.belongings import Belongings
 from ...snapshot.identity import Draws, Identity
 from ...snapshot.parcel import Saved, State
 from ...state import loaders
-from ...state.attributes import by_class
+from ...state.attributes import by_class, set_by
 from ...state.record import Record
 from .checkpoints import STATE_FILE, Checkpoint
 
@@ -33,18 +33,6 @@ draws: WeakKeyDictionary[Any, Draws] = WeakKeyDictionary()
 
 def note_draws(trainer: Any) -> None:
     draws[trainer] = Draws.so_far()
-
-
-@functools.cache
-def names_in(base: type) -> frozenset[str]:
-    """All that a class's own code mentions, and so all the attributes that it may set."""
-    functions = [getattr(each, "fget", each) for each in vars(base).values()]
-    for each in functions:
-        functions += [each.__wrapped__] if hasattr(each, "__wrapped__") else []
-    codes = [each.__code__ for each in functions if hasattr(each, "__code__")]
-    for code in codes:
-        codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
-    return frozenset(name for code in codes for name in code.co_names)
 
 
 class Keeping:
@@ -84,9 +72,9 @@ class Keeping:
 
     def choose(self, taking: snapshots.Snapshots, named: Checkpoint | None) -> Saved | None:
         trainer = self.trainer
-        settings = self.args, getattr(trainer.model, "config", {})
-        identity = Identity.of([trainer.model], settings, [trainer.train_dataset], draws.get(trainer) or Draws.so_far())
-        saved = taking.find(identity, self.args.device, names_checkpoint=bool(named))
+        settings, drawn = (self.args, getattr(trainer.model, "config", {})), draws.get(trainer) or Draws.so_far()
+        identify = functools.partial(Identity.of, [trainer.model], settings, [trainer.train_dataset], drawn)
+        saved = taking.find(identify, self.args.device, names_checkpoint=bool(named))
         return None if saved and taking.is_outrun(saved, *(named.step_and_time() if named else (0, 0))) else saved
 
     def prepare(self, saved: Saved, folder: Checkpoint) -> None:
@@ -131,13 +119,14 @@ class Keeping:
             return
         owners = {"trainer": trainer, **by_class([trainer.model, *callbacks, *loaders.own_samplers(loader)])}
         others = [*self.stateful().values(), getattr(trainer.optimizer, "optimizer", None), trainer.state, trainer.args]
-        self.belongings = Belongings([trainer.model], owners, others, {"trainer": names_in(self.module.Trainer)})
+        ignored = {"trainer": set_by("transformers", type(trainer))}
+        self.belongings = self.snapshots.set_up(functools.partial(Belongings, [trainer.model], owners, others, ignored))
         self.snapshots.offer(finds_its_place)
         if not finds_its_place:
             self.rank.explain(ONLY_BETWEEN_EPOCHS)
 
     def restore_model(self, comes_again: bool) -> None:
-        if self.snapshots and self.saved and self.belongings:
+        if self.snapshots and self.saved:
             with self.snapshots.restoring():
                 again = self.saved.restore_models([self.trainer.model], self.belongings)
             self.trainer.current_flos, self.checkpoint = self.checkpoint["flos"], {}

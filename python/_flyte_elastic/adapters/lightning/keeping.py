@@ -17,7 +17,7 @@ from ...snapshot.holder import Refused
 from ...snapshot.identity import Draws, Identity
 from ...snapshot.parcel import Saved, State
 from ...state import loaders
-from ...state.attributes import by_class, is_the_tasks
+from ...state.attributes import by_class, set_by
 from ...state.record import Record
 from .data import TrainingData
 
@@ -28,7 +28,11 @@ LIMITS = ("max_epochs", "max_steps", "min_epochs", "min_steps", "accumulate_grad
 NAMED_FILES = ("best_model_path", "kth_best_model_path", "last_model_path")
 # The new process has them, and they may be anything.
 HYPER_PARAMETERS = ("hyper_parameters", "datamodule_hyper_parameters")
-GRADIENTS = "flyte_elastic_gradients"
+GRADIENTS, COUNTERS = "flyte_elastic_gradients", "flyte_elastic_counters"
+# More than a hook prints, and less than a model.
+MAX_WRITTEN_BYTES = 16 << 10
+# Beyond the best and the last, more checkpoints than this do not travel.
+MAX_TOP_K = 3
 ONLY_BETWEEN_EPOCHS = (
     "it has snapshots only between epochs, because its loader is an iterable or has a sampler of its own"
 )
@@ -45,6 +49,7 @@ class Keeping:
         # The snapshot that the fit resumes from, and its checkpoint until all of that has been restored.
         self.saved: Saved | None = None
         self.checkpoint: dict[str, Any] = {}
+        self.first_counters: set[tuple[str, float]] = set()
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
@@ -60,7 +65,7 @@ class Keeping:
         trainer, name = self.trainer, type(self.trainer.strategy).__name__
         obstacle = "" if name in STRATEGIES else f"they are not tested with {name}"
         self.snapshots = snapshots.begin(self.rank, trainer.world_size, obstacle)
-        saved = self.snapshots and self.snapshots.find(self.identity(), trainer.strategy.root_device, bool(path))
+        saved = self.snapshots and self.snapshots.find(self.identity, trainer.strategy.root_device, bool(path))
         if not self.snapshots or not saved:
             plain(path, *args, **kwargs)
             return
@@ -144,26 +149,38 @@ class Keeping:
         if any(hasattr(each, "consolidate_state_dict") for each in trainer.optimizers):
             self.snapshots.turn_off("its optimizer has to gather its state from all ranks")
             return
-        callbacks = [each for each in trainer.callbacks if is_the_tasks(each, parts.Callback)]
+        framework = self.package.partition(".")[0]
+        callbacks = [each for each in trainer.callbacks if not type(each).__module__.startswith(f"{framework}.")]
         samplers = [each for loader in data.all() for each in loaders.own_samplers(loader)]
+        owners = by_class([model, *callbacks, *samplers])
+        ignored: dict[str, Any] = {name: set_by(framework, type(each)) for name, each in owners.items()}
+        ignored[type(model).__name__] = vars(parts.LightningModule()).keys()
         others = [
             trainer,
             trainer.datamodule,
             *trainer.optimizers,
-            *(c.scheduler for c in trainer.lr_scheduler_configs),
+            *(each for each in trainer.callbacks if each not in callbacks),
         ]
-        others += [each for each in trainer.callbacks if not is_the_tasks(each, parts.Callback)]
-        owners, ignored = by_class([model, *callbacks, *samplers]), vars(parts.LightningModule()).keys()
-        self.belongings = Belongings([model], owners, others, {type(model).__name__: ignored})
+        others += [each.scheduler for each in trainer.lr_scheduler_configs]
+        self.belongings = self.snapshots.set_up(functools.partial(Belongings, [model], owners, others, ignored))
+        self.first_counters = self.counters()
         self.snapshots.offer(data.keeps_place())
         if not data.keeps_place():
             self.rank.explain(ONLY_BETWEEN_EPOCHS)
 
+    def counters(self) -> set[tuple[str, float]]:
+        """The numbers on the data module, as for a curriculum. All else on it is data."""
+        return {
+            item for item in getattr(self.trainer.datamodule, "__dict__", {}).items() if type(item[1]) in (int, float)
+        }
+
     def restore_model(self) -> None:
-        if self.snapshots and self.saved and self.belongings:
+        if self.snapshots and self.saved:
             with self.snapshots.restoring():
                 self.saved.restore_models([self.trainer.lightning_module], self.belongings)
                 gradients.restore(self.trainer.optimizers, self.checkpoint.get(GRADIENTS, ()))
+                for name, value in self.checkpoint[COUNTERS]:
+                    setattr(self.trainer.datamodule, name, value)
             self.checkpoint = {}
 
     def give_up(self, why: str) -> None:
@@ -174,11 +191,15 @@ class Keeping:
     def capture(self, record: Record) -> State:
         assert self.belongings
         trainer, weights = self.trainer, self.trainer.lightning_module.state_dict()
+        written_before = files.written_by_this_thread()
         with all_wrapped(
             (trainer.strategy, "lightning_module_state_dict", lambda _: weights.copy()),
             (trainer.strategy, "optimizer_state", lambda _, optimizer: optimizer.state_dict()),
         ):
             checkpoint = self.connector.dump_checkpoint(weights_only=False)
+        if files.written_by_this_thread() - written_before > MAX_WRITTEN_BYTES:
+            raise snapshots.Never("its on_save_checkpoint writes files, which it must not do for each of them")
+        checkpoint[COUNTERS] = list(self.counters() - self.first_counters)
         checkpoint.update(dict.fromkeys(checkpoint.keys() & HYPER_PARAMETERS))
         checkpoint.pop("hparams_type", None)
         if not trainer.lightning_module.automatic_optimization:
@@ -188,5 +209,7 @@ class Keeping:
     def named_files(self) -> list[str]:
         named: list[Any] = []
         for each in self.trainer.checkpoint_callbacks if self.trainer.is_global_zero else ():
-            named += [*getattr(each, "best_k_models", ()), *(getattr(each, name, "") for name in NAMED_FILES)]
+            top = getattr(each, "best_k_models", {})
+            named += [getattr(each, "best_model_path", ""), getattr(each, "last_model_path", "")]
+            named += top if len(top) <= MAX_TOP_K else []
         return [os.fspath(path) for path in named if path]

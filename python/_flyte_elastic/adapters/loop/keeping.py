@@ -62,10 +62,12 @@ class Keeping:
 
     def start(self, taking: snapshots.Snapshots, steps: range) -> None:
         owners = {f"{type(each).__name__} {i}": each for i, each in enumerate([*self.models, *self.plain])}
-        self.belongings = Belongings(self.models, owners, [*self.stateful, *self.optimizers], {})
+        others = [*self.stateful, *self.optimizers]
+        self.belongings = taking.set_up(functools.partial(Belongings, self.models, owners, others, {}))
         settings = [{"steps": steps.stop}, *(each.defaults for each in self.optimizers)]
-        identity = Identity.of(self.models, settings, [self.place.batches.loader] if self.place else [], Draws.so_far())
-        saved = taking.find(identity, self.device, names_checkpoint=steps.start > 0)
+        data = [self.place.batches.loader] if self.place else []
+        identify = functools.partial(Identity.of, self.models, settings, data, Draws.so_far())
+        saved = taking.find(identify, self.device, names_checkpoint=steps.start > 0)
         if saved and not taking.in_any_rank(steps.start > saved.step):
             with taking.restoring():
                 self.restore(saved)
@@ -97,6 +99,7 @@ class Keeping:
         self.stepped.clear()
 
     def capture(self, step: int) -> State:
+        assert self.belongings
         record = Record("between steps", randomness.capture(self.device), self.loaders.capture(), {}, [], {})
         checkpoint = {
             "stateful": [each.state_dict() for each in self.stateful],

@@ -11,8 +11,8 @@ import (
 // time in which files push through the cache grow with the memory.
 const restPerTouch = 10
 
-// tend drops the parts whose pages the kernel has taken back, and keeps a task that reads many files from causing that.
-func (s *shelf) tend(ctx context.Context) {
+// defend drops the parts whose pages the kernel has taken back, and keeps a task that reads many files from causing that.
+func (s *shelf) defend(ctx context.Context) {
 	var touchedAt time.Time
 	for pause := timing.PageCheck; ; {
 		select {
