@@ -50,6 +50,12 @@ func consultOn(t *testing.T, task task) oracle {
 	return o
 }
 
+// onlySaving has the ranks save on a notice, and resume from the task's own checkpoints.
+func (o oracle) onlySaving() oracle {
+	o.task.keepState = "checkpoint"
+	return o
+}
+
 // agrees runs the task through faults, and checks that it computes the same. Only a kill may cost work.
 func (o oracle) agrees(t *testing.T, faults ...fault) {
 	t.Helper()

@@ -42,7 +42,9 @@ func inOrderOf(framework string) string {
 func TestAShortSweep(t *testing.T) {
 	for name, script := range frameworks {
 		t.Run(name, func(t *testing.T) {
-			consult(t, script).agrees(t, append(evictions("step-2 step-3 step-4"), kills("step-8")...)...)
+			o, faults := consult(t, script), append(evictions("step-2 step-3 step-4"), kills("step-8")...)
+			o.agrees(t, faults...)
+			o.onlySaving().agrees(t, faults...)
 		})
 	}
 }
@@ -60,6 +62,8 @@ func TestTheWholeSweep(t *testing.T) {
 			t.Run("an eviction in each epoch's last batch", func(t *testing.T) { o.agrees(t, evictions("step-3 step-6 step-9")...) })
 			t.Run("an eviction at every step in a row", func(t *testing.T) { o.agrees(t, evictions(everyStep+" step-9")...) })
 			t.Run("a kill at every point", func(t *testing.T) { o.agrees(t, kills(inOrderOf(name))...) })
+			t.Run("an eviction at every step, with no snapshots", func(t *testing.T) { o.onlySaving().agrees(t, evictions(everyStep+" step-9")...) })
+			t.Run("a kill at every point, with no snapshots", func(t *testing.T) { o.onlySaving().agrees(t, kills(inOrderOf(name))...) })
 		})
 	}
 }
@@ -70,6 +74,7 @@ func TestOtherTasksResumeExactly(t *testing.T) {
 		"oracle_lightning.py persistent":                   append(evictions("step-3 step-5"), kills("step-8")...),
 		"oracle_lightning.py newest pytorch_lightning":     append(evictions("step-1 step-2 step-6"), kills("step-8")...),
 		"oracle_lightning.py early":                        evictions("step-7 epoch-3"),
+		"oracle_lightning.py opaque":                       evictions("step-5"),
 		"oracle_lightning.py sampler":                      evictions("step-1 step-5"),
 		"oracle_lightning.py callbacks probe":              append(evictions("step-2 step-4"), kills("step-8")...),
 		"oracle_lightning.py bucket":                       evictions("step-1 step-5"),
@@ -87,7 +92,12 @@ func TestOtherTasksResumeExactly(t *testing.T) {
 		"oracle_trainer.py persistent":                     evictions("step-3 step-5 step-7"),
 		"oracle_trainer.py early":                          evictions("step-10 epoch-4"),
 	} {
-		t.Run(script, func(t *testing.T) { consult(t, script).agrees(t, faults...) })
+		t.Run(script, func(t *testing.T) {
+			o := consult(t, script)
+			if o.agrees(t, faults...); *thorough {
+				o.onlySaving().agrees(t, faults...)
+			}
+		})
 	}
 }
 
@@ -108,7 +118,7 @@ func TestTheDrawsInALoadersWorkersDoNotRepeat(t *testing.T) {
 }
 
 func TestATaskWhoseStateCannotBeKeptResumesFromItsOwnCheckpoint(t *testing.T) {
-	o := consult(t, "oracle_lightning.py opaque")
+	o := consult(t, "oracle_lightning.py opaque").onlySaving()
 	j := o.disturb(t, evictions("step-5")...)
 	require.Equal(t, o.undisturbed, j.outcome(true))
 	require.Contains(t, j.coordinator.read("log"), `"inexact":"it is not saved in mid-epoch, because Model.clock changes`)
@@ -117,7 +127,7 @@ func TestATaskWhoseStateCannotBeKeptResumesFromItsOwnCheckpoint(t *testing.T) {
 func TestASaveCountsThatOutlastsAPeersGracePeriod(t *testing.T) {
 	for name, script := range frameworks {
 		t.Run(name, func(t *testing.T) {
-			o := consult(t, script)
+			o := consult(t, script).onlySaving()
 			o.task.spares = 1
 			j := onNewestTorch(t).ask("hold@step-5").start(o.task)
 			j.awaitRanks("reached@step-5", 2)

@@ -44,14 +44,14 @@ func BenchmarkEviction(b *testing.B) {
 			task.runtime = c.runtime
 			j := onNewestTorch(b).onNetwork(ipv4).start(task)
 			j.awaitReport(`"standby":1`)
-			victim := j.pods[j.stepsOf(0, 1, 10)[0].Pod]
+			victim := j.pods[j.stepsOf(0, 1, 12)[0].Pod]
 			require.NoError(b, victim.Process.Signal(syscall.SIGTERM))
 			defer time.AfterFunc(c.grace, func() { victim.signalAll(syscall.SIGKILL) }).Stop()
-			after := j.stepsOf(0, 2, 2)
-			before := j.stepsOf(0, 1, 1)
-			step := median(durations(before))
-			b.ReportMetric(after[1].Time-before[len(before)-1].Time-step, "s/pause")
-			b.ReportMetric(step, "s/step")
+			j.stepsOf(0, 2, 2)
+			ends := j.notes("ends-0")
+			first := slices.IndexFunc(ends, func(n note) bool { return n.Restarts > 0 })
+			b.ReportMetric(ends[first].Time-ends[first-1].Time, "s/pause")
+			b.ReportMetric(median(durations(ends[first-5:first])), "s/step")
 			b.ReportMetric(float64(j.redone(2)), "redone")
 			b.ReportMetric(0, "ns/op")
 		})

@@ -21,6 +21,7 @@ from torch.utils.data import DataLoader, Subset
 
 from devices import BACKEND, DEVICE
 from oracle import RUN, VARIANT, Samples, record
+from steps import note
 from unsaved import EPOCHS, conclude, network, take_step, weights_of
 
 if "pytorch_lightning" in sys.argv:
@@ -117,16 +118,19 @@ class GoesBad(pl.Callback):
             raise FloatingPointError("the loss is NaN")
 
 
+class Clock(pl.Callback):
+    def on_train_batch_end(self, trainer, *_):
+        note(f"ends-{trainer.global_rank}")
+
+
 class SlowStore(pl.plugins.TorchCheckpointIO):
     def save_checkpoint(self, checkpoint, path, *args, **kwargs):
-        began = time.monotonic()
         super().save_checkpoint(checkpoint, path, *args, **kwargs)
-        time.sleep(max(0, began + os.path.getsize(path) / 100e6 - time.monotonic()))
+        time.sleep(os.path.getsize(path) / 100e6)
 
     def load_checkpoint(self, path, *args, **kwargs):
-        began, checkpoint = time.monotonic(), super().load_checkpoint(path, *args, **kwargs)
-        time.sleep(max(0, began + os.path.getsize(path) / 100e6 - time.monotonic()))
-        return checkpoint
+        time.sleep(os.path.getsize(path) / 100e6)
+        return super().load_checkpoint(path, *args, **kwargs)
 
 
 def fit(model, data=None, callbacks=(), resume=None, **settings):
@@ -185,7 +189,7 @@ def main():
         return fit(Model(), callbacks=[GoesBad(), own], resume="last")
     if "saves" in VARIANT:
         own = pl.callbacks.ModelCheckpoint(RUN / "checkpoints", save_last=True, save_top_k=0)
-        return fit(Model(), callbacks=[own], resume="last", plugins=[SlowStore()], num_sanity_val_steps=0)
+        return fit(Model(), callbacks=[Clock(), own], resume="last", plugins=[SlowStore()], num_sanity_val_steps=0)
     model = Sharded() if "sharded" in VARIANT else Manual() if "manual" in VARIANT else Model()
     return fit(model, callbacks=[Average()] if "average" in VARIANT else [])
 

@@ -48,7 +48,7 @@ type Holder struct {
 	// plan is nil unless the seat's ranks run, and take snapshots.
 	plan *snapshot.Plan
 	generation
-	leavesNoQuorum bool
+	leavesNoQuorum, isLeaving bool
 	// counted has the TakenAt of each fit's last snapshot that is known to count.
 	counted map[string]int64
 }
@@ -69,7 +69,7 @@ func Start(ctx context.Context, ranks net.Listener, options Options) (*Holder, e
 		compiled: &compileCache{}, forSpare: make(chan *snapshot.Plan, 1), counted: map[string]int64{},
 	}
 	root := os.DirFS("/")
-	h.shelf = &shelf{memory: func() snapshot.Memory { return readMemory(root) }, onChange: h.noteChange, parts: map[manifest.Part]*held{}}
+	h.shelf = &shelf{readMemory: func() snapshot.Memory { return readMemory(root) }, onChange: h.noteChange, parts: map[manifest.Part]*held{}}
 	h.archive = newArchive(options.Places, newCouriers(h.CourierWanted, h.shelf), h.noteChange)
 	if options.Token != "" {
 		if err := h.listenToPeers(ctx); err != nil {
@@ -138,9 +138,9 @@ func (h *Holder) NoteError(ctx context.Context) {
 	}
 }
 
-// Follow takes in the coordinator's latest order.
-func (h *Holder) Follow(ctx context.Context, order wire.Order) {
-	h.locked(func() { h.leavesNoQuorum = order.Save.LeavesNoQuorum })
+// Follow takes in the coordinator's latest order, and whether the pod has had a notice.
+func (h *Holder) Follow(ctx context.Context, order wire.Order, isLeaving bool) {
+	h.locked(func() { h.leavesNoQuorum, h.isLeaving = order.Save.LeavesNoQuorum, isLeaving })
 	h.compiled.follow(ctx, order.CompiledAt, h.dial)
 	if order.Seat.Generation == 0 && order.Snapshots != nil {
 		select {

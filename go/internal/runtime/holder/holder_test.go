@@ -133,8 +133,8 @@ func (p *pod) damage(part manifest.Part) {
 }
 
 func (p *pod) hasRoomFor(bytes int64) {
-	p.shelf.memory = func() snapshot.Memory {
-		return snapshot.Memory{IsLimited: true, Limit: 1 << 30, Needed: 1<<30 + snapshot.Memory{}.Room() - bytes}
+	p.shelf.readMemory = func() snapshot.Memory {
+		return snapshot.Memory{Limit: 1 << 30, Needed: 1<<30 + snapshot.Memory{Limit: 1, Needed: 1}.Room() - bytes}
 	}
 }
 
@@ -164,7 +164,10 @@ func TestAReplacementRestoresWhatALostPodGave(t *testing.T) {
 }
 
 func TestSlotsAreUsedAgainAndAFileIsGivenOnce(t *testing.T) {
-	a, b := twoPods(t)
+	a, b := startPod(t, "token"), startPod(t, "token")
+	a.hasRoomFor(1 << 28)
+	seat(1, []*pod{a, b})
+	take(1, 0, a, b)
 	take(2, 1, a, b)
 	slots := len(a.shelf.slots)
 	take(3, 2, a, b)
@@ -195,7 +198,8 @@ func TestPagesThatTheKernelTookAreNoticed(t *testing.T) {
 	opened, err := a.shelf.open(manifest.Part{ID: a.Keeping().Holdings[0].ID, Shared: true})
 	require.NoError(t, err)
 	clear(opened.slots[0].pages[pageSize : 2*pageSize])
-	a.shelf.touch(opened.slots)
+	a.shelf.locked(func() { require.NoError(t, a.shelf.lendAll()) })
+	a.shelf.touchLent()
 	require.Contains(t, a.ask(request{Do: due}).Trouble, "the kernel has taken")
 }
 
@@ -221,6 +225,14 @@ func TestASnapshotDoesNotCountWithoutItsCopy(t *testing.T) {
 			require.EqualValues(t, 1, a.Keeping().Holdings[0].ID.TakenAt, "the last that counted stays")
 		})
 	}
+}
+
+func TestAPodThatIsGoingTakesNoCopy(t *testing.T) {
+	a, b := twoPods(t)
+	a.Follow(t.Context(), wire.Order{}, true)
+	take(2, 1, a, b)
+	require.Equal(t, []int{0}, a.Keeping().Holdings[1].Own)
+	require.Equal(t, []int{0, 1}, b.Keeping().Holdings[1].Own)
 }
 
 func TestARankThatCannotGiveItsPiecesLeavesNoneWaiting(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/snapshot"
 )
 
-// readMemory returns how the memory of this process's cgroup stands, in version 1 or 2, or else that of its node.
+// readMemory returns how the memory of this process's node and cgroup stand, in version 1 or 2.
 func readMemory(root fs.FS) snapshot.Memory {
 	node := readTable(root, "proc/meminfo")
-	memory := snapshot.Memory{Limit: node["MemAvailable:"] << 10 / 2}
+	memory := snapshot.Memory{NodeTotal: node["MemTotal:"] << 10, NodeAvailable: node["MemAvailable:"] << 10}
 	for _, folder := range cgroupFolders(root) {
 		stat := readTable(root, folder+"/memory.stat")
 		if len(stat) == 0 {
@@ -27,9 +27,9 @@ func readMemory(root fs.FS) snapshot.Memory {
 			files, mapped = stat["active_file"]+stat["inactive_file"], stat["file_mapped"]
 			cache = stat["file"] - stat["shmem"] - stat["file_dirty"]
 		}
-		if limit > 0 && limit < node["MemTotal:"]<<10 {
+		if limit > 0 && limit < memory.NodeTotal {
 			// Lent pages are counted with the files. Programs and libraries are too, but the task needs those.
-			memory = snapshot.Memory{Limit: limit, IsLimited: true, Used: used, Needed: used - files + mapped, Cache: cache - mapped}
+			memory.Limit, memory.Used, memory.Needed, memory.Cache = limit, used, used-files+mapped, cache-mapped
 		}
 		break
 	}

@@ -138,10 +138,15 @@ func (h *Holder) servePart(peer *line, request peerRequest) error {
 	return h.shelf.dropIfDamaged(content, content.sendInPlace(peer, piece, request.Offset))
 }
 
-// copyFrom refuses a pod that was frozen, and has woken up after its generation.
+// copyFrom refuses a pod that was frozen, and has woken up after its generation. A copy in a pod that is leaving would
+// only hold the restart up: the successor fetches one.
 func (h *Holder) copyFrom(ctx context.Context, peer *line, request peerRequest) error {
 	if request.Part.Check() != nil || request.Part.ID.Origin != h.seated().Origin() {
 		return peer.refuse(errors.New("it is in another generation"))
+	}
+	var isLeaving bool
+	if h.locked(func() { isLeaving = h.isLeaving }); isLeaving {
+		return peer.send(peerAnswer{})
 	}
 	for _, part := range request.Part.ID.PartsOf(request.Part.Worker) {
 		if err := h.fetch(ctx, part, []string{request.From}, true); err != nil {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/snapshot"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 )
 
@@ -33,8 +32,8 @@ func (h *held) find(name string) (manifest.Piece, *slot, error) {
 
 // shelf has the parts that a pod holds in full.
 type shelf struct {
-	memory   func() snapshot.Memory
-	onChange func()
+	readMemory func() snapshot.Memory
+	onChange   func()
 
 	mutex sync.Mutex
 	parts map[manifest.Part]*held
@@ -42,6 +41,12 @@ type shelf struct {
 	slots []*slot
 	// awaited is the fit that the last restart interrupted, until the script has come to it again.
 	awaited string
+}
+
+func (s *shelf) locked(do func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	do()
 }
 
 func (s *shelf) holdings() snapshot.Holdings {
@@ -54,6 +59,17 @@ func (s *shelf) list() snapshot.Holdings {
 	return snapshot.HoldingsOf(slices.Collect(maps.Keys(s.parts)))
 }
 
+func (s *shelf) memory() snapshot.Memory {
+	memory := s.readMemory()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	for _, each := range s.slots {
+		_, unlent := each.state()
+		memory.Unlent += unlent
+	}
+	return memory
+}
+
 func (s *shelf) has(part manifest.Part) bool {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
@@ -61,9 +77,7 @@ func (s *shelf) has(part manifest.Part) bool {
 }
 
 func (s *shelf) await(fit string) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.awaited = fit
+	s.locked(func() { s.awaited = fit })
 }
 
 func (s *shelf) reach(fit string) {
@@ -76,7 +90,8 @@ func (s *shelf) reach(fit string) {
 
 // reserve returns slots for a manifest's pieces, to be put or released. A piece that is held already comes with its sums.
 func (s *shelf) reserve(m manifest.Manifest, mayEvict bool) (*held, error) {
-	room := s.memory().Room()
+	memory := s.memory()
+	room := memory.Room()
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	reserved := &held{Manifest: m, slots: make([]*slot, len(m.Pieces))}
@@ -91,6 +106,9 @@ func (s *shelf) reserve(m manifest.Manifest, mayEvict bool) (*held, error) {
 	err := errNoRoom
 	if s.used()+needed <= room {
 		err = s.assign(reserved)
+	}
+	if err == nil && !memory.HasPlenty(needed) {
+		err = s.lendAll()
 	}
 	if err != nil {
 		s.leave(reserved.slots)
@@ -136,6 +154,13 @@ func (s *shelf) assign(reserved *held) error {
 	return nil
 }
 
+func (s *shelf) lendAll() (err error) {
+	for _, each := range s.slots {
+		err = errors.Join(err, each.lend())
+	}
+	return err
+}
+
 func (s *shelf) used() (bytes int64) {
 	for _, each := range s.slots {
 		if each.users > 0 {
@@ -149,7 +174,10 @@ func (s *shelf) put(part *held) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	s.dropParts(func(h *held) bool { return h.Part == part.Part })
-	s.parts[part.Part] = part
+	isFirst := !slices.ContainsFunc(s.list().IDs(), func(id manifest.ID) bool { return id != part.Part.ID })
+	if s.parts[part.Part] = part; isFirst && part.Follows == 0 {
+		go s.prepareFor(part)
+	}
 	s.onChange()
 }
 
@@ -168,9 +196,7 @@ func (s *shelf) open(part manifest.Part) (*held, error) {
 }
 
 func (s *shelf) release(slots ...*slot) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.leave(slots)
+	s.locked(func() { s.leave(slots) })
 }
 
 func (s *shelf) leave(slots []*slot) {
@@ -182,9 +208,7 @@ func (s *shelf) leave(slots []*slot) {
 }
 
 func (s *shelf) drop(matches func(*held) bool) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.dropParts(matches)
+	s.locked(func() { s.dropParts(matches) })
 }
 
 // dropIfDamaged passes on an error from reading the slot.
@@ -207,20 +231,4 @@ func (s *shelf) dropParts(matches func(*held) bool) {
 			s.onChange()
 		}
 	}
-}
-
-// inUse returns slots that are to be released, and gives back to the system those that have long been idle.
-func (s *shelf) inUse() (slots []*slot) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.slots = slices.DeleteFunc(s.slots, func(each *slot) bool {
-		isLeftOver := each.users == 0 && time.Since(each.idleSince) > timing.IdleSlot
-		if isLeftOver {
-			unmapPages(each.pages)
-		} else if each.users > 0 {
-			each.users, slots = each.users+1, append(slots, each)
-		}
-		return isLeftOver
-	})
-	return slots
 }

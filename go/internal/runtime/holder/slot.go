@@ -3,7 +3,7 @@ package holder
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -15,8 +15,7 @@ import (
 
 var pageSize = int64(os.Getpagesize())
 
-// slot is the memory for one piece. All but the chunk that is being written is lent to the kernel, so that it never
-// costs the task its memory. It is used again, since new pages cost far more than a copy.
+// slot is the memory for one piece. It is used again, since new pages cost far more than a copy.
 type slot struct {
 	pages []byte
 
@@ -29,6 +28,9 @@ type slot struct {
 	filled int64
 	// canary is the sum of the first word of each page that is filled.
 	canary uint64
+	// isLent has all but the chunk that is being written lent to the kernel. Otherwise unlent bytes have been written.
+	isLent bool
+	unlent int64
 }
 
 // withHeadroom lets a slot take the same piece of later snapshots, which may grow a little.
@@ -43,29 +45,54 @@ func (s *slot) suits(size int64) bool {
 	return size+pageSize <= int64(len(s.pages)) && int64(len(s.pages)) <= withHeadroom(withHeadroom(size))
 }
 
+// clear ends a loan, since a page that is written is no longer lent.
 func (s *slot) clear(size int64) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.size, s.filled, s.canary = size, 0, 0
+	s.size, s.filled, s.canary, s.isLent = size, 0, 0, false
+}
+
+// lend leaves out a chunk that may be being written, since its checksum would then be that of what the kernel has left.
+func (s *slot) lend() error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.isLent {
+		return nil
+	}
+	s.isLent, s.unlent = true, 0
+	if s.users == 0 || s.filled == s.size {
+		return lendPages(s.pages)
+	}
+	return errors.Join(lendPages(s.pages[:s.filled]), lendPages(s.pages[min(s.filled+manifest.ChunkSize, int64(len(s.pages))/pageSize*pageSize):]))
+}
+
+func (s *slot) state() (isLent bool, unlent int64) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.isLent, s.unlent
 }
 
 // fill returns the checksums of what it has read.
 func (s *slot) fill(from io.Reader) (sums []uint32, _ error) {
 	for chunk := range slices.Chunk(s.pages[:s.size], manifest.ChunkSize) {
 		_, err := io.ReadFull(from, chunk)
-		sum, canary := manifest.Sum(chunk), firstWords(chunk)
-		if refused := lend(chunk); refused != nil {
-			return nil, fmt.Errorf("the kernel cannot be lent memory, so snapshots could cost the task its own: %w", refused)
-		}
-		if err != nil {
+		sums = append(sums, manifest.Sum(chunk))
+		if err = errors.Join(err, s.add(chunk)); err != nil {
 			return nil, err
 		}
-		sums = append(sums, sum)
-		s.mutex.Lock()
-		s.filled, s.canary = s.filled+int64(len(chunk)), s.canary+canary
-		s.mutex.Unlock()
 	}
 	return sums, nil
+}
+
+func (s *slot) add(chunk []byte) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.filled, s.canary = s.filled+int64(len(chunk)), s.canary+firstWords(chunk)
+	if s.isLent {
+		return lendPages(chunk)
+	}
+	s.unlent = max(s.unlent, s.filled)
+	return nil
 }
 
 // touch finds nearly any loss of pages, though only a checksum finds all. The kernel keeps pages that were touched

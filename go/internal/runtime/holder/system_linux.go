@@ -1,6 +1,7 @@
 package holder
 
 import (
+	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,8 +18,16 @@ func mapPages(size int) ([]byte, error) {
 
 func unmapPages(pages []byte) { _ = unix.Munmap(pages) }
 
-// lend lets the kernel take pages back whenever it needs them. They read as zeros after that.
-func lend(pages []byte) error { return unix.Madvise(pages, unix.MADV_FREE) }
+// lendPages lets the kernel take pages back whenever it needs them. They read as zeros after that.
+func lendPages(pages []byte) error {
+	if len(pages) == 0 {
+		return nil
+	}
+	if err := unix.Madvise(pages, unix.MADV_FREE); err != nil {
+		return fmt.Errorf("the kernel cannot be lent memory, so snapshots could cost the task its own: %w", err)
+	}
+	return nil
+}
 
 // threadTime is what the calling thread has used of a CPU.
 func threadTime() time.Duration {

@@ -10,6 +10,6 @@ func mapPages(size int) ([]byte, error) { return make([]byte, size), nil }
 
 func unmapPages([]byte) {}
 
-func lend([]byte) error { return nil }
+func lendPages([]byte) error { return nil }
 
 func threadTime() time.Duration { return 0 }

@@ -124,11 +124,21 @@ func TestThePaceKeepsTheCostUnderTwoPercent(t *testing.T) {
 }
 
 func TestTheAdvisedLimitHasRoom(t *testing.T) {
-	memory := snapshot.Memory{Limit: 1000 << 20, IsLimited: true, Needed: 900 << 20}
+	memory := snapshot.Memory{Limit: 1000 << 20, Needed: 900 << 20}
 	footprint := snapshot.Footprint(pair, 100<<20, 0)
 	require.Equal(t, "its memory limit of 1000Mi has no room for snapshots; 1472Mi would do", memory.Shortage(footprint))
 	memory.Limit = 1472 << 20
 	require.Greater(t, memory.Room(), footprint)
+}
+
+func TestPagesAreLentUnlessThereIsPlenty(t *testing.T) {
+	const gibibyte = 1 << 30
+	node := snapshot.Memory{NodeTotal: 64 * gibibyte, NodeAvailable: 40 * gibibyte}
+	require.True(t, node.HasPlenty(24*gibibyte))
+	require.False(t, node.HasPlenty(25*gibibyte), "a quarter of the node")
+	node.Limit, node.Needed = 4*gibibyte, gibibyte
+	require.True(t, node.HasPlenty(gibibyte))
+	require.False(t, node.HasPlenty(gibibyte+1), "2 GiB of the limit")
 }
 
 func files(parts []manifest.Part) (paths []string) {

@@ -124,7 +124,7 @@ func Run(ctx context.Context, options Options) int {
 			s.orderedAt = time.Now()
 			s.startProbe(ctx, probed)
 			if s.holder != nil {
-				s.holder.Follow(ctx, s.Order)
+				s.holder.Follow(ctx, s.Order, s.Notified)
 			}
 		case <-s.holderChanged:
 		case <-s.courierWanted:

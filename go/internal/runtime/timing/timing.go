@@ -123,11 +123,11 @@ const (
 	CourierIdle = 2 * time.Second
 	// PageCheck is how often a holder checks that the kernel has left it its pages.
 	PageCheck = time.Second
-	// MemoryPoll is how often it looks whether the file cache is about to crowd them out.
+	// MemoryPoll is how often it looks whether the task is about to need them, or the file cache to crowd them out.
 	MemoryPoll = 50 * time.Millisecond
 	// PageTouch is the least pause between two touches of its pages, by which it prevents that.
 	PageTouch = 5 * time.Millisecond
-	// IdleSlot is how long it keeps memory for a snapshot that may follow.
+	// IdleSlot is how long it keeps more memory than the next snapshot takes.
 	IdleSlot = time.Minute
 	// CompileCachePoll is how often a spare asks for new files of a compile cache, and how long that must have been still.
 	CompileCachePoll = 3 * time.Second

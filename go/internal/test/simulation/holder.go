@@ -106,7 +106,7 @@ func (s *supervisor) moveParts() {
 			}
 		case s.rank.runs && s.Seat.Origin() == t.part.ID.Origin:
 			s.put(t.part, t.follows)
-			if partner := s.world.holders[s.plan.Partner]; partner != nil {
+			if partner := s.world.holders[s.plan.Partner]; partner != nil && !partner.Notified {
 				partner.send(transfer{part: t.part, from: []string{s.Keeping.Address}})
 			}
 		}

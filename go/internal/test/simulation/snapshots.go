@@ -53,7 +53,7 @@ func (w *world) countSnapshot(g *group) {
 	lacksCopy := func(r *rank) bool {
 		partner := w.holders[r.supervisor.plan.Partner]
 		return slices.ContainsFunc(g.taken.PartsOf(r.index), func(part manifest.Part) bool {
-			return r.supervisor.parts[part] == nil || partner != nil && partner.parts[part] == nil
+			return r.supervisor.parts[part] == nil || partner != nil && !partner.Notified && partner.parts[part] == nil
 		})
 	}
 	if g.taken != g.counted && !g.any(lacksCopy) {
