@@ -28,6 +28,8 @@ func FuzzWire(f *testing.F) {
 	f.Add(running + b + seatB + `,"phase":"ready","outOf":1,"failure":{"blame":1,"timedOut":true,"traceback":"boom"}}`)
 	f.Add(running + b + seatB + `,"phase":"running","notified":true,"saving":{"able":true,"held":true,"passed":3,"saved":true}}`)
 	f.Add(a + seatA + `,"phase":"succeeded","savedIn":1,"ending":{"failed":true,"at":"2026-01-01T00:00:00Z","hang":{"waited":1}}}`)
+	const keeping = `,"keeping":{"machine":"m","holdings":[{"snapshot":{"fit":"f","takenAt":1,"workers":2,"ranks":2},"own":[0,1],"shared":[0,1]}]}}`
+	f.Add(a + `,"phase":"ready"` + keeping + "\n" + b + `,"phase":"ready"` + keeping)
 	f.Fuzz(func(t *testing.T, lines string) {
 		now := time.Unix(1000, 0)
 		state := coordinator.NewState(coordinator.Job{Workers: 2, HangTimeout: 4 * time.Second}, now)

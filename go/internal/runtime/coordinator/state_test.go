@@ -13,6 +13,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/coordinator"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 )
 
@@ -153,7 +154,7 @@ func (w *worker) obey() {
 	}
 	if w.order.Seat.Generation > max(w.Seat.Generation, w.DoneWith) {
 		w.Phase, w.Seat, w.Failure = wire.Running, w.order.Seat, wire.Failure{}
-		w.Saving, w.Stalled = wire.Saving{}, nil
+		w.Saving, w.Stalled, w.Keeping.Unrestored = wire.Saving{}, nil, manifest.ID{}
 		w.Address.Port++
 	}
 	w.Answer = wire.Answer{To: w.order.Inquiry, Place: fmt.Sprint("train.py:", 1+w.line), Stack: "its stack"}
