@@ -8,6 +8,7 @@ import weakref
 import numpy
 import pytest
 import torch
+from torch.nn.utils import prune
 
 from _flyte_elastic.rank import CannotSave
 from _flyte_elastic.snapshot.belongings import Belongings
@@ -99,6 +100,17 @@ def test_an_average_of_a_local_class_that_is_made_later():
 def test_what_cannot_be_kept_is_named(value):
     with pytest.raises(CannotSave, match=r"callback\.thing changes as the task trains"):
         through_a_restart(lambda: (torch.nn.Linear(1, 1), Callback()), lambda _, each: setattr(each, "thing", value))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda layer: prune.l1_unstructured(layer, "weight", 0.5), lambda layer: layer.register_forward_hook(print)],
+)
+def test_a_model_that_is_rebuilt_as_it_trains_is_not_kept(change):
+    with pytest.raises(CannotSave, match="0 gets layers, parameters or hooks"):
+        through_a_restart(
+            lambda: (torch.nn.Sequential(torch.nn.Linear(2, 2)), Callback()), lambda model, _: change(model[0])
+        )
 
 
 def test_a_tensor_that_is_replaced_is_not_kept_alive():

@@ -151,7 +151,7 @@ func TestSnapshotsOfOtherTasks(t *testing.T) {
 		"unsaved_trainer.py subclass":                    append(evictions("step-3"), kills("step-9")...),
 		"unsaved_trainer.py folds":                       kills("fold-1-step-6"),
 		"unsaved_loop.py accelerate":                     evictions("step-3 step-8"),
-		"unsaved_loop.py stream":                         evictions("step-3 step-5"),
+		"unsaved_loop.py stream unfreeze":                         evictions("step-3 step-5"),
 	} {
 		t.Run(script, func(t *testing.T) {
 			consultOn(t, forEpochs(script, 3)).agreesFromSnapshots(t, faults...)

@@ -113,6 +113,16 @@ def weights_of(models: Sequence[Any]) -> set[int]:
     return found - {id(None)}
 
 
+def structure_of(models: Sequence[Any]) -> set[tuple[str, str]]:
+    """What pruning or a hook adds to a layer is code, which a new process does not get from a snapshot."""
+    found: set[tuple[str, str]] = set()
+    for name, layer in (each for model in models for each in model.named_modules()):
+        hooks = layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks
+        parts = type(layer).__name__, *layer._parameters, *(key for each in hooks for key in each)
+        found.update((name, str(part)) for part in parts)
+    return found
+
+
 @functools.cache
 def is_a_librarys(kind: type) -> bool:
     return all(each.__module__.partition(".")[0] in NOT_THE_TASKS for each in kind.__mro__)
@@ -146,7 +156,7 @@ class Belongings:
         self.packages = {package_of(each) for each in owners.values()} - NOT_THE_TASKS
         for model in models:
             model.state_dict()  # this has a sharded one put back its shards, as it has them at each snapshot
-        self.weights = weights_of(models)
+        self.weights, self.structure = weights_of(models), structure_of(models)
         self.at_first: dict[Path, object] = {}
         # The nodes that cannot be looked into stay alive, so that no other object gets their id.
         self.kept_alive: list[object] = []
@@ -221,6 +231,8 @@ class Belongings:
 
     def capture(self) -> tuple[Packed, bool]:
         """Also return whether a checkpoint's record would lack any of it. Raise CannotSave for what cannot be kept."""
+        if added := structure_of(self.models) - self.structure:
+            raise CannotSave(f"{min(added)[0] or 'the model'} gets layers, parameters or hooks as the task trains")
         self.weights = weights_of(self.models)
         names: dict[int, Path] = {id(each): (i,) for i, each in enumerate(self.others)}
         changes, unchanged = {}, dict[Path, tuple[str, object]]()

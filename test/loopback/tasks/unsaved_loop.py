@@ -4,6 +4,7 @@ fsdp        has FSDP2
 accelerate  has accelerate, and accumulates gradients
 stream      reads an iterable dataset
 compiled    compiles its layers
+unfreeze    gives its optimizer the first layer only at the second step
 
 In each step it takes $GROW MiB at once while the file `grow` exists, and reads a file of $READ MiB while `read` does.
 """
@@ -26,6 +27,13 @@ class Stream(torch.utils.data.IterableDataset):
     def __iter__(self):
         samples = Samples(30)
         return (samples[index] for index in torch.randperm(30)[:15].tolist())
+
+
+class Wrapped(torch.nn.Sequential):
+    """Torch compiles only a task's own code."""
+
+    def forward(self, inputs):
+        return self[0](inputs).tanh()
 
 
 def use_memory():
@@ -55,10 +63,11 @@ def main():
         fully_shard(model[2], mesh=mesh)
         fully_shard(model, mesh=mesh)
     elif "accelerate" not in VARIANT:
-        model = torch.nn.parallel.DistributedDataParallel(model)
+        model = torch.nn.parallel.DistributedDataParallel(Wrapped(model) if "compiled" in VARIANT else model)
     if "compiled" in VARIANT:
         model = torch.compile(model)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=0.003)
+    first, *later = model.parameters()
+    optimizer = torch.optim.AdamW(later if "unfreeze" in VARIANT else [first, *later], lr=0.003)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 5 * EPOCHS)
     if "accelerate" in VARIANT:
         from accelerate import Accelerator
@@ -71,6 +80,10 @@ def main():
     for step, batch in flyte_elastic.resumable(range(5 * EPOCHS), model, optimizer, schedule, totals, data=loader):
         take_step(step + 1, samples=batch["index"].tolist(), rate=optimizer.param_groups[0]["lr"])
         use_memory()
+        if "unfreeze" in VARIANT and step == 1:
+            optimizer.add_param_group({"params": [first], "initial_lr": 0.003})
+            schedule.base_lrs.append(0.003)
+            first.grad = None
         if (RUN / "raises").exists():
             raise FloatingPointError("the loss is NaN")
         with accelerator.accumulate(model) if accelerator else torch.enable_grad():

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 from ... import RUNTIME_FOLDER
 from ...patching import all_wrapped, skip
 from ...rank import Rank
-from ...snapshot import files, snapshots
+from ...snapshot import files, optimizers, snapshots
 from ...snapshot.belongings import Belongings
 from ...snapshot.identity import Draws, Identity
 from ...snapshot.parcel import Saved, State
@@ -26,6 +26,7 @@ from .checkpoints import STATE_FILE, Checkpoint
 # These keep state that the model's and the optimizer's state_dict lack.
 UNTESTED = {"is_deepspeed_enabled": "DeepSpeed", "is_fsdp_enabled": "FSDP", "is_fsdp_xla_enabled": "XLA"}
 ONLY_BETWEEN_EPOCHS = "it has snapshots only between epochs, because the Trainer cannot find its place in its data"
+OWN_SEED = "its collator has a seed of its own, so its draws differ after a resume in mid-epoch, though none repeats"
 
 # Each trainer's, from before it has set its own seed.
 draws: WeakKeyDictionary[Any, Draws] = WeakKeyDictionary()
@@ -106,9 +107,14 @@ class Keeping:
         }
         return {name: each for name, each in found.items() if each is not None}
 
+    def optimizer(self) -> Any:
+        """Torch's, inside accelerate's."""
+        return getattr(self.trainer.optimizer, "optimizer", self.trainer.optimizer)
+
     def restore_optimizer(self, *_: object) -> None:
         assert self.snapshots
         with self.snapshots.restoring():
+            optimizers.add_groups([self.optimizer()], [self.trainer.model], self.checkpoint["groups"])
             for name, each in self.stateful().items():
                 each.load_state_dict(self.checkpoint[name])
 
@@ -117,13 +123,19 @@ class Keeping:
         trainer = self.trainer
         if not self.snapshots:
             return
-        owners = {"trainer": trainer, **by_class([trainer.model, *callbacks, *loaders.own_samplers(loader)])}
-        others = [*self.stateful().values(), getattr(trainer.optimizer, "optimizer", None), trainer.state, trainer.args]
+        owners = {
+            "trainer": trainer,
+            "collator": trainer.data_collator,
+            **by_class([trainer.model, *callbacks, *loaders.own_samplers(loader)]),
+        }
+        others = [*self.stateful().values(), self.optimizer(), trainer.state, trainer.args]
         ignored = {"trainer": set_by("transformers", type(trainer))}
         self.belongings = self.snapshots.set_up(functools.partial(Belongings, [trainer.model], owners, others, ignored))
         self.snapshots.offer(finds_its_place)
         if not finds_its_place:
             self.rank.explain(ONLY_BETWEEN_EPOCHS)
+        if getattr(trainer.data_collator, "seed", None) is not None:
+            self.rank.explain(OWN_SEED)
 
     def restore_model(self, comes_again: bool) -> None:
         if self.snapshots and self.saved:
@@ -144,6 +156,7 @@ class Keeping:
         checkpoint = {name: each.state_dict() for name, each in self.stateful().items()}
         fields = {name: getattr(trainer.state, name) for name in trainer.state.__dataclass_fields__}
         checkpoint.update(state=fields, flos=trainer.current_flos, folder=str(self.args.output_dir))
+        checkpoint["groups"] = optimizers.groups([self.optimizer()], [trainer.model])
         paths = [best] if best and self.args.should_save else []
         return State(
             trainer.state.global_step, [trainer.model.state_dict()], checkpoint, record, self.belongings, paths

@@ -115,7 +115,7 @@ class Fit:
         self.keeping.start(self.data)
         if (
             restarts()
-            and not (self.trainer.ckpt_path or self.keeping.saved)
+            and not (self.trainer.ckpt_path or self.keeping.snapshots)
             and self.checkpoints.move_with_each_process()
         ):
             self.rank.explain(NEW_FOLDER)

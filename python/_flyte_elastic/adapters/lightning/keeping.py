@@ -11,7 +11,7 @@ from typing import Any
 
 from ...patching import all_wrapped, replaced, skip, wrapped
 from ...rank import Rank
-from ...snapshot import files, gradients, snapshots
+from ...snapshot import files, optimizers, snapshots
 from ...snapshot.belongings import Belongings
 from ...snapshot.holder import Refused
 from ...snapshot.identity import Draws, Identity
@@ -28,7 +28,7 @@ LIMITS = ("max_epochs", "max_steps", "min_epochs", "min_steps", "accumulate_grad
 NAMED_FILES = ("best_model_path", "kth_best_model_path", "last_model_path")
 # The new process has them, and they may be anything.
 HYPER_PARAMETERS = ("hyper_parameters", "datamodule_hyper_parameters")
-GRADIENTS, COUNTERS = "flyte_elastic_gradients", "flyte_elastic_counters"
+GROUPS, GRADIENTS, COUNTERS = "flyte_elastic_groups", "flyte_elastic_gradients", "flyte_elastic_counters"
 # More than a hook prints, and less than a model.
 MAX_WRITTEN_BYTES = 16 << 10
 # Beyond the best and the last, more checkpoints than this do not travel.
@@ -137,6 +137,7 @@ class Keeping:
         if not self.snapshots or not self.saved:
             return
         with self.snapshots.restoring(), replaced(self.connector, "_loaded_checkpoint", self.checkpoint):
+            optimizers.add_groups(self.trainer.optimizers, [self.trainer.lightning_module], self.checkpoint[GROUPS])
             if not self.trainer.strategy.lightning_restore_optimizer:
                 for optimizer, state in zip(self.trainer.optimizers, self.checkpoint["optimizer_states"]):
                     optimizer.load_state_dict(state)
@@ -178,7 +179,7 @@ class Keeping:
         if self.snapshots and self.saved:
             with self.snapshots.restoring():
                 self.saved.restore_models([self.trainer.lightning_module], self.belongings)
-                gradients.restore(self.trainer.optimizers, self.checkpoint.get(GRADIENTS, ()))
+                optimizers.restore_gradients(self.trainer.optimizers, self.checkpoint.get(GRADIENTS, ()))
                 for name, value in self.checkpoint[COUNTERS]:
                     setattr(self.trainer.datamodule, name, value)
             self.checkpoint = {}
@@ -199,11 +200,12 @@ class Keeping:
             checkpoint = self.connector.dump_checkpoint(weights_only=False)
         if files.written_by_this_thread() - written_before > MAX_WRITTEN_BYTES:
             raise snapshots.Never("its on_save_checkpoint writes files, which it must not do for each of them")
+        checkpoint[GROUPS] = optimizers.groups(trainer.optimizers, [trainer.lightning_module])
         checkpoint[COUNTERS] = list(self.counters() - self.first_counters)
         checkpoint.update(dict.fromkeys(checkpoint.keys() & HYPER_PARAMETERS))
         checkpoint.pop("hparams_type", None)
         if not trainer.lightning_module.automatic_optimization:
-            checkpoint[GRADIENTS] = [gradients.capture(each) for each in trainer.optimizers]
+            checkpoint[GRADIENTS] = [optimizers.gradients(each) for each in trainer.optimizers]
         return State(trainer.global_step, [weights], checkpoint, record, self.belongings, self.named_files())
 
     def named_files(self) -> list[str]:

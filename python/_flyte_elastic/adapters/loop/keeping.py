@@ -11,7 +11,7 @@ import torch
 import torch.distributed as dist
 
 from ...rank import Rank
-from ...snapshot import gradients, snapshots, tensors
+from ...snapshot import optimizers, snapshots, tensors
 from ...snapshot.belongings import Belongings
 from ...snapshot.identity import Draws, Identity
 from ...snapshot.parcel import Saved, State
@@ -79,9 +79,10 @@ class Keeping:
     def restore(self, saved: Saved) -> None:
         checkpoint = saved.read_checkpoint([model.state_dict() for model in self.models])
         saved.restore_models(self.models, self.belongings)
+        optimizers.add_groups(self.optimizers, self.models, checkpoint["groups"])
         for each, state in zip(self.stateful, checkpoint["stateful"]):
             each.load_state_dict(state)
-        gradients.restore(self.optimizers, checkpoint["gradients"])
+        optimizers.restore_gradients(self.optimizers, checkpoint["gradients"])
         self.loaders.restore(saved.record.loaders, saved.step)
         if self.place:
             self.place.restore(checkpoint["place"], saved.record.random)
@@ -103,7 +104,8 @@ class Keeping:
         record = Record("between steps", randomness.capture(self.device), self.loaders.capture(), {}, [], {})
         checkpoint = {
             "stateful": [each.state_dict() for each in self.stateful],
-            "gradients": [[] if id(each) in self.stepped else gradients.capture(each) for each in self.optimizers],
+            "groups": optimizers.groups(self.optimizers, self.models),
+            "gradients": [[] if id(each) in self.stepped else optimizers.gradients(each) for each in self.optimizers],
             "place": self.place and self.place.capture(),
         }
         return State(step, [model.state_dict() for model in self.models], checkpoint, record, self.belongings)
