@@ -142,15 +142,8 @@ func TestUpgradingFromTheLastRelease(t *testing.T) {
 			require.Contains(t, s.lastEvent(), "2 restarts")
 		})
 	}
-}
-
-func TestTheLastReleasesRuntimeImage(t *testing.T) {
-	t.Parallel()
-	const image = "localhost/runtime:kept"
-	withOperator.ofRelease(t, *lastRelease) // it skips where that is not built
-	require.NoError(t, local.LoadRuntime(t.Context(), image, *lastRelease))
 	for backend, keepState := range map[string]string{"pods": "auto", "operator": "checkpoint"} {
-		t.Run(backend, func(t *testing.T) {
+		t.Run("only propeller, with "+backend, func(t *testing.T) {
 			task := savingTask("loop", 2, 2)
 			task.Options = map[string]string{"spares": "1", "backend": backend, "keep-state": keepState}
 			s := withOperator.withRuntimeImage(image).start(t, task)
