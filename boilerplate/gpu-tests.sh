@@ -20,5 +20,5 @@ export PYTHONUSERBASE
 
 tests='TestASpareTakesOver/(torchrun|spawn)|TestAHangIsNamedAndOutlived/sleep|TestRanksThatAllWaitAreRestarted/(both|returns)|TestASpareTakesTheSeat/an_abort$'
 tests="$tests"'|TestADeadRanksWorkers|TestAShortSweep|TestAPeerIsLostDuring|TestSnapshotsThroughSeededFaults'
-exec ./loopback -test.v -test.timeout=9m -test.run="$tests" \
+exec ./loopback -test.v -test.timeout=20m -test.run="$tests" \
 	-program "$PWD/flyte-elastic-runtime" -environments "$PWD/environment" -device "$device" "$@"

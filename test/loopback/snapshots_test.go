@@ -151,7 +151,7 @@ func TestSnapshotsOfOtherTasks(t *testing.T) {
 		"unsaved_trainer.py subclass":                    append(evictions("step-3"), kills("step-9")...),
 		"unsaved_trainer.py folds":                       kills("fold-1-step-6"),
 		"unsaved_loop.py accelerate":                     evictions("step-3 step-8"),
-		"unsaved_loop.py stream unfreeze":                         evictions("step-3 step-5"),
+		"unsaved_loop.py stream unfreeze":                evictions("step-3 step-5"),
 	} {
 		t.Run(script, func(t *testing.T) {
 			consultOn(t, forEpochs(script, 3)).agreesFromSnapshots(t, faults...)
@@ -162,10 +162,11 @@ func TestSnapshotsOfOtherTasks(t *testing.T) {
 func TestSnapshotsOfTwoRanksInEachPod(t *testing.T) {
 	task := forEpochs("unsaved_loop.py", 2)
 	task.processes, task.spares = 2, 1
-	j := onNewestTorch(t).ask("slow").start(task)
-	j.evict(j.stepsOf(3, 1, 3)[0].Pod)
-	require.Zero(t, j.redone(2))
-	j.finishes(2)
+	onEachTorch(t, func(t *testing.T, j *job) {
+		j.ask("slow").start(task).evict(j.stepsOf(3, 1, 3)[0].Pod)
+		require.Zero(t, j.redone(2))
+		j.finishes(2)
+	})
 }
 
 func TestSnapshotsOfATaskWithNoSeed(t *testing.T) {

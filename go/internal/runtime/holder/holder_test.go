@@ -44,14 +44,14 @@ func startPod(t testing.TB, token string, places ...string) *pod {
 	return p
 }
 
-// seat starts a generation as the coordinator would, which also knows of the others.
-func seat(generation int, seated []*pod, others ...*pod) {
+// seat starts a generation as the coordinator would.
+func seat(generation int, seated []*pod) {
 	var all []snapshot.Holder
-	for _, p := range append(seated[:len(seated):len(seated)], others...) {
+	for _, p := range seated {
 		all = append(all, p.Keeping().Holder)
 	}
 	s := wire.Seat{Generation: generation, Workers: len(seated), Ranks: len(seated)}
-	for i, plan := range snapshot.Count(all, nil).Plans(all[:len(seated)], snapshot.Needs{Origin: s.Origin()}) {
+	for i, plan := range snapshot.Count(all, nil).Plans(all, snapshot.Needs{Origin: s.Origin()}) {
 		s.Index, s.FirstRank = i, i
 		seated[i].TakeSeat(seated[i].t.Context(), s, plan)
 	}
@@ -387,7 +387,8 @@ func TestTheShimAndTheHolderAgreeOnTheirLines(t *testing.T) {
 		{},
 		{},
 		{Wait: 1.5, Copied: 5, Trouble: "no room", IsEnough: true},
-		{Wanted: []bool{true}}, {},
+		{Wanted: []bool{true}},
+		{},
 	})
 	require.NoError(t, err)
 	require.JSONEq(t, "["+strings.Join(fixture(t, "holder-answers"), ",")+"]", string(written))

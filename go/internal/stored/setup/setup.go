@@ -11,8 +11,8 @@ const ImageSetting = "plugins.elastic.runtime.image"
 // Folder is where a worker has the program and the shim.
 const Folder = "/flyte-elastic"
 
-// SecretSuffix, after a job's name, is that of the Secret with its token.
-const SecretSuffix = "-flyte-elastic"
+// SecretSuffix follows a job's name in that of the Secret with its token.
+const SecretSuffix = "-flyte-elastic" //nolint:gosec // a name
 
 // The program's commands.
 const (
