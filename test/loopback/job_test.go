@@ -288,16 +288,16 @@ func (j *job) exitCode(p *process) int {
 
 // note is a line that a rank has recorded.
 type note struct {
-	Time       float64
-	Pod        string
-	Rank, Step int
-	World      int `json:"WORLD_SIZE"`
-	Restarts   int `json:"TORCHELASTIC_RESTART_COUNT"`
-	Warm       bool
-	Seed       uint64
-	Files      []string
-	Point      string
-	PID        int
+	Time, Seconds float64
+	Pod           string
+	Rank, Step    int
+	World         int `json:"WORLD_SIZE"`
+	Restarts      int `json:"TORCHELASTIC_RESTART_COUNT"`
+	Warm          bool
+	Seed          uint64
+	Files         []string
+	Point         string
+	PID           int
 }
 
 func (j *job) notes(file string) (notes []note) {

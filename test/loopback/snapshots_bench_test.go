@@ -4,17 +4,19 @@ package loopback
 
 import (
 	"flag"
+	"runtime"
 	"slices"
 	"syscall"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 )
 
 var (
 	released = flag.String("released", "", "the last release's runtime, for the benchmarks")
-	window   = flag.Duration("window", 8*time.Minute, "how long the cost of snapshots is measured")
+	window   = flag.Duration("window", 8*time.Minute, "how long the cost of snapshots is measured, after the first minute")
 )
 
 // largeTask has 1.2 GB of state, its own checkpoints in a store that takes 100 MB/s, and an epoch that does not end.
@@ -58,21 +60,44 @@ func BenchmarkEviction(b *testing.B) {
 	}
 }
 
-// It gives the time beyond that of median steps, which shows the cost also on a machine whose speed drifts.
+// The steps' own times vary by far more than 2% here. So it adds up the time for which rank 0 is held up,
+// and the CPU time of all supervisors, which the ranks would otherwise have had. The first minute is given apart,
+// since it has the first use of all the memory.
 func BenchmarkCostOfSnapshots(b *testing.B) {
-	for name, keepState := range map[string]string{"with": "auto", "without": "checkpoint"} {
-		b.Run(name, func(b *testing.B) {
-			task := largeTask()
-			task.keepState = keepState
-			j := onNewestTorch(b).onNetwork(ipv4).start(task)
-			j.stepsOf(0, 1, 1)
-			time.Sleep(*window)
-			steps := j.stepsOf(0, 1, 3)[1:]
-			total, usual := steps[len(steps)-1].Time-steps[0].Time, median(durations(steps))
-			b.Logf("the steps took %.2f", durations(steps))
-			b.ReportMetric(100*(1-usual*float64(len(steps)-1)/total), "%-beyond-median")
-			b.ReportMetric(usual, "s/step")
-			b.ReportMetric(0, "ns/op")
-		})
+	j := onNewestTorch(b).onNetwork(ipv4).start(largeTask())
+	j.stepsOf(0, 1, 1)
+	var before cost
+	for _, span := range []struct {
+		unit     string
+		duration time.Duration
+	}{{"%-in-first-minute", time.Minute}, {"%-afterwards", *window}} {
+		time.Sleep(span.duration)
+		now := j.costSoFar()
+		b.ReportMetric(100*(now.heldUp-before.heldUp+now.supervisors-before.supervisors)/span.duration.Seconds(), span.unit)
+		b.Logf("so far: %+v", now)
+		before = now
 	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// cost is in seconds of the whole machine. longWaits has the steps after which rank 0 was held up for long.
+type cost struct {
+	heldUp, supervisors float64
+	longWaits           []int
+}
+
+func (j *job) costSoFar() (c cost) {
+	for i, each := range j.notes("held-up-0") {
+		if c.heldUp += each.Seconds; each.Seconds > 0.25 {
+			c.longWaits = append(c.longWaits, i+1)
+		}
+	}
+	for _, pod := range j.pods {
+		supervisor, err := procfs.NewProc(pod.Process.Pid)
+		require.NoError(j.t, err)
+		stat, err := supervisor.Stat()
+		require.NoError(j.t, err)
+		c.supervisors += stat.CPUTime() / float64(runtime.NumCPU())
+	}
+	return c
 }

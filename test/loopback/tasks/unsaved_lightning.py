@@ -119,6 +119,17 @@ class GoesBad(pl.Callback):
 
 
 class Clock(pl.Callback):
+    def on_train_start(self, *_):
+        """It also times all that the runtime does for snapshots, waits for the other rank included."""
+
+        def timed(*args, **kwargs):
+            began = time.monotonic()
+            pass_boundary(*args, **kwargs)
+            note(f"held-up-{os.environ['RANK']}", seconds=time.monotonic() - began)
+
+        if snapshots := sys.modules.get("_flyte_elastic.snapshot.snapshots"):
+            pass_boundary, snapshots.Snapshots.pass_boundary = snapshots.Snapshots.pass_boundary, timed
+
     def on_train_batch_end(self, trainer, *_):
         note(f"ends-{trainer.global_rank}")
 

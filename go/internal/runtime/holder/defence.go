@@ -16,17 +16,18 @@ const restPerTouch = 10
 // task that only reads many files from causing that.
 func (s *shelf) defend(ctx context.Context) {
 	var touchedAt time.Time
-	for pause := timing.MemoryPoll; ; {
+	for pause := timing.PageCheck; ; {
 		select {
 		case <-ctx.Done():
 			return
+		case <-s.reserved:
 		case <-time.After(pause):
 		}
-		if pause = timing.MemoryPoll; !s.tidy() {
+		if pause = timing.PageCheck; !s.tidy() {
 			continue
 		}
 		memory, began := s.memory(), time.Now()
-		if !memory.HasPlenty(0) {
+		if pause = memory.NextLook(); !memory.HasPlenty(0) {
 			s.locked(func() { _ = s.lendAll() }) // the next snapshot is refused, and says why
 		}
 		if memory.IsCrowdedByFiles() || time.Since(touchedAt) >= timing.PageCheck {

@@ -69,7 +69,7 @@ func Start(ctx context.Context, ranks net.Listener, options Options) (*Holder, e
 		compiled: &compileCache{}, forSpare: make(chan *snapshot.Plan, 1), counted: map[string]int64{},
 	}
 	root := os.DirFS("/")
-	h.shelf = &shelf{readMemory: func() snapshot.Memory { return readMemory(root) }, onChange: h.noteChange, parts: map[manifest.Part]*held{}}
+	h.shelf = &shelf{readMemory: func() snapshot.Memory { return readMemory(root) }, onChange: h.noteChange, reserved: make(chan struct{}, 1), parts: map[manifest.Part]*held{}}
 	h.archive = newArchive(options.Places, newCouriers(h.CourierWanted, h.shelf), h.noteChange)
 	if options.Token != "" {
 		if err := h.listenToPeers(ctx); err != nil {
@@ -89,9 +89,11 @@ func machine() string {
 	return cmp.Or(wire.Text(strings.TrimSpace(string(id))), "unknown")
 }
 
-func (h *Holder) noteChange() {
+func (h *Holder) noteChange() { signal(h.Changed) }
+
+func signal(flag chan<- struct{}) {
 	select {
-	case h.Changed <- struct{}{}:
+	case flag <- struct{}{}:
 	default:
 	}
 }

@@ -34,6 +34,8 @@ func (h *held) find(name string) (manifest.Piece, *slot, error) {
 type shelf struct {
 	readMemory func() snapshot.Memory
 	onChange   func()
+	// reserved has a value once there are slots that defend has yet to look after.
+	reserved chan struct{}
 
 	mutex sync.Mutex
 	parts map[manifest.Part]*held
@@ -114,6 +116,7 @@ func (s *shelf) reserve(m manifest.Manifest, mayEvict bool) (*held, error) {
 		s.leave(reserved.slots)
 		return nil, err
 	}
+	signal(s.reserved)
 	return reserved, nil
 }
 

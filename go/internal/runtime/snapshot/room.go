@@ -2,7 +2,9 @@ package snapshot
 
 import (
 	"fmt"
+	"time"
 
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 )
 
@@ -14,6 +16,8 @@ const (
 	reserve = 64 * mebibyte
 	// plenty is the least that counts as that, however small the whole.
 	plenty = 2048 * mebibyte
+	// fastestGrowth is in bytes a second.
+	fastestGrowth = 16 << 30
 	// thinCache is so little file cache that the kernel will soon need the snapshots' pages instead.
 	thinCache = 16 * mebibyte
 )
@@ -51,6 +55,16 @@ func (m Memory) HasRoomForCourier() bool { return m.spare() >= courier }
 func (m Memory) HasPlenty(more int64) bool {
 	isPlenty := func(free, total int64) bool { return free-more >= max(plenty, total/4) }
 	return isPlenty(m.NodeAvailable, m.NodeTotal) && (m.Limit == 0 || isPlenty(m.Limit-m.Needed, m.Limit))
+}
+
+// NextLook returns how long the holder may leave the memory alone: less than any task takes to fill what is free. Each
+// look reads several files, which at the shortest pause takes a hundredth of a CPU.
+func (m Memory) NextLook() time.Duration {
+	free := m.NodeAvailable
+	if m.Limit > 0 {
+		free = min(free, m.Limit-m.Needed)
+	}
+	return min(max(time.Duration(free/(fastestGrowth/1000))*time.Millisecond, timing.MemoryPoll), timing.PageCheck)
 }
 
 // IsCrowdedByFiles reports whether the kernel may take lent pages only to cache more files. They are then worth

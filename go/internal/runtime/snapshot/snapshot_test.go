@@ -139,6 +139,7 @@ func TestPagesAreLentUnlessThereIsPlenty(t *testing.T) {
 	node.Limit, node.Needed = 4*gibibyte, gibibyte
 	require.True(t, node.HasPlenty(gibibyte))
 	require.False(t, node.HasPlenty(gibibyte+1), "2 GiB of the limit")
+	require.Equal(t, 187*time.Millisecond, node.NextLook(), "the time for 3 GiB")
 }
 
 func files(parts []manifest.Part) (paths []string) {

@@ -123,7 +123,7 @@ const (
 	CourierIdle = 2 * time.Second
 	// PageCheck is how often a holder checks that the kernel has left it its pages.
 	PageCheck = time.Second
-	// MemoryPoll is how often it looks whether the task is about to need them, or the file cache to crowd them out.
+	// MemoryPoll is how often, at most, it looks whether the task is about to need them, or the file cache to crowd them out.
 	MemoryPoll = 50 * time.Millisecond
 	// PageTouch is the least pause between two touches of its pages, by which it prevents that.
 	PageTouch = 5 * time.Millisecond
