@@ -39,5 +39,4 @@ def step(save: Callable[[], object]) -> None:
     does not return. If save() returns a future, that is waited for.
     """
     if rank.current:
-        rank.current.offer(__name__)
-        rank.current.pass_boundary(save)
+        rank.current.pass_own_boundary(save)

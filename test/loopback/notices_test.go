@@ -64,8 +64,8 @@ func TestATrainerWithoutCheckpointsCanSaveByItself(t *testing.T) {
 
 func TestAPodLeavesWithoutASave(t *testing.T) {
 	for name, c := range map[string]struct{ form, variant, said, keepState string }{
-		"Lightning without checkpoints":   {"lightning", "no-checkpoints", "", ""},
-		"the Trainer without checkpoints": {"trainer", "no-checkpoints", "", ""},
+		"Lightning without checkpoints":   {"lightning", "no-checkpoints", "", "checkpoint"},
+		"the Trainer without checkpoints": {"trainer", "no-checkpoints", "", "checkpoint"},
 		"a task that handles SIGTERM":     {"loop", "handler", "", ""},
 		"a save that fails":               {"loop", "disk-full", "OSError: no space left", ""},
 		"keep-state none":                 {"loop", "", "", "none"},

@@ -27,6 +27,7 @@ from .temporary import TemporaryFiles
 from .waits import Waits
 
 LIBRARIES = [library for adapter in ADAPTERS for library in adapter.libraries]
+OWN_LOOP = "flyte_elastic.step"
 
 # None unless this process is a rank under the runtime.
 current: Rank | None = None
@@ -53,6 +54,7 @@ class Rank:
         self.changed = threading.Condition()
         # Who has boundaries coming: frameworks, and the task's own loop.
         self.offers: set[str] = set()
+        self.on_own_saves: Callable[[], None] = lambda: None
         self.framework, self.inexact, self.ended = "", "", False
         self.runs_function = False
         # How often it has come to meet the others about a snapshot. That counts as a collective.
@@ -126,6 +128,12 @@ class Rank:
             self.passed += 1
         if self.is_at_its_last_boundary():
             self.save_and_stay(save)
+
+    def pass_own_boundary(self, save: Callable[[], object]) -> None:
+        if OWN_LOOP not in self.offers:
+            self.offer(OWN_LOOP)
+            self.on_own_saves()
+        self.pass_boundary(save)
 
     def is_at_its_last_boundary(self) -> bool:
         return self.passed == self.save_at != 0

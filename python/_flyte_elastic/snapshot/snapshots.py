@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from ..rank import CannotSave, Rank
+from ..rank import OWN_LOOP, CannotSave, Rank
 from ..state import randomness
 from . import layout, tensors
 from .holder import Due, Found, Holder, Refused
@@ -31,6 +31,7 @@ INTERVAL_SECONDS, RETRY_SECONDS = 1.0, 20.0
 # A checkpoint that lacks some of a snapshot's attributes is worth more only if it is this much later.
 WORTH_REDOING_SECONDS = 600
 TWINS = "two of its trainings cannot be told apart by their place in the script, their settings or their data"
+SAVES_BY_ITSELF = f"it calls {OWN_LOOP}, and so resumes from its own saves"
 
 Capture = Callable[[], State]
 T = TypeVar("T")
@@ -69,14 +70,18 @@ def begin(rank: Rank, ranks: int, obstacle: str = "") -> Snapshots | None:
     holder = Holder(rank.number, ranks)
     if not (sharers := holder.begin()):
         return None
-    if ranks > 1 and not dist.is_initialized():
+    if OWN_LOOP in rank.offers:
+        obstacle = SAVES_BY_ITSELF
+    elif ranks > 1 and not dist.is_initialized():
         obstacle = "its ranks have no process group yet"
     elif not obstacle and not meet(rank, ranks, True, all, OPENING_PATIENCE):
         obstacle = "its ranks did not all come to the start of training"
     if obstacle:
         rank.explain(f"it has no snapshots, because {obstacle}")
         return None
-    return Snapshots(rank, holder, sharers)
+    snapshots = Snapshots(rank, holder, sharers)
+    rank.on_own_saves = functools.partial(snapshots.discard, SAVES_BY_ITSELF)
+    return snapshots
 
 
 class Snapshots:
@@ -127,8 +132,7 @@ class Snapshots:
         except Refused as refusal:
             found, others, doubt = None, [], str(refusal)
         if fit in begun:
-            self.holder.forget()
-            self.turn_off(TWINS)
+            self.discard(TWINS)
             return None
         self.found, doubt, unclaimed = self.of_first_rank([found, doubt, [*{*others} - begun]])
         doubt = doubt or why_none_fits(fit, unclaimed)
@@ -219,6 +223,12 @@ class Snapshots:
             self.counted, self.have_failed = self.taken_at, False
             self.renew_offer()
         return outlook
+
+    def discard(self, why: str) -> None:
+        """Nor are those that it has taken to be resumed from."""
+        with contextlib.suppress(OSError, Refused):
+            self.holder.forget()
+        self.turn_off(why)
 
     def turn_off(self, why: str) -> None:
         self.are_off = True
