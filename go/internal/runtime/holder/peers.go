@@ -89,13 +89,14 @@ func (h *Holder) dial(ctx context.Context, address string) (*line, error) {
 	return newLine(connection, timing.Silence), nil
 }
 
-// metered charges the pace with the CPU's time that some copying takes.
+// metered charges the pace with the CPU's time that some copying takes. That counts double, for what goes with it
+// and no worker's thread shows: a spare's fetch, and the kernel's work on the packets.
 func (h *Holder) metered(work func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	before := threadTime()
 	work()
-	h.charge(threadTime() - before)
+	h.charge(2 * (threadTime() - before))
 }
 
 func (h *Holder) servePeer(ctx context.Context, peer *line) {
