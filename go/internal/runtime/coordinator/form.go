@@ -47,27 +47,6 @@ func (s *State) gathered(arrived []*member, now time.Time) bool {
 	return !moreAreComing || now.Sub(first.readyAt) >= timing.MaxGather
 }
 
-// noteKeptSize goes by the latest generation, since an earlier one that is heard of late had not begun to train.
-func (s *State) noteKeptSize(m *member) {
-	if m.Framework != "" && m.Seat.Generation > s.keptIn && m.Launcher.MinWorkers < m.Launcher.MaxWorkers {
-		s.kept, s.keptIn = report.KeptSize{Workers: m.Seat.Workers, Framework: m.Framework}, m.Seat.Generation
-	}
-}
-
-// sizes returns a member's launcher, with the size that the run must keep in place of its range.
-func (s *State) sizes(m *member) wire.Launcher {
-	l := m.Launcher
-	if s.kept.Workers > 0 {
-		l.MinWorkers, l.MaxWorkers = s.kept.Workers, s.kept.Workers
-	}
-	return l
-}
-
-// fullWorld allows for a job with fewer pods than its launcher would take.
-func (s *State) fullWorld(l wire.Launcher) int {
-	return max(min(l.MaxWorkers, s.Workers), l.MinWorkers)
-}
-
 // dueJoiner returns a member for which the current generation should make room, or nil. One that is coming to its end
 // is left to finish.
 func (s *State) dueJoiner(now time.Time) *member {
@@ -76,12 +55,16 @@ func (s *State) dueJoiner(now time.Time) *member {
 	if !g.all(undisturbed) {
 		return nil
 	}
-	room := s.fullWorld(s.sizes(g.members[0])) - len(g.members)
+	launcher := s.sizes(g.members[0])
+	room := s.fullWorld(launcher) - len(g.members)
 	if room <= 0 || s.othersMayBeTraining(g.members[0].Launcher, now) {
 		return nil
 	}
 	joiners, _ := s.available(now)
 	if len(joiners) == 0 || len(joiners) < room && !s.gathered(joiners, now) {
+		return nil
+	}
+	if !s.growthPays(len(g.members)+min(len(joiners), room), launcher) {
 		return nil
 	}
 	return joiners[0]
@@ -99,7 +82,7 @@ func (s *State) form(now time.Time) {
 	if len(ready) < launcher.MinWorkers || s.othersMayBeTraining(launcher, now) {
 		return
 	}
-	size := max(min(len(steady), launcher.MaxWorkers), launcher.MinWorkers)
+	size := s.worthSeating(min(len(steady), launcher.MaxWorkers), launcher)
 	moreMayCome := s.latest == 0 && !s.gathered(ready, now) || slices.ContainsFunc(s.members, (*member).isReadyButAway)
 	if size < s.fullWorld(launcher) && moreMayCome {
 		return
@@ -143,7 +126,7 @@ func (s *State) seat(members []*member, now time.Time) {
 		g.ranks += m.Launcher.Processes
 	}
 	for _, m := range members {
-		m.seat.Ranks = g.ranks
+		m.seat.Ranks, m.seat.Batches = g.ranks, s.sizing.Batches
 	}
 	s.current, s.known, s.hasFormedOne, s.origin = g, g.number, true, members[0].seat.Origin()
 	s.planSnapshots(members)

@@ -98,26 +98,6 @@ func TestASaveThatComesTooLateLetsTheRunFinish(t *testing.T) {
 	require.Len(t, r.state.Report().Generations, 1)
 }
 
-func TestAFrameworkKeepsTheSizeThatItBeganWith(t *testing.T) {
-	t.Run("it does not shrink, also under a new coordinator", func(t *testing.T) {
-		r := newRun(t, 2, 3, 0, 0).training()
-		r.workers["b"].Framework = "Lightning"
-		r.settle().kill("a").wait(100).is("none").replaceCoordinator().wait(100).is("none")
-		require.Equal(t, report.KeptSize{Workers: 3, Framework: "Lightning"}, r.state.Report().Kept)
-		r.join("a").is("2: a b c")
-	})
-	t.Run("it does not grow, and the latecomer is its spare", func(t *testing.T) {
-		r := newRun(t, 2, 3, 0, 0).join("a", "b").wait(30).is("1: a b")
-		r.workers["b"].Framework = "Lightning"
-		r.settle().join("c").wait(100).is("1: a b").kill("a").is("2: c b")
-	})
-	t.Run("a fixed size needs no word", func(t *testing.T) {
-		r := newRun(t, 2, 2, 1, 0).training()
-		r.workers["b"].Framework = "Lightning"
-		require.Zero(t, r.kill("a").state.Report().Kept)
-	})
-}
-
 func TestTheNextGenerationWaitsForASaveUnderWay(t *testing.T) {
 	saving := func() *run {
 		r := newRun(t, 2, 2, 2, 0).training()

@@ -90,6 +90,8 @@ func (s *State) endIfDue(now time.Time) {
 		s.stop(pause{cause: report.Cause{Reason: report.Vanished}, since: now}, now)
 	case g.any((*member).failedToRestore):
 		s.giveUpSnapshot(g.first((*member).failedToRestore), now)
+	case g.any((*member).asksToStartAgain):
+		s.stop(pause{cause: report.Cause{Reason: report.Resized}, since: now}, now)
 	case g.hangs():
 		s.stop(pause{cause: g.wait.cause(report.Hung), since: g.wait.since}, now)
 	}

@@ -57,6 +57,7 @@ type State struct {
 	// kept is the size that the run must keep, as the members of generation keptIn have found.
 	kept   report.KeptSize
 	keptIn int
+	sizing wire.Sizing
 	// pause is nil while ranks run, and before they first have.
 	pause  *pause
 	ending report.Ending
@@ -142,7 +143,7 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 		s.ending = status.Ending
 	}
 	s.learnFrom(m, now)
-	s.noteKeptSize(m)
+	s.noteSizing(m)
 }
 
 // Decide returns the orders that have changed.

@@ -165,7 +165,7 @@ func (h *Holder) find(ctx context.Context, v visit) (said answer, _ error) {
 		switch {
 		case stored.ID.Fit != v.Fit:
 			said.Others = append(said.Others, stored.ID.Fit)
-		case stored.ID.Workers != v.seat.Workers || stored.ID.Ranks != v.seat.Ranks:
+		case stored.ID.Processes() != v.seat.Origin().Processes():
 			return said, fmt.Errorf("its snapshot is from %d ranks on %d workers", stored.ID.Ranks, stored.ID.Workers)
 		default:
 			return answer{Found: &found{ID: stored.ID, Place: &stored.Place}}, nil

@@ -131,8 +131,9 @@ type Needs struct {
 	Spoilt []manifest.ID
 }
 
+// areMetBy takes any number of workers, if each has as many ranks.
 func (n Needs) areMetBy(id manifest.ID) bool {
-	return id.Errors == n.Errors && id.Workers == n.Workers && id.Ranks == n.Ranks && !slices.Contains(n.Spoilt, id)
+	return id.Errors == n.Errors && id.Processes()*n.Workers == n.Ranks && !slices.Contains(n.Spoilt, id)
 }
 
 // Choose returns each fit's last snapshot that is whole, the latest fit's first.

@@ -7,6 +7,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 )
 
+// maxResharded keeps a plan within a message. The shim has a larger sharded training keep its size.
+const maxResharded = 128
+
 // Plan is what one pod is told of the snapshots. It is never modified.
 type Plan struct {
 	// Partner is the pod that keeps a copy of its parts. A world of one has none.
@@ -20,6 +23,8 @@ type Plan struct {
 type Offer struct {
 	ID      manifest.ID `json:"snapshot"`
 	Sources []Source    `json:"sources"`
+	// Shards has a holder of each worker's own part, for ranks that lay shards out for another number of workers.
+	Shards []string `json:"shards,omitempty"`
 }
 
 // Source says where a part is to be had.
@@ -52,6 +57,9 @@ func (p *Plan) Holders(part manifest.Part) []string {
 			return source.From
 		}
 	}
+	if offer.ID == part.ID && !part.Shared && part.Worker < len(offer.Shards) {
+		return offer.Shards[part.Worker : part.Worker+1]
+	}
 	return nil
 }
 
@@ -66,10 +74,30 @@ func (c Census) Plans(seated []Holder, needs Needs) []*Plan {
 			plans[seat].Partner = seated[partner].Address
 		}
 		for _, id := range chosen {
-			plans[partner].Offers = append(plans[partner].Offers, c.offer(id, partner, seat))
+			offer := c.offer(id, slices.Concat(inherited(id, partner, len(seated)), inherited(id, seat, len(seated)))...)
+			if id.Workers != len(seated) && id.Workers <= maxResharded {
+				offer.Shards = c.firstHolders(id)
+			}
+			plans[partner].Offers = append(plans[partner].Offers, offer)
 		}
 	}
 	return plans
+}
+
+// inherited returns the workers of a snapshot from whose own parts a seat's ranks go on. In a smaller world those may be
+// several, and in a larger one some seats have the same.
+func inherited(id manifest.ID, seat, seats int) (workers []int) {
+	for worker := seat % id.Workers; worker < id.Workers; worker += seats {
+		workers = append(workers, worker)
+	}
+	return workers
+}
+
+func (c Census) firstHolders(id manifest.ID) (addresses []string) {
+	for worker := range id.Workers {
+		addresses = append(addresses, c.sources[manifest.Part{ID: id, Worker: worker}][0])
+	}
+	return addresses
 }
 
 // ForSpare returns what every seat would need of the latest snapshot, or nil.

@@ -41,14 +41,15 @@ func TestTheLastWholeSnapshotOfEachFitIsChosen(t *testing.T) {
 		needs   snapshot.Needs
 		want    []manifest.ID
 	}{
-		"from one pod":               {[]snapshot.Holder{holder("x", whole(at("a", 1), at("a", 2)))}, needs, []manifest.ID{at("a", 2)}},
-		"from two":                   {[]snapshot.Holder{holder("x", at("a", 1).PartsOf(0)), holder("y", at("a", 1).PartsOf(1))}, needs, []manifest.ID{at("a", 1)}},
-		"not one that lacks a rank":  {[]snapshot.Holder{holder("x", whole(at("a", 1)), at("a", 2).PartsOf(0)), holder("y", at("a", 2).PartsOf(0))}, needs, []manifest.ID{at("a", 1)}},
-		"never a mixture":            {[]snapshot.Holder{holder("x", at("a", 1).PartsOf(0)), holder("y", at("a", 2).PartsOf(1))}, needs, nil},
-		"the latest fit first":       {[]snapshot.Holder{holder("x", whole(at("a", 1), at("b", 2)))}, needs, []manifest.ID{at("b", 2), at("a", 1)}},
-		"not one that is spoilt":     {[]snapshot.Holder{holder("x", whole(at("a", 1), at("a", 2)))}, snapshot.Needs{Origin: pair, Spoilt: []manifest.ID{at("a", 2)}}, []manifest.ID{at("a", 1)}},
-		"none from before an error":  {[]snapshot.Holder{holder("x", whole(at("b", 1), afterError))}, snapshot.Needs{Origin: afterError.Origin}, []manifest.ID{afterError}},
-		"none of another world size": {[]snapshot.Holder{holder("x", whole(at("a", 1)))}, snapshot.Needs{Origin: manifest.Origin{Workers: 3, Ranks: 3}}, nil},
+		"from one pod":                 {[]snapshot.Holder{holder("x", whole(at("a", 1), at("a", 2)))}, needs, []manifest.ID{at("a", 2)}},
+		"from two":                     {[]snapshot.Holder{holder("x", at("a", 1).PartsOf(0)), holder("y", at("a", 1).PartsOf(1))}, needs, []manifest.ID{at("a", 1)}},
+		"not one that lacks a rank":    {[]snapshot.Holder{holder("x", whole(at("a", 1)), at("a", 2).PartsOf(0)), holder("y", at("a", 2).PartsOf(0))}, needs, []manifest.ID{at("a", 1)}},
+		"never a mixture":              {[]snapshot.Holder{holder("x", at("a", 1).PartsOf(0)), holder("y", at("a", 2).PartsOf(1))}, needs, nil},
+		"the latest fit first":         {[]snapshot.Holder{holder("x", whole(at("a", 1), at("b", 2)))}, needs, []manifest.ID{at("b", 2), at("a", 1)}},
+		"not one that is spoilt":       {[]snapshot.Holder{holder("x", whole(at("a", 1), at("a", 2)))}, snapshot.Needs{Origin: pair, Spoilt: []manifest.ID{at("a", 2)}}, []manifest.ID{at("a", 1)}},
+		"none from before an error":    {[]snapshot.Holder{holder("x", whole(at("b", 1), afterError))}, snapshot.Needs{Origin: afterError.Origin}, []manifest.ID{afterError}},
+		"one of more or fewer workers": {[]snapshot.Holder{holder("x", whole(at("a", 1)))}, snapshot.Needs{Origin: manifest.Origin{Workers: 3, Ranks: 3}}, []manifest.ID{at("a", 1)}},
+		"none of other pods":           {[]snapshot.Holder{holder("x", whole(at("a", 1)))}, snapshot.Needs{Origin: manifest.Origin{Workers: 2, Ranks: 4}}, nil},
 	} {
 		require.Equal(t, c.want, snapshot.Count(c.holders, nil).Choose(c.needs), name)
 	}
@@ -82,6 +83,28 @@ func TestAPlanDoesNotGrowWithTheWorld(t *testing.T) {
 	require.Len(t, plan.Offers[0].Sources, 2+manifest.MaxSharers)
 	require.Equal(t, []snapshot.Source{{Worker: 50, From: []string{"50"}, Keep: true}, {Worker: 49, From: []string{"49"}, Keep: true}}, plan.Offers[0].Sources[:2])
 	require.Equal(t, []string{"3"}, plan.Holders(manifest.Part{ID: id, Worker: 3, Shared: true}))
+}
+
+func TestEveryPartHasTwoKeepersInAWorldOfAnotherSize(t *testing.T) {
+	id := manifest.ID{Fit: "a", TakenAt: 1, Origin: manifest.Origin{Workers: 5, Ranks: 5}}
+	for _, size := range []int{2, 3, 7} {
+		var seated []snapshot.Holder
+		for seat := range size {
+			seated = append(seated, holder(fmt.Sprint(seat)))
+		}
+		keepers := map[manifest.Part]int{}
+		for _, plan := range snapshot.Count([]snapshot.Holder{holder("x", whole(id))}, nil).Plans(seated, snapshot.Needs{Origin: manifest.Origin{Workers: size, Ranks: size}}) {
+			for _, source := range plan.Offers[0].Sources {
+				keepers[plan.Offers[0].Part(source)] += map[bool]int{true: 1}[source.Keep]
+			}
+			for part := range id.Parts() {
+				require.Equal(t, []string{"x"}, plan.Holders(part), "any shard may be needed")
+			}
+		}
+		for part := range id.Parts() {
+			require.GreaterOrEqual(t, keepers[part], 2, "%s among %d", part.Name(), size)
+		}
+	}
 }
 
 func TestAPodWithANoticeIsNeededForWhatOnlyItHolds(t *testing.T) {

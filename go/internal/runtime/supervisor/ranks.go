@@ -29,8 +29,8 @@ type rankState struct {
 	OwnHandler bool `json:"ownHandler"`
 	Writing    bool `json:"writing"`
 
-	Framework string `json:"framework"`
-	Inexact   string `json:"inexact"`
+	Sizing  wire.Sizing `json:"sizing"`
+	Inexact string      `json:"inexact"`
 	// Libraries are the packages whose lines are not the task's own.
 	Libraries []string `json:"libraries"`
 	// Its temporary files are in TemporaryFolders, and have TemporaryMark in their names.
@@ -82,16 +82,22 @@ func (all heardRanks) inOrder() []*heardRank {
 
 // describe puts them into the pod's status, with the saves that others have left unfinished.
 func (all heardRanks) describe(status *wire.Status, unfinished []wire.Saving, now time.Time) {
-	saving := slices.Clone(unfinished)
+	saving, sizing := slices.Clone(unfinished), wire.Sizing{}
 	status.Stalled = nil
 	for _, r := range all.inOrder() {
 		saving = append(saving, r.Saving)
-		status.Framework, status.Inexact = cmp.Or(wire.Text(r.Framework), status.Framework), cmp.Or(wire.Text(r.Inexact), status.Inexact)
+		status.Inexact = cmp.Or(wire.Text(r.Inexact), status.Inexact)
+		if r.Sizing.Workers > 0 && (sizing.Workers == 0 || sizing.Follows() && !r.Sizing.Follows()) {
+			sizing = r.Sizing
+		}
 		if now.Sub(r.movedAt) >= timing.Stall && len(status.Stalled) < wire.MaxStalled {
 			status.Stalled = append(status.Stalled, r.asStalled(now))
 		}
 	}
 	status.Saving = wire.Together(saving)
+	if sizing.Keeps = wire.Text(sizing.Keeps); sizing.Workers > 0 && sizing.Check() == nil {
+		status.Sizing = sizing
+	}
 }
 
 func (all heardRanks) any(matches func(*heardRank) bool) bool {

@@ -38,14 +38,18 @@ func TestTheShimsEventsAreRead(t *testing.T) {
 		{Event: rankSpeaks, PID: 8, rankState: rankState{
 			Rank: 1, Thread: 9, Signal: 61, Counts: map[string]uint64{"0": 12}, WaitsIn: "broadcast", Returned: true, Raising: true,
 			Saving:     wire.Saving{Able: true, Held: true, Passed: 4, Saved: true, Failed: true},
-			OwnHandler: true, Writing: true, Framework: "Lightning", Inexact: "an iterable",
+			OwnHandler: true, Writing: true, Inexact: "an iterable",
+			Sizing: wire.Sizing{
+				Generation: 2, Framework: "Lightning", Workers: 3, Keeps: "a stream", MicroBatches: 6, MostWorkers: 4, Batches: "{}", StartsAgain: true,
+				SecondsToStart: 5, SecondsLeft: 60,
+			},
 			Libraries: []string{"click"}, TemporaryFolders: []string{"/tmp"}, TemporaryMark: "0a1b2c3d", CompileCaches: []string{"/tmp/torchinductor"},
 		}},
 	}, got)
 }
 
 func TestWhatTheShimIsToldIsWritten(t *testing.T) {
-	seat := wire.Seat{Generation: 2, Index: 1, Workers: 3, FirstRank: 8, Ranks: 24, RankZero: wire.Address{Host: "10.0.0.1", Port: 4242}, RestartsSpent: 1}
+	seat := wire.Seat{Generation: 2, Index: 1, Workers: 3, FirstRank: 8, Ranks: 24, RankZero: wire.Address{Host: "10.0.0.1", Port: 4242}, RestartsSpent: 1, Batches: "{}"}
 	for name, all := range map[string][]any{
 		"commands": {
 			command{Do: attachWarm},

@@ -77,8 +77,8 @@ type Status struct {
 	Answer  Answer        `json:"answer,omitzero"`
 	// FinishingSave is true while ranks that were told to stop get more time, because they have been saving.
 	FinishingSave bool `json:"finishingSave,omitempty"`
-	// Framework names one that its ranks have trained with, and that cannot follow a change of the world's size.
-	Framework string `json:"framework,omitempty"`
+	// Sizing is the last that its ranks have said.
+	Sizing Sizing `json:"sizing,omitzero"`
 	// Inexact says why a resume may not compute what an undisturbed run would.
 	Inexact string  `json:"inexact,omitempty"`
 	Keeping Keeping `json:"keeping,omitzero"`
@@ -115,6 +115,8 @@ type Seat struct {
 	RestartsSpent int `json:"restartsSpent"`
 	// Errors counts those of them in which it raised one, and was not killed or kept waiting.
 	Errors int `json:"errors,omitempty"`
+	// Batches is as in the latest Sizing.
+	Batches string `json:"batches,omitempty"`
 }
 
 // Failure is the most telling end among a worker's ranks.
@@ -183,7 +185,7 @@ func Ended(ending report.Ending) bool { return !ending.At.IsZero() }
 // Check refuses a status that no supervisor sends.
 func (s Status) Check() error {
 	texts := []string{
-		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Framework, s.Inexact, s.Answer.Place,
+		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Inexact, s.Answer.Place,
 		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place, s.ProbeAddress.Host, s.LoneLaunch, string(s.Ending.Hang.How),
 		s.Keeping.Address, s.Keeping.Machine, s.Keeping.Unrestored.Fit,
 	}
@@ -196,6 +198,8 @@ func (s Status) Check() error {
 		return errors.New("a traceback is too long")
 	case s.Seat != Seat{} && !s.Seat.possible():
 		return errors.New("its seat is impossible")
+	case s.Sizing.Check() != nil:
+		return s.Sizing.Check()
 	case s.Keeping.Holdings.Check() != nil:
 		return s.Keeping.Holdings.Check()
 	}
@@ -218,7 +222,7 @@ func (l Launcher) Check() error {
 }
 
 func (s Seat) possible() bool {
-	return s.Generation > 0 && s.Workers <= maxWorkers && within(s.Index, 0, s.Workers-1)
+	return s.Generation > 0 && s.Workers <= maxWorkers && within(s.Index, 0, s.Workers-1) && len(s.Batches) <= MaxBatches
 }
 
 func within(value, low, high int) bool { return low <= value && value <= high }

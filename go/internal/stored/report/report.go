@@ -44,6 +44,8 @@ type Report struct {
 type KeptSize struct {
 	Workers   int    `json:"workers"`
 	Framework string `json:"framework"`
+	// Why is empty from a coordinator under which no training could follow.
+	Why string `json:"why,omitempty"`
 }
 
 // Wait is a time in which no rank entered a collective. Until is zero while it lasts.
@@ -152,6 +154,8 @@ const (
 	Broken Reason = "broken"
 	// Unrestored has ranks that failed to restore a snapshot, which is then given up.
 	Unrestored Reason = "unrestored"
+	// Resized has ranks which found that their training needs another size, or another global batch. It names no pod.
+	Resized Reason = "resized"
 )
 
 // IsLoss reports whether a worker was taken away.

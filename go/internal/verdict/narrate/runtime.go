@@ -18,8 +18,9 @@ func runtimeNews(a *attempt.Attempt) (lines []string) {
 		lines = append(lines, "Ranks start cold, so each restart takes longer: "+a.Report.Cold)
 	}
 	if a.Change.KeepsSize {
-		lines = append(lines, fmt.Sprintf("The task keeps the size that it began with, because %s cannot follow a change. "+
-			"After a loss it waits until it has %d workers again", a.Report.Kept.Framework, a.Report.Kept.Workers))
+		kept := a.Report.Kept
+		lines = append(lines, fmt.Sprintf("The task keeps the size that it began with, because %s. After a loss it waits until it has %d workers again",
+			cmp.Or(kept.Why, kept.Framework+" cannot follow a change"), kept.Workers))
 	}
 	if a.Change.Inexact {
 		lines = append(lines, "The task may redo steps after a restart, or not resume exactly: "+a.Report.Inexact)
@@ -65,6 +66,9 @@ var waitEndings = map[report.Reason]string{
 }
 
 func regrouped(cause report.Cause) string {
+	if cause.Reason == report.Resized {
+		return "the ranks had to start again to keep the run's global batch"
+	}
 	who := cmp.Or(cause.Pod.Name, "a worker")
 	if until, waited := waitEndings[cause.Reason]; waited {
 		return keptWaiting(cause.Straggler, fmt.Sprintf("%d in %s", cause.Straggler.Rank, who), until) + at(cause.Straggler.Place)

@@ -27,6 +27,9 @@ func TestWhatTheCoordinatorReportsIsToldOnce(t *testing.T) {
 			resumed + "a worker joined. The ranks saved first",
 			"The world size has changed to 2, but Lightning depends on it, and may fail or train for another number of steps. Give the task a fixed size, with spares",
 		}},
+		"a kept size with its reason": {report.Report{Kept: report.KeptSize{Workers: 3, Framework: "Lightning", Why: "it has manual optimization"}}, []string{
+			"The task keeps the size that it began with, because it has manual optimization. After a loss it waits until it has 3 workers again",
+		}},
 		"a kept size and an inexact resume": {report.Report{Kept: report.KeptSize{Workers: 3, Framework: "Lightning"}, Inexact: "its loader is an iterable"}, []string{
 			"The task keeps the size that it began with, because Lightning cannot follow a change. After a loss it waits until it has 3 workers again",
 			"The task may redo steps after a restart, or not resume exactly: its loader is an iterable",
