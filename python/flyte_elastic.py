@@ -12,13 +12,20 @@ __all__ = ["resumable", "step"]
 
 
 def resumable(
-    steps: range, *kept: object, data: Any = None, save: Callable[[int], object] | None = None
+    steps: range,
+    *kept: object,
+    data: Any = None,
+    accumulate: int | None = None,
+    save: Callable[[int], object] | None = None,
 ) -> Iterator[Any]:
     """Yield a training's steps, from the one at which a restart has interrupted it. Every rank runs the same steps.
 
     The runtime takes snapshots of what is kept, and restores it in place before the first step: models, optimizers and
     whatever else has a state_dict, and the contents of dicts, lists and the task's own objects. The random state is
     kept too. With a loader as `data` it yields (step, batch), epoch after epoch, and keeps the place in those.
+
+    With `accumulate` it yields (step, micro-batches), and the loop can follow a change of size. A step has that many at
+    the first size. Run a forward and a backward pass for each, with the loss divided by that number.
 
     Where a snapshot may not be enough before a restart, all ranks also call save() with the step to go on from.
     """
@@ -29,7 +36,9 @@ def resumable(
             raise TypeError(f"a {type(each).__name__} cannot be restored in place: keep a dict that has it")
         if hasattr(each, "dataset") and hasattr(each, "batch_size"):
             raise TypeError("a loader is given as data=")
-    return loop.run(steps, kept, data, save)
+    if accumulate is not None and (data is None or not isinstance(accumulate, int) or accumulate < 1):
+        raise ValueError(f"accumulate needs data=, and must be a whole number above 0, not {accumulate!r}")
+    return loop.run(steps, kept, data, accumulate or 0, save)
 
 
 def step(save: Callable[[], object]) -> None:

@@ -106,6 +106,22 @@ class Saving:
 
 
 @dataclass(frozen=True)
+class Sizing:
+    """How a training stands with a change of size. wire.Sizing describes the fields."""
+
+    generation: int = 0
+    framework: str = ""
+    workers: int = 0
+    keeps: str = ""
+    micro_batches: int = 0
+    most_workers: int = 0
+    batches: str = ""
+    starts_again: bool = False
+    seconds_to_start: int = 0
+    seconds_left: int = 0
+
+
+@dataclass(frozen=True)
 class RankState(Event):
     name = "rank"
     rank: int
@@ -123,8 +139,8 @@ class RankState(Event):
     own_handler: bool
     # Whether any of its threads is saving or uploading.
     writing: bool
-    # A framework that cannot follow a change of size, and why a resume of it may not be exact.
-    framework: str
+    sizing: Sizing
+    # Why a resume may not be exact.
     inexact: str
     # The packages whose lines are not the task's own.
     libraries: list[str]
@@ -156,6 +172,7 @@ class Seat:
     ranks: int
     host: str
     port: int
+    batches: str
 
 
 @dataclass(frozen=True)
@@ -172,7 +189,7 @@ class Command:
         if not (seat := line.get("seat")):
             return cls(Do(line["do"]), culprit=line.get("culprit", 0))
         numbers = (seat[name] for name in ("generation", "index", "workers", "firstRank", "ranks"))
-        return cls(Do(line["do"]), Seat(*numbers, **seat["rankZero"]))
+        return cls(Do(line["do"]), Seat(*numbers, **{**seat["rankZero"], "batches": seat.get("batches", "")}))
 
 
 @dataclass(frozen=True)

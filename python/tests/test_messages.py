@@ -29,7 +29,7 @@ def test_events_are_written_as_the_supervisor_reads_them(testdata):
             saving,
             True,
             True,
-            "Lightning",
+            m.Sizing(2, "Lightning", 3, "a stream", 6, 4, "{}", True, 5, 60),
             "an iterable",
             ["click"],
             ["/tmp"],
@@ -42,7 +42,7 @@ def test_events_are_written_as_the_supervisor_reads_them(testdata):
 
 
 def test_commands_are_read(testdata):
-    seat = m.Seat(generation=2, index=1, workers=3, first_rank=8, ranks=24, host="10.0.0.1", port=4242)
+    seat = m.Seat(generation=2, index=1, workers=3, first_rank=8, ranks=24, host="10.0.0.1", port=4242, batches="{}")
     expected = [m.Command(do, seat if do == m.Do.START else None, int(do == m.Do.RETURN)) for do in m.Do]
     assert list(map(m.Command.read, lines(testdata, "commands"))) == expected
 

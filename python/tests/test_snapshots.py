@@ -12,10 +12,9 @@ from _flyte_elastic.snapshot import holder as holder_module
 from _flyte_elastic.snapshot import layout, tensors
 from _flyte_elastic.snapshot.belongings import Belongings
 from _flyte_elastic.snapshot.holder import Due, Holder, Piece
-from _flyte_elastic.snapshot.parcel import Parcel, Saved, State
+from _flyte_elastic.snapshot.parcel import Parcel, State
+from _flyte_elastic.snapshot.saved import Saved
 from _flyte_elastic.state.record import Record
-
-FOUND = {"snapshot": {"step": 4, "takenAt": 5}}
 
 
 class Shelf:
@@ -23,6 +22,7 @@ class Shelf:
 
     def __init__(self, rank, pieces):
         self.rank, self.pieces = rank, pieces
+        self.ranks = len({giver for giver, *_ in pieces})
 
     def give(self, pieces):
         for piece in pieces:
@@ -51,8 +51,13 @@ def given(models, checkpoints, sharers):
     return pieces
 
 
+def saved_in(pieces, rank):
+    shelf = Shelf(rank, pieces)
+    return Saved(shelf, {"snapshot": {"step": 4, "takenAt": 5, "ranks": shelf.ranks}}, torch.device("cpu"))
+
+
 def restored(model, rank, pieces):
-    saved = Saved(Shelf(rank, pieces), FOUND, torch.device("cpu"))
+    saved = saved_in(pieces, rank)
     checkpoint = saved.read_checkpoint([model.state_dict()])
     saved.restore_models([model], belongings_of(model))
     return checkpoint
@@ -111,7 +116,7 @@ def test_a_stored_snapshot_of_version_1_is_restored(testdata):
     (folder,) = (testdata / "stored" / "snapshot-v1").iterdir()
     pieces = {(0, file.suffix[1:], "shared" in file.parent.name): file.read_bytes() for file in folder.glob("*/0.*")}
     model, totals = torch.nn.Linear(2, 1), {"steps": 0}
-    saved = Saved(Shelf(0, pieces), FOUND, torch.device("cpu"))
+    saved = saved_in(pieces, 0)
     checkpoint = saved.read_checkpoint([model.state_dict()])
     saved.restore_models([model], Belongings([model], {"Linear 0": model, "dict 1": totals}, [], {}))
     assert (model.weight.tolist(), totals) == ([[-6.125, -6.125]], {"steps": 4})

@@ -56,6 +56,8 @@ type task struct {
 	command                string
 	min, max, spares       int
 	processes, maxRestarts int
+	// late is how many of its pods are not there at first.
+	late                   int
 	cold                   bool
 	hangTimeout, keepState string
 	env                    []string
@@ -122,7 +124,7 @@ func (j *job) start(task task) *job {
 	if j.task = task; task.max > 1 {
 		j.startCoordinator()
 	}
-	for i := range task.max + task.spares {
+	for i := range task.max + task.spares - task.late {
 		j.startPod(fmt.Sprint("worker-", i))
 	}
 	return j
@@ -288,16 +290,16 @@ func (j *job) exitCode(p *process) int {
 
 // note is a line that a rank has recorded.
 type note struct {
-	Time, Seconds float64
-	Pod           string
-	Rank, Step    int
-	World         int `json:"WORLD_SIZE"`
-	Restarts      int `json:"TORCHELASTIC_RESTART_COUNT"`
-	Warm          bool
-	Seed          uint64
-	Files         []string
-	Point         string
-	PID           int
+	Time, Seconds, Value float64
+	Pod                  string
+	Rank, Step           int
+	World                int `json:"WORLD_SIZE"`
+	Restarts             int `json:"TORCHELASTIC_RESTART_COUNT"`
+	Warm                 bool
+	Seed                 uint64
+	Files                []string
+	Point                string
+	PID                  int
 }
 
 func (j *job) notes(file string) (notes []note) {

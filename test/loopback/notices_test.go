@@ -3,7 +3,6 @@
 package loopback
 
 import (
-	"strconv"
 	"syscall"
 	"testing"
 
@@ -39,9 +38,9 @@ func TestALoopSavesOnANotice(t *testing.T) {
 }
 
 func TestAFrameworkSavesOnANotice(t *testing.T) {
-	for form, name := range map[string]string{"lightning": "Lightning", "pytorch_lightning": "Lightning", "trainer": "the Hugging Face Trainer"} {
+	for _, form := range []string{"lightning", "pytorch_lightning", "trainer"} {
 		t.Run(form, func(t *testing.T) {
-			j := onNewestTorch(t).start(task{command: "torchrun saves.py " + form, min: 1, max: 2})
+			j := onNewestTorch(t).start(task{command: "torchrun saves.py " + form, min: 2, max: 2})
 			victim := j.stepsOn(1).Pod
 			j.evict(victim)
 			j.startPod(victim)
@@ -49,7 +48,6 @@ func TestAFrameworkSavesOnANotice(t *testing.T) {
 			j.finishes(2)
 			j.redidNoStep()
 			require.Contains(t, j.lastReport(), `"saved":true`)
-			require.Contains(t, j.lastReport(), `"kept":{"workers":2,"framework":"`+name)
 		})
 	}
 }
@@ -112,22 +110,6 @@ func TestASaveOnANoticeIsLikeAPeriodicOne(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestATrainerKeepsItsSizeAndSeesAllItsData(t *testing.T) {
-	j := onNewestTorch(t).ask("hold@step-3").start(task{command: "torchrun interim_saves.py shared", min: 2, max: 3})
-	victim := j.strike(fault{point: "step-3", rank: 1})
-	j.awaitReport(`"training":false,"workers":0,"standby":2`)
-	j.startPod(victim)
-	j.finishes(2)
-	var samples, all []string
-	for _, batch := range j.notes("samples") {
-		samples = append(samples, batch.Files...)
-	}
-	for i := range 60 {
-		all = append(all, strconv.Itoa(i))
-	}
-	require.ElementsMatch(t, all, samples)
 }
 
 func TestATrainerThatWouldEndEarlyFails(t *testing.T) {

@@ -83,22 +83,27 @@ func (o oracle) disturb(t *testing.T, faults ...fault) *job {
 // strike returns the pod that it has taken away.
 func (j *job) strike(f fault) string {
 	j.t.Helper()
+	return j.strikeAmong(j.max, f)
+}
+
+func (j *job) strikeAmong(ranks int, f fault) string {
+	j.t.Helper()
 	if f.killed {
-		victim := j.awaitRanks("reached@"+f.point, j.max)[f.rank].Pod
+		victim := j.awaitRanks("reached@"+f.point, ranks)[f.rank].Pod
 		j.kill(victim)
 		j.release(f.point)
 		return victim
 	}
-	victim := j.notify(f)
+	victim := j.notifyAmong(ranks, f)
 	j.exitCode(j.pods[victim])
 	delete(j.pods, victim)
 	return victim
 }
 
-// notify lets the ranks go on once they know of the notice, and returns the pod that has it.
-func (j *job) notify(f fault) string {
+// notifyAmong lets the ranks go on once they know of the notice, and returns the pod that has it.
+func (j *job) notifyAmong(ranks int, f fault) string {
 	j.t.Helper()
-	victim := j.awaitRanks("reached@"+f.point, j.max)[f.rank].Pod
+	victim := j.awaitRanks("reached@"+f.point, ranks)[f.rank].Pod
 	pod := j.pods[victim]
 	require.NoError(j.t, pod.Process.Signal(syscall.SIGTERM))
 	j.await("the order to save", func() bool { return pod.hasEnded() || strings.Contains(pod.read("log"), "will save at the next step") })

@@ -131,7 +131,7 @@ func TestASaveCountsThatOutlastsAPeersGracePeriod(t *testing.T) {
 			o.task.spares = 1
 			j := onNewestTorch(t).ask("hold@step-5").start(o.task)
 			j.awaitRanks("reached@step-5", 2)
-			peer := j.ask("hold@save").notify(fault{point: "step-5", rank: 1})
+			peer := j.ask("hold@save").notifyAmong(j.max, fault{point: "step-5", rank: 1})
 			j.awaitNote("reached@save")
 			j.await("the peer's part of the save", func() bool {
 				_, err := os.Stat(j.file("checkpoints/checkpoint-5/flyte_elastic_1_of_2.state"))

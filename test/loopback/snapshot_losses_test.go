@@ -58,7 +58,7 @@ func TestSnapshotsWhenAHolderDies(t *testing.T) {
 		j := o.slowly(t, 1, "step-6")
 		victim := j.awaitRanks("reached@step-6", 2)[0].Pod
 		j.onOwnNetworks().pods[victim].host.slow(bytesPerSecond)
-		j.notify(fault{point: "step-6"})
+		j.notifyAmong(j.max, fault{point: "step-6"})
 		j.await("the copy", func() bool { return j.pods[victim].host.isSending() })
 		j.kill(victim)
 		require.LessOrEqual(t, j.redone(2), mostRedone)

@@ -17,6 +17,7 @@ from torch.distributed.elastic.multiprocessing.errors import ProcessFailure
 from .. import leave_environment
 from ..line import Line
 from ..messages import Command, Do, Ended, Failing, Process, Ready, Seat, Started
+from ..sizes import Range
 from ..snapshot.courier import Couriers
 from .starter import Starter
 
@@ -93,6 +94,8 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         """Run one generation. Return its result, or None if it was stopped."""
         group, self.seat = self.get_worker_group(), seat
         clear_files(self._pcontext)
+        launched = group.spec.rdzv_handler.parameters
+        Range(launched.min_nodes, launched.max_nodes, seat.batches).leave_for_ranks()
         # Torch derives TORCHELASTIC_RESTART_COUNT from this, and tasks resume where that is above 0.
         self._remaining_restarts = group.spec.max_restarts - (seat.generation - 1)
         with self.starter.starting(seat.first_rank):

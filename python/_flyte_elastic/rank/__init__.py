@@ -16,10 +16,10 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from .. import RUNTIME_FOLDER, is_rank
+from .. import RUNTIME_FOLDER, is_rank, restarts, sizes
 from ..adapters import ADAPTERS
 from ..line import Line
-from ..messages import RankState, Request, Saving
+from ..messages import RankState, Request, Saving, Sizing
 from . import observe, store
 from .activity import Activity
 from .stopping import Stopper
@@ -55,7 +55,9 @@ class Rank:
         # Who has boundaries coming: frameworks, and the task's own loop.
         self.offers: set[str] = set()
         self.on_own_saves: Callable[[], None] = lambda: None
-        self.framework, self.inexact, self.ended = "", "", False
+        self.inexact, self.ended = "", False
+        # How its latest training stands with a change of size, and how long its first took to a step.
+        self.sizing, self.seconds_to_start = Sizing(), 0
         self.runs_function = False
         # How often it has come to meet the others about a snapshot. That counts as a collective.
         self.meetings = 0
@@ -102,7 +104,7 @@ class Rank:
                 saving=dataclasses.replace(self.saving, able=bool(self.offers)),
                 own_handler=observe.handles_sigterm(),
                 writing=self.stopper.is_writing(),
-                framework=self.framework,
+                sizing=self.sizing,
                 inexact=self.inexact,
                 libraries=LIBRARIES,
                 temporary_folders=self.temporary.folders(),
@@ -208,15 +210,15 @@ def as_save(plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return plain(*args, **kwargs)
 
 
-def announcing(framework: str, missing: str | None) -> Callable[..., None]:
-    """A wrapper for the constructor of a trainer that cannot follow a change of size."""
+def of_unknown_version(framework: str, missing: str) -> Callable[..., None]:
+    """A wrapper for the constructor of a trainer that its adapter does not fit."""
 
     def create(plain: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         if current:
-            current.framework = framework
-            if missing:
-                current.inexact = f"the runtime does not know this version of {framework}: it lacks {missing}"
-            current.tell()
+            why = f"the runtime does not know this version of {framework}: it lacks {missing}"
+            if sizes.allowed():
+                current.sizing = Sizing(restarts() + 1, framework, sizes.world() // sizes.processes(), keeps=why)
+            current.explain(why)
         plain(*args, **kwargs)
 
     return create

@@ -76,6 +76,11 @@ def tensor_in(node: Any) -> Any:
     return part if part is not None and (tensors.is_dense(part) or 0 not in part.stride()) else None
 
 
+def to_keep(node: Any) -> Any:
+    """A shard stays one, so that it can be laid out for another number of ranks."""
+    return node.detach() if tensors.is_sharded(node) else tensor_in(node)
+
+
 def generator_state(value: Any) -> object:
     """Return None for anything but a random generator."""
     if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
@@ -219,7 +224,7 @@ class Belongings:
                 return None
             if id(node) in self.weights:
                 return "requires_grad", node.requires_grad
-            return ("tensor", part) if (part := tensor_in(node)) is not None else ("generator", generator_state(node))
+            return ("tensor", to_keep(node)) if tensor_in(node) is not None else ("generator", generator_state(node))
         if (now := tokens_of(items)) == before:
             return None
         if isinstance(node, SEQUENCES):
@@ -235,15 +240,16 @@ class Belongings:
             raise CannotSave(f"{min(added)[0] or 'the model'} gets layers, parameters or hooks as the task trains")
         self.weights = weights_of(self.models)
         names: dict[int, Path] = {id(each): (i,) for i, each in enumerate(self.others)}
-        changes, unchanged = {}, dict[Path, tuple[str, object]]()
+        changes, kept, size = {}, dict[Path, tuple[str, object]](), 0
         for path, node, items in self.walk(only_old=True):
             if self.is_named(node, items):
                 names[id(node)] = path
             if change := self.changes_in(path, node, items):
-                changes[path] = change
-            elif isinstance(digest := self.at_first[path], str):
-                part = tensor_in(node)
-                unchanged[path] = ("tensor", part) if part.nbytes <= ALWAYS_KEPT_BYTES else ("same", digest)
+                changes[path] = kept[path] = change
+            elif isinstance(digest := self.at_first[path], str) and node.nbytes > ALWAYS_KEPT_BYTES:
+                kept[path] = "same", digest
+            elif isinstance(digest, str):
+                kept[path], size = ("tensor", to_keep(node)), size - tensor_in(node).nbytes
 
         def name_of(value: object) -> Path | None:
             if id(value) not in names and isinstance(value, (Dataset, DataLoader)):
@@ -251,13 +257,12 @@ class Belongings:
             return names.get(id(value))
 
         try:
-            packed = pack({**unchanged, **changes}, name_of)
+            packed = pack(kept, name_of)
         except Exception as error:
             raise CannotSave(f"{blame(changes, name_of)} changes as the task trains, and cannot be kept") from error
         if len(packed.skeleton) > MAX_SKELETON_BYTES:
             raise CannotSave(f"{blame(changes, name_of)} changes as the task trains, and is too large to keep")
-        size = len(packed.skeleton) + sum(each.nbytes for each in packed.tensors)
-        size -= sum(tensor.nbytes for kind, tensor in unchanged.values() if kind == "tensor")  # type: ignore[attr-defined]
+        size += len(packed.skeleton) + sum(each.nbytes for each in packed.tensors)
         return packed, size > MAX_BYTES or any(kind == "tensor" for kind, _ in changes.values())
 
     def is_named(self, node: object, items: object) -> bool:
@@ -308,7 +313,7 @@ def blame(changes: Mapping[Path, tuple[str, Any]], name_of: Any) -> str:
 
 def put_into(node: Any, saved: Any) -> None:
     """One that is as it should be is not written, since it may be a file that is mapped."""
-    live = tensor_in(node)
+    live, saved = tensor_in(node), tensors.local(saved)
     if (live.shape, live.dtype) != (saved.shape, saved.dtype):
         node.data = saved
     elif not torch.equal(live, saved := saved.to(live.device)):

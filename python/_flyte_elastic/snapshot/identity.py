@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import enum
+import functools
 import hashlib
 import itertools
 import os
@@ -21,6 +22,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, Sampler
 
+from .. import sizes
 from . import place, tensors
 
 # The names of settings that say how a process runs, and not what it trains.
@@ -28,6 +30,8 @@ INCIDENTAL = re.compile(
     r"seed|resum|restart|attempt|worker|prefetch|thread|cpu|start|cache|^((local|global|node)_)?rank$|(^|_)(port|pid)$",
     re.IGNORECASE,
 )
+# Those that a task may adapt to the number of ranks. The run's own global batch takes their place.
+BY_SIZE = re.compile(r"accum|batch_?size|world|nodes|replicas|gpus|devices", re.IGNORECASE)
 # A larger number is a time, or an id.
 MAX_NUMBER = 1e9
 # An unseeded process draws its seed from 64 bits.
@@ -61,15 +65,14 @@ class Identity:
 
     @classmethod
     def of(cls, models: Sequence[Any], settings: Iterable[object], data: Iterable[object], draws: Draws) -> Identity:
-        calls = [(*call, [label(each) for each in variables.values()]) for *call, variables in place.calls()]
-        weights = [(name, tensors.plain_part(each)) for model in models for name, each in model.named_parameters()]
-        shapes = [(name, part is not None and tuple(part.shape)) for name, part in weights]
+        named = [each for model in models for each in model.named_parameters()]
+        weights = [(name, tensors.plain_part(each)) for name, each in named]
+        shapes = [(name, part is not None and tuple(each.shape)) for (name, each), (_, part) in zip(named, weights)]
         kinds = [type(model).__name__ for model in models]
         start = [sample(part) for _, part in weights if part is not None]
         described = [attributes_of(each, DEPTH) if hasattr(each, "__dict__") else outline(each) for each in data]
-        return cls(
-            hashed(calls), hashed((kinds, shapes, [*map(numbers, settings)])), hashed(described), draws, hashed(start)
-        )
+        built = hashed((kinds, shapes, [*map(numbers, settings)]))
+        return cls(place_in_script(), built, hashed(described), draws, hashed(start))
 
     def start(self) -> tuple[str, str]:
         return self.draws.state, self.weights
@@ -79,9 +82,22 @@ class Identity:
         return start[0] == self.draws.state and start[1] != self.weights
 
 
+def place_in_script() -> str:
+    return hashed([(*call, [label(each) for each in variables.values()]) for *call, variables in place.calls()])
+
+
+@functools.cache
+def may_change_size() -> bool:
+    return sizes.allowed() is not None
+
+
 def fit_name(by_rank: Sequence[Sequence[str]]) -> str:
-    """It has a word each for all ranks' places, settings and data."""
-    return "-".join(hashed(list(words)) for words in zip(*by_rank))
+    """It has a word each for all ranks' places, settings and data. With a range of sizes, only rank 0's."""
+    return "-".join(hashed(list(words)) for words in zip(*by_rank[: 1 if may_change_size() else None]))
+
+
+def is_incidental(name: str) -> bool:
+    return bool(INCIDENTAL.search(name) or (may_change_size() and BY_SIZE.search(name)))
 
 
 def why_none_fits(fit: str, others: Sequence[str]) -> str:
@@ -95,7 +111,7 @@ def why_none_fits(fit: str, others: Sequence[str]) -> str:
 
 def is_telling(name: object, value: object) -> bool:
     is_number = isinstance(value, (int, float)) and not isinstance(value, bool) and abs(value) < MAX_NUMBER
-    return is_number and not INCIDENTAL.search(str(name))
+    return is_number and not is_incidental(str(name))
 
 
 def numbers(settings: object, depth: int = 3) -> object:
@@ -169,10 +185,14 @@ def outline_of_many(value: Any, depth: int) -> object:
 
 def attributes_of(holder: Any, depth: int) -> object:
     """Of a dataset, a loader or whatever makes those. Its texts are often paths, and its other numbers change."""
+    if may_change_size() and isinstance(holder, DataLoader):
+        return outline(holder.dataset, depth)
+    if may_change_size() and isinstance(holder, Sampler):
+        return type(holder).__name__
     found = {}
     for name, value in sorted(vars(holder).items()):
         is_private = name.startswith("_") and not hasattr(type(value), "to_pydict")
-        if is_private or INCIDENTAL.search(name) or "epoch" in name:
+        if is_private or is_incidental(name) or "epoch" in name:
             continue
         if not isinstance(value, (str, os.PathLike, float, bool, type(None))):
             found[name] = outline(value, depth)

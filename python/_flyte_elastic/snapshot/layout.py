@@ -82,11 +82,14 @@ def piece_of(name: str, parts: Sequence[Any], shared: bool = False) -> Piece:
     return Piece(name, sum(map(len, parts)), write, shared)
 
 
-def fill(holder: Holder, found: Found, name: str, contents: Sequence[Any], layout: dict[str, Any]) -> None:
-    """Read a bundle into dense tensors. Each rank begins with another slice, so that they do not all ask one pod."""
+def fill(holder: Holder, found: Found, giver: int, name: str, contents: Sequence[Any], layout: dict[str, Any]) -> None:
+    """Read a rank's bundle into dense tensors, of which an empty one is left out.
+
+    Each rank begins with another slice, so that they do not all ask one pod.
+    """
     places, sharers = [Place(*each) for each in layout["places"]], layout["sharers"]
     reading = functools.partial(holder.reading, found, name=name)
-    with reading(holder.rank) as (size, connection):
+    with reading(giver) as (size, connection):
         scatter(connection, spans(contents, places, is_shared=False), 0, size)
     shared = spans(contents, places, is_shared=True)
     for sharer in ((holder.rank + turn) % sharers for turn in range(sharers if shared else 0)):
@@ -94,7 +97,7 @@ def fill(holder: Holder, found: Found, name: str, contents: Sequence[Any], layou
             scatter(connection, shared, *slice_of(layout["shared"], sharer, sharers))
     filled = dict(shared)
     for place, content in zip(places, contents):
-        if place.is_shared and filled[place.offset].data_ptr() != content.data_ptr():
+        if place.is_shared and content.numel() and filled[place.offset].data_ptr() != content.data_ptr():
             tensors.bytes_of(content).copy_(filled[place.offset])
 
 

@@ -1,4 +1,4 @@
-"""One rank's part of a snapshot, on its way to the holder and back.
+"""One rank's part of a snapshot, on its way to the holder.
 
 Its header is stored data: add fields, and never change the meaning of one.
 """
@@ -11,13 +11,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import torch
-
 from ..state.record import Record
 from . import files, layout, tensors
 from .belongings import Belongings
-from .holder import Found, Holder, Piece, Refused
-from .skeleton import Packed, pack, unpack
+from .holder import Piece
+from .skeleton import pack
 
 VERSION = 1
 # Weights are restored last, and straight into the model. The rest comes in new tensors.
@@ -78,6 +76,11 @@ class Parcel:
             self.entries[bundle].append((form_of(content), device, name))
         return self.known[memory]
 
+    def shards(self) -> list[tuple[str, int, tuple[Any, ...]]]:
+        """Each one's bundle, its index there and its spread. All ranks have them in the same order."""
+        found = ((section, *each) for section, packed in self.packed.items() for each in packed.spreads.items())
+        return [(*self.sections[section][1][position], tuple(spread)) for section, position, spread in found]
+
     def marks(self) -> list[list[layout.Mark]]:
         return [[mark for mark in bundle.marks if mark] for bundle in self.bundles]
 
@@ -108,74 +111,8 @@ class Parcel:
                 "record": self.state.record.encode(),
                 "sections": self.sections,
                 "layouts": layouts,
+                "shards": self.shards(),
                 "files": list(carried),
             }
             content = pickle.dumps(header, protocol=4)
             to([Piece("header", len(content), lambda line: line.socket.sendall(content)), *pieces, *carried.values()])
-
-
-class Saved:
-    """A rank's part of the snapshot from which all resume."""
-
-    def __init__(self, holder: Holder, found: Found, device: Any) -> None:
-        self.holder, self.found, self.device = holder, found, device
-        self.step: int = found["snapshot"]["step"]
-        self.taken_at: int = found["snapshot"]["takenAt"]
-        with holder.reading(found, holder.rank, "header") as (size, connection):
-            connection.fill(content := memoryview(bytearray(size)))
-        self.header = pickle.loads(content)
-        if self.header["version"] != VERSION or not (record := Record.decode(self.header["record"])):
-            raise Refused("it is from a later version of the runtime")
-        self.record, self.start = record, self.header["start"]
-        # Whether it has attributes that the task's own checkpoints lack.
-        self.is_beyond_checkpoints: bool = self.header["is_beyond_checkpoints"]
-        self.rest: list[Any] = []
-
-    def tensors_for(self, bundle: str, live: Mapping[str, Any]) -> list[Any]:
-        """A live one that fits is used as it is, so that a restore needs no second model."""
-        contents = []
-        for (dtype, shape, stride), device, name in self.header["layouts"][bundle]["entries"]:
-            if name in live and form_of(live[name]) == (dtype, shape, stride):
-                contents.append(live[name])
-            else:
-                place = self.device if device == self.device.type else device
-                contents.append(torch.empty_strided(shape, stride, dtype=getattr(torch, dtype), device=place))
-        return contents
-
-    def read(self, bundle: str, live: Mapping[str, Any]) -> list[Any]:
-        contents = self.tensors_for(bundle, live)
-        layout.fill(self.holder, self.found, bundle, contents, self.header["layouts"][bundle])
-        return contents
-
-    def section(self, name: str, weights: Sequence[Any]) -> Packed:
-        skeleton, references = self.header["sections"][name]
-        return Packed(skeleton, [(weights if bundle == WEIGHTS else self.rest)[i] for bundle, i in references])
-
-    def read_checkpoint(self, weights: Sequence[Mapping[str, Any]]) -> Any:
-        """Where it refers to the weights, it has the live ones, which are yet to be restored."""
-        self.rest = self.read(REST, {})
-        return unpack(self.section("checkpoint", self.tensors_for(WEIGHTS, by_name(weights))), sharded_in(weights))
-
-    def restore_models(self, models: Sequence[Any], belongings: Belongings | None) -> Callable[[], None]:
-        """It comes after the hooks for the start of training, which so see what they saw in the first process.
-
-        Return what restores the belongings once more.
-        """
-        if belongings is None:
-            raise Refused("the task's attributes cannot be watched now")
-        live = [model.state_dict() for model in models]
-        contents = self.read(WEIGHTS, by_name(live))
-        restore_belongings = belongings.restorer(self.section("belongings", contents), sharded_in(live))
-        restore_belongings()
-        for model, weights in zip(models, unpack(self.section("weights", contents), sharded_in(live))):
-            model.load_state_dict(weights, strict=False)
-        self.rest = []
-        return restore_belongings
-
-    def restore_files(self, relocate: Callable[[str], str]) -> None:
-        for i, path in enumerate(self.header["files"]):
-            files.put_back(relocate(path), self.holder, self.found, i)
-
-
-def sharded_in(weights: Sequence[Mapping[str, Any]]) -> list[Any]:
-    return [each for one in weights for each in one.values() if tensors.is_sharded(each)]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import io
 import pickle
+import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import tensors
+from . import reshard, tensors
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 
@@ -16,6 +17,8 @@ class Packed(NamedTuple):
     skeleton: bytes
     # They are the object's own, and no copies.
     tensors: list[Any]
+    # How the shards among them are spread, by their index.
+    spreads: Mapping[int, reshard.Spread] = types.MappingProxyType({})
 
 
 def mesh_name(mesh: Any) -> str:
@@ -27,6 +30,7 @@ class Packer(pickle.Pickler):
         super().__init__(file, protocol=4)
         self.name_of = name_of
         self.found: list[Any] = []
+        self.spreads: dict[int, reshard.Spread] = {}
         self.references: dict[int, tuple[object, object]] = {}
 
     def persistent_id(self, value: Any) -> object:
@@ -47,6 +51,8 @@ class Packer(pickle.Pickler):
         index = len(self.found) - 1
         if not tensors.is_sharded(tensor):
             return "tensor", index, tensor.requires_grad and tensor.is_leaf
+        if spread := reshard.spread_of(tensor):
+            self.spreads[index] = spread
         return "sharded", index, mesh_name(tensor.device_mesh), tensor.placements, tensor.shape, tensor.stride()
 
 
@@ -55,7 +61,7 @@ def pack(value: object, name_of: Callable[[object], object] = lambda _: None) ->
     file = io.BytesIO()
     packer = Packer(file, name_of)
     packer.dump(value)
-    return Packed(file.getvalue(), packer.found)
+    return Packed(file.getvalue(), packer.found, packer.spreads)
 
 
 class Unpacker(pickle.Unpickler):
@@ -75,7 +81,8 @@ class Unpacker(pickle.Unpickler):
         return self.tensors[index].requires_grad_() if requires_grad else self.tensors[index]
 
     def find_sharded(self, index: int, mesh: str, placements: Any, shape: Any, stride: Any) -> Any:
-        like = self.alike[mesh]
+        """With another number of ranks there is one mesh, under another name."""
+        (like,) = [self.alike[mesh]] if mesh in self.alike else self.alike.values()
         layout = {"run_check": False, "shape": shape, "stride": stride}
         return type(like).from_local(self.tensors[index], like.device_mesh, placements, **layout)
 

@@ -15,12 +15,14 @@ from typing import Any, TypeVar
 import torch.distributed as dist
 
 from ..rank import OWN_LOOP, CannotSave, Rank
+from ..sizes.sizer import OWN_SETTINGS, Sizer
 from ..state import randomness
 from . import layout, tensors
 from .holder import Due, Found, Holder, Refused
 from .identity import Identity, fit_name, why_none_fits
 from .meeting import meet
-from .parcel import Parcel, Saved, State
+from .parcel import Parcel, State
+from .saved import Saved
 
 OFFER = "snapshots"
 # How long ranks wait for one that is late: for a training to begin, and for a periodic snapshot. The latter doubles
@@ -65,7 +67,7 @@ class Outlook:
         return {name: (min if name in least else max)(word[name] for word in words) for name in words[0]}
 
 
-def begin(rank: Rank, ranks: int, obstacle: str = "") -> Snapshots | None:
+def begin(rank: Rank, ranks: int, sizer: Sizer | None, obstacle: str = "") -> Snapshots | None:
     """Return None where none are taken, as in a training that only some of the job's ranks take part in."""
     holder = Holder(rank.number, ranks)
     if not (sharers := holder.begin()):
@@ -79,14 +81,14 @@ def begin(rank: Rank, ranks: int, obstacle: str = "") -> Snapshots | None:
     if obstacle:
         rank.explain(f"it has no snapshots, because {obstacle}")
         return None
-    snapshots = Snapshots(rank, holder, sharers)
+    snapshots = Snapshots(rank, holder, sharers, sizer)
     rank.on_own_saves = functools.partial(snapshots.discard, SAVES_BY_ITSELF)
     return snapshots
 
 
 class Snapshots:
-    def __init__(self, rank: Rank, holder: Holder, sharers: int) -> None:
-        self.rank, self.holder, self.sharers = rank, holder, sharers
+    def __init__(self, rank: Rank, holder: Holder, sharers: int, sizer: Sizer | None) -> None:
+        self.rank, self.holder, self.sharers, self.sizer = rank, holder, sharers, sizer
         self.device: Any = None
         self.start: object = None
         # The one from which the ranks resume.
@@ -135,18 +137,28 @@ class Snapshots:
             self.discard(TWINS)
             return None
         self.found, doubt, unclaimed = self.of_first_rank([found, doubt, [*{*others} - begun]])
-        doubt = doubt or why_none_fits(fit, unclaimed)
+        if (difference := why_none_fits(fit, unclaimed)) and not self.found:
+            self.go_back_to_first_size(OWN_SETTINGS)
+        doubt = doubt or difference
         begun.add(fit)
         if self.found:
             with self.restoring():
                 saved = Saved(self.holder, self.found, device)
-            if not self.in_any_rank(identity.starts_elsewhere(saved.start) and not names_checkpoint):
+            if self.sizer:
+                self.sizer.confirm(saved.record)
+            is_comparable = not names_checkpoint and not (saved.is_resized and saved.header["shards"])
+            if not self.in_any_rank(is_comparable and identity.starts_elsewhere(saved.start)):
                 return saved
             doubt = "it starts from other weights than its snapshot did"
         self.is_recognizable &= not (doubt or unclaimed)
         if doubt:
             self.rank.explain(f"the resume is left to the task, because {doubt}")
         return None
+
+    def go_back_to_first_size(self, why: str) -> None:
+        """It returns only at that size. What is in doubt at another may not be there."""
+        if self.sizer and self.sizer.is_resized():
+            self.sizer.keep(why)
 
     def is_outrun(self, saved: Saved, step: int, saved_at: float) -> bool:
         """Whether the task's own checkpoint, of that step and time, is to be used instead."""
@@ -168,6 +180,8 @@ class Snapshots:
         except Exception as error:
             why = error if isinstance(error, (CannotSave, Refused)) else traceback.format_exc().partition("\n")[2]
             print("flyte-elastic: could not restore the snapshot:", why, file=sys.stderr)
+            if self.found and self.found["snapshot"]["ranks"] != self.holder.ranks:
+                self.go_back_to_first_size("its snapshot could not be restored with another number of ranks")
             self.rank.activity.stay(then=functools.partial(self.holder.spoil, self.found or {}))
 
     def offer(self, are_coming: bool) -> None:

@@ -10,7 +10,7 @@ import contextlib
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
@@ -18,6 +18,9 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from ..patching import around, replaced
 from ..rank import LIBRARIES
 from . import randomness
+
+if TYPE_CHECKING:
+    from ..sizes.samplers import Dealt
 
 
 def samplers(loader: Any) -> list[Any]:
@@ -102,6 +105,9 @@ class Order:
         """Have the next pass be the rest of the one that was restored."""
         self.pending = (skip, random) if self.began else None
 
+    def skip(self, count: int) -> None:
+        self.pending = count, self.pending[1] if self.pending else None
+
     def begin(self) -> None:
         """Called just before a pass draws its order."""
         if self.pending and self.began:
@@ -163,14 +169,24 @@ class Loaders:
         self.persistent: weakref.WeakSet[Any] = weakref.WeakSet()
         self.awaited: collections.Counter[str] = collections.Counter()
         self.salt = 0
+        # In a world of another size than the first, what stands for the batch sampler of the training's loader.
+        self.dealt: Dealt | None = None
+        self.dealt_for: object = None
+
+    def deal(self, loader: Any, dealt: Dealt) -> None:
+        self.dealt_for, self.dealt = loader, dealt
+
+    def loaded_before(self, index: int) -> int:
+        """How many batches the loader has given before the framework's of that index."""
+        return self.dealt.loaded_before(index) if self.dealt else index
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         plain = DataLoader._index_sampler.fget
 
         def index_sampler(loader: Any) -> Any:
-            order = self.order_of(loader)
-            return Followed(order, plain(loader)) if order else plain(loader)
+            order, sampler = self.order_of(loader), self.dealt if loader is self.dealt_for else plain(loader)
+            return Followed(order, sampler) if order else sampler
 
         with (
             replaced(DataLoader, "_index_sampler", property(index_sampler)),

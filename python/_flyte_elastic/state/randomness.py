@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import sys
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,19 @@ def restore(state: State, device: Any = None) -> None:
         numpy.random.set_state(state["numpy"])
     if device is not None and state.get("device", [None])[0] == device.type:
         getattr(torch, device.type).set_rng_state(state["device"][1], device)
+
+
+def branched(state: State, rank: int) -> State:
+    """Another rank's, changed so that the two do not draw the same."""
+    seed = zlib.crc32(state["torch"].numpy().tobytes() + str(rank).encode())
+    new = {"python": random.Random(seed).getstate(), "torch": torch.Generator().manual_seed(seed).get_state()}
+    if "numpy" in state:
+        import numpy
+
+        new["numpy"] = numpy.random.RandomState(seed).get_state()
+    if "device" in state:
+        new["device"] = state["device"][0], torch.Generator(state["device"][0]).manual_seed(seed).get_state()
+    return new
 
 
 @contextlib.contextmanager

@@ -41,13 +41,12 @@ def install(module: ModuleType) -> None:
             return plain(trainer, resumed, *args, **kwargs)
 
     def note_draws(plain: Callable[..., None], trainer: Any, *args: Any, **kwargs: Any) -> None:
-        if rank.current and not missing:
+        if rank.current:
             from . import keeping
 
             keeping.note_draws(trainer)
         plain(trainer, *args, **kwargs)
 
-    wrap(module.Trainer, "__init__", rank.announcing(NAME, missing))
-    wrap(module.Trainer, "__init__", note_draws)
+    wrap(module.Trainer, "__init__", rank.of_unknown_version(NAME, missing) if missing else note_draws)
     wrap(module.Trainer, "train", train)
     wrap(module.Trainer, "save_model", rank.as_save)

@@ -35,6 +35,11 @@ class Checkpoint:
     def records(self) -> list[Path]:
         return list(self.path.glob("flyte_elastic_*_of_*.state"))
 
+    def ranks(self) -> int:
+        """Return how many have saved it last, or 0 if it has no record."""
+        latest = max(self.records(), key=os.path.getmtime, default=None)
+        return int(latest.stem.rpartition("_")[2]) if latest else 0
+
     def marks(self) -> list[Path]:
         return list(self.path.parent.glob(f".{self.path.name}.saving-*")) if self.step is not None else []
 
@@ -65,9 +70,8 @@ class Checkpoint:
             return 0, 0
 
     def is_whole(self) -> bool:
-        records = self.records()
-        has_all = not records or len(records) >= int(records[0].stem.rpartition("_")[2])
-        return has_all and not self.marks()
+        ranks = self.ranks()
+        return all(self.record(each, ranks).exists() for each in range(ranks)) and not self.marks()
 
     def is_interim(self, run: str) -> bool:
         with contextlib.suppress(OSError):

@@ -14,10 +14,12 @@ from weakref import WeakKeyDictionary
 from ... import RUNTIME_FOLDER
 from ...patching import all_wrapped, skip
 from ...rank import Rank
+from ...sizes.sizer import Sizer
 from ...snapshot import files, optimizers, snapshots
 from ...snapshot.belongings import Belongings
 from ...snapshot.identity import Draws, Identity
-from ...snapshot.parcel import Saved, State
+from ...snapshot.parcel import State
+from ...snapshot.saved import Saved
 from ...state import loaders
 from ...state.attributes import by_class, set_by
 from ...state.record import Record
@@ -32,13 +34,22 @@ OWN_SEED = "its collator has a seed of its own, so its draws differ after a resu
 draws: WeakKeyDictionary[Any, Draws] = WeakKeyDictionary()
 
 
+def untested_in(trainer: Any, trial: Any) -> str:
+    untested = [name for flag, name in UNTESTED.items() if getattr(trainer, flag, False)]
+    if trial is not None:
+        untested.append("a search for hyperparameters")
+    if not hasattr(trainer, "_run_epoch"):
+        untested.append("transformers 4")
+    return untested[0] if untested else ""
+
+
 def note_draws(trainer: Any) -> None:
     draws[trainer] = Draws.so_far()
 
 
 class Keeping:
-    def __init__(self, module: types.ModuleType, trainer: Any, current: Rank) -> None:
-        self.module, self.trainer, self.args, self.rank = module, trainer, trainer.args, current
+    def __init__(self, module: types.ModuleType, trainer: Any, current: Rank, sizer: Sizer | None) -> None:
+        self.module, self.trainer, self.args, self.rank, self.sizer = module, trainer, trainer.args, current, sizer
         # They are None where there are none, and the belongings until on_train_begin has run.
         self.snapshots: snapshots.Snapshots | None = None
         self.belongings: Belongings | None = None
@@ -48,9 +59,10 @@ class Keeping:
         self.restore_belongings: Callable[[], None] | None = None
 
     @contextlib.contextmanager
-    def following(self, named: Any, trial: Any) -> Iterator[Any]:
+    def following(self, named: Any, untested: str) -> Iterator[Any]:
         """Yield a folder for the snapshot, whatever checkpoint the task names, unless that is of a later step."""
-        self.snapshots = snapshots.begin(self.rank, self.args.world_size, self.obstacle(trial))
+        obstacle = untested and f"they are not tested with {untested}"
+        self.snapshots = snapshots.begin(self.rank, self.args.world_size, self.sizer, obstacle)
         with contextlib.ExitStack() as stack:
             if self.snapshots:
                 stack.callback(self.snapshots.offer, False)
@@ -62,14 +74,6 @@ class Keeping:
                 self.snapshots.resume_from(self.saved)
                 stack.enter_context(self.loading())
             yield named
-
-    def obstacle(self, trial: Any) -> str:
-        untested = [name for flag, name in UNTESTED.items() if getattr(self.trainer, flag, False)]
-        if trial is not None:
-            untested.append("a search for hyperparameters")
-        if not hasattr(self.trainer, "_run_epoch"):
-            untested.append("transformers 4")
-        return f"they are not tested with {untested[0]}" if untested else ""
 
     def choose(self, taking: snapshots.Snapshots, named: Checkpoint | None) -> Saved | None:
         trainer = self.trainer
@@ -88,7 +92,6 @@ class Keeping:
             if not self.args.should_save:  # on a disk of its own it had one too, and else would not wait for the others
                 os.makedirs(state.best_model_checkpoint, exist_ok=True)
         state.save_to_json(folder.path / STATE_FILE)
-        folder.record(self.args.process_index, self.args.world_size).write_bytes(saved.record.encode())
 
     def loading(self) -> contextlib.AbstractContextManager[None]:
         return all_wrapped(

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from ...patching import all_wrapped
+from ...sizes.inheritance import Inheritance
 from ...state import randomness
 from ...state.record import Record, why_lost
 from .checkpoints import Checkpoint
@@ -34,11 +35,21 @@ def has_length(loader: Any) -> bool:
 class Resume:
     def __init__(self, training: Training, checkpoint: Checkpoint) -> None:
         self.training, self.trainer, self.args, self.checkpoint = training, training.trainer, training.args, checkpoint
-        self.record: Record | None = None
-        with contextlib.suppress(OSError):
-            self.record = Record.decode(checkpoint.record(self.args.process_index, self.args.world_size).read_bytes())
+        self.inheritance = training.keeping.saved.inheritance if training.keeping.saved else self.inherit()
+        self.record = self.inheritance.record if self.inheritance else None
         self.is_in_mid_epoch = False
         self.is_restart = bool(training.keeping.saved or (self.record and self.record.is_from_before_a_restart()))
+
+    def inherit(self) -> Inheritance | None:
+        def read(number: int) -> Record | None:
+            with contextlib.suppress(OSError):
+                return Record.decode(self.checkpoint.record(number, before).read_bytes())
+            return None
+
+        number, ranks = self.args.process_index, self.args.world_size
+        before = self.checkpoint.ranks() or ranks
+        found = Inheritance.of(number, ranks, before, read)
+        return found if found and found.is_usable(ranks, self.training.keeping.sizer) else None
 
     def leading(self) -> contextlib.AbstractContextManager[None]:
         return all_wrapped(
@@ -64,7 +75,8 @@ class Resume:
 
     def begin(self, plain: Callable[..., Any], *args: Any) -> Any:
         trainer, training = self.trainer, self.training
-        self.check_size()
+        if not self.inheritance or not training.keeping.sizer:
+            self.check_size()
         trainer.control = plain(*args)
         if self.record is None:
             if self.checkpoint.records():
@@ -72,7 +84,7 @@ class Resume:
             return trainer.control
         record = self.record
         is_same_run = self.is_restart and record.extras["max_steps"] == trainer.state.max_steps
-        vars(trainer).update(record.extras["loss"])
+        self.restore_loss()
         training.attributes.restore(record.attributes)
         training.keeping.restore_model(comes_again=record.moment == BETWEEN_STEPS)
         training.loaders.restore(record.loaders, trainer.state.global_step)
@@ -85,6 +97,15 @@ class Resume:
             self.finish_epoch()
         self.is_in_mid_epoch = record.moment == BETWEEN_STEPS
         return trainer.control
+
+    def restore_loss(self) -> None:
+        """The Trainer logs the mean of the ranks' running losses."""
+        assert self.inheritance
+        found, ranks = self.inheritance, self.args.world_size
+        vars(self.trainer).update(found.record.extras["loss"])
+        if found.before != ranks:
+            total = sum((each.extras["loss"]["_tr_loss"] for each in found.summed), 0 * self.trainer._tr_loss)
+            self.trainer._tr_loss = total * ranks / found.before
 
     def check_size(self) -> None:
         """The Trainer finds its epoch by its count of steps, and more ranks take fewer steps for one."""

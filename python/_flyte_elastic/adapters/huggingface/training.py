@@ -18,9 +18,9 @@ from ...snapshot.parcel import State
 from ...state import loaders, randomness
 from ...state.attributes import Attributes, Key, by_class, is_the_tasks
 from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost
-from . import NAME, checkpoints
+from . import NAME, checkpoints, resizing
 from .checkpoints import Checkpoint
-from .keeping import Keeping
+from .keeping import Keeping, untested_in
 from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resume, has_length
 
 
@@ -36,7 +36,8 @@ class Training:
         self.moment: str | None = None
         # The step and the moment of the latest checkpoint.
         self.saved: tuple[int, str | None] = (0, None)
-        self.keeping = Keeping(module, trainer, current)
+        self.resizing = resizing.begin(trainer, self.loaders, current)
+        self.keeping = Keeping(module, trainer, current, self.resizing.sizer if self.resizing else None)
 
     @contextlib.contextmanager
     def following(self, resumed: Any) -> Iterator[Any]:
@@ -51,8 +52,10 @@ class Training:
             (module, "rotate_checkpoints", self.rotate),
             (trainer, "_rotate_checkpoints", self.rotate),
         )
+        untested = untested_in(trainer, self.trial)
+        resized = self.resizing.following(untested) if self.resizing else contextlib.nullcontext()
         try:
-            with hooks, self.loaders.watching(), self.keeping.following(resumed, self.trial) as resumed:
+            with hooks, self.loaders.watching(), resized, self.keeping.following(resumed, untested) as resumed:
                 resumes = resumed and not isinstance(resumed, bool)
                 with Resume(self, Checkpoint(resumed)).leading() if resumes else contextlib.nullcontext():
                     yield resumed
@@ -64,6 +67,8 @@ class Training:
         return str(self.trainer._get_output_dir(trial=self.trial))
 
     def begin(self, plain: Callable[..., Any], *args: Any) -> Any:
+        if self.resizing:
+            self.resizing.start()
         control, handler, step = plain(*args), self.trainer.callback_handler, self.trainer.state.global_step
         if len(steps := sorted(set(from_all_ranks(step, self.args.world_size)))) > 1:
             raise RuntimeError(f"the ranks resume from different steps, {steps}: they must see the same checkpoints")
@@ -94,9 +99,12 @@ class Training:
     def is_version_4(self) -> bool:
         return not hasattr(self.trainer, "_run_epoch")
 
-    def skip_batches(self, plain: Callable[..., Any], loader: Any, *args: Any, **kwargs: Any) -> Any:
+    def skip_batches(self, plain: Callable[..., Any], loader: Any, count: int) -> Any:
         """The Trainer skips by index itself, with a loader that it makes for the rest of the epoch."""
-        rest = plain(loader, *args, **kwargs)
+        if self.loaders.dealt:
+            self.loaders.orders[0].skip(self.loaders.loaded_before(count))
+            return loader
+        rest = plain(loader, count)
         if hasattr(loader, "iteration"):
             rest.iteration = loader.iteration  # or with transformers 4 it would have the first epoch's order
         if order := self.loaders.order_of(loaders.base_of(loader)):
@@ -112,6 +120,8 @@ class Training:
             moment = LAST_STEP if ends_epoch or control.should_epoch_stop else BETWEEN_STEPS
         elif ends_epoch or not has_length(self.trainer.callback_handler.train_dataloader):
             moment = BETWEEN_EPOCHS
+        if self.resizing and state.global_step != self.last_step:
+            self.resizing.sizer.note_progress(state.global_step, state.max_steps)
         self.last_step = state.global_step
         with replaced(self, "moment", moment):
             plain(*args, **kwargs)
@@ -186,6 +196,7 @@ class Training:
             "is_stream": not has_length(trainer.callback_handler.train_dataloader),
             "should_stop": bool(trainer.control.should_training_stop),
             "loss": {name: getattr(trainer, name) for name in RUNNING_LOSS if hasattr(trainer, "_tr_loss")},
+            **(self.resizing.sizer.capture() if self.resizing else {}),
         }
         return Record(moment, randomness.capture(self.args.device), self.loaders.capture(), attributes, lost, extras)
 

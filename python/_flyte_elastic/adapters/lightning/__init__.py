@@ -20,8 +20,16 @@ NEEDED = {
         "_CheckpointConnector.restore_training_state",
         "_LoggerConnector.on_batch_end",
     ],
-    "loops.fit_loop": [f"_FitLoop.{name}" for name in ("_load_combined_loader_states", "on_advance_end", "on_run_end")],
+    "loops.fit_loop": [
+        "_process_dataloader",
+        *(f"_FitLoop.{name}" for name in ("_load_combined_loader_states", "on_advance_end", "on_run_end")),
+    ],
     "loops.training_epoch_loop": ["_TrainingEpochLoop._should_check_val_fx", "_TrainingEpochLoop.on_advance_end"],
+    "loops.optimization.automatic": [
+        "Closure",
+        "_AutomaticOptimization._make_closure",
+        "_AutomaticOptimization._make_zero_grad_fn",
+    ],
     "loops.fetchers": ["_DataFetcher", "_PrefetchDataFetcher"],
     "utilities.combined_loader": ["_ModeIterator"],
     "trainer.connectors.logger_connector.result": ["_Metadata", "_ResultMetric", "_Sync"],
@@ -41,11 +49,13 @@ def install(module: ModuleType) -> None:
     package = module.__name__.removesuffix(".trainer.trainer")
     missing = first_missing({f"{package}.{name}": names for name, names in NEEDED.items()})
 
-    wrap(module.Trainer, "__init__", rank.announcing(NAME, missing))
     wrap(module.Trainer, "save_checkpoint", rank.as_save)
-    if not missing:
-        from . import checkpoints, fit
+    if missing:
+        wrap(module.Trainer, "__init__", rank.of_unknown_version(NAME, missing))
+    else:
+        from . import checkpoints, fit, resizing
 
+        wrap(module.Trainer, "__init__", resizing.create_trainer)
         checkpoints.install(sys.modules[f"{package}.callbacks.model_checkpoint"].ModelCheckpoint)
         fit.install(package, module)
 

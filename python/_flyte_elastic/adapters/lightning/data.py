@@ -21,6 +21,8 @@ class TrainingData(loaders.Loaders):
     def following(self) -> Iterator[None]:
         def before_first_pass(plain: Callable[..., None]) -> None:
             plain()
+            if self.dealt:
+                self.dealt.limit = self.loop._combined_loader.limits[0]
             self.orders = [loaders.Order(each) for each in self.all() if loaders.can_skip(each, PACKAGES)]
 
         with self.watching(), wrapped(self.loop, "_load_combined_loader_states", before_first_pass):
@@ -37,4 +39,4 @@ class TrainingData(loaders.Loaders):
         """Of several loaders, a shorter one may have started over."""
         cycles = self.loop._combined_loader._mode == "max_size_cycle"
         for order in self.orders:
-            order.go_on((batches - 1) % len(order.loader) + 1 if cycles else batches)
+            order.go_on(self.loaded_before((batches - 1) % len(order.loader) + 1 if cycles else batches))

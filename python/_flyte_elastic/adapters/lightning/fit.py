@@ -11,11 +11,12 @@ from typing import Any
 
 from ... import rank, restarts
 from ...patching import all_wrapped, wrap
+from ...sizes.inheritance import Inheritance
 from ...snapshot.parcel import State
 from ...state import encoding, randomness
 from ...state.attributes import Attributes, Key, all_or_none, by_class, is_the_tasks
 from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost, why_lost
-from . import NAME, metrics
+from . import NAME, metrics, resizing
 from .checkpoints import Checkpoints, saves_on_exception
 from .data import TrainingData
 from .epoch_start import EpochStartChanges, has_state
@@ -36,7 +37,8 @@ def install(package: str, module: ModuleType) -> None:
         if current is None or not trainer.training or is_within_another:
             return plain(trainer, *args, **kwargs)
         data, connector, records = TrainingData(trainer.fit_loop), trainer._checkpoint_connector, list[Any]()
-        keeping = Keeping(package, trainer, current)
+        resized = resizing.begin(package, trainer, data, current)
+        keeping = Keeping(package, trainer, current, resized.sizer if resized else None)
 
         def restore_loops(plain: Callable[[], None]) -> None:
             plain()
@@ -44,11 +46,12 @@ def install(package: str, module: ModuleType) -> None:
 
         def run_stage(plain: Callable[[], Any]) -> Any:
             keeping.restore_training_state()
-            with Fit(package, trainer, data, keeping, current).following(records):
+            with Fit(package, trainer, data, keeping, resized).following(records):
                 return plain()
 
         with (
             data.following(),
+            resized.following() if resized else contextlib.nullcontext(),
             keeping.following(),
             all_wrapped((connector, "restore_loops", restore_loops), (trainer, "_run_stage", run_stage)),
         ):
@@ -58,8 +61,11 @@ def install(package: str, module: ModuleType) -> None:
 
 
 class Fit:
-    def __init__(self, package: str, trainer: Any, data: TrainingData, keeping: Keeping, current: rank.Rank) -> None:
-        self.package, self.trainer, self.data, self.keeping, self.rank = package, trainer, data, keeping, current
+    def __init__(
+        self, package: str, trainer: Any, data: TrainingData, keeping: Keeping, resized: resizing.Resizing | None
+    ) -> None:
+        self.package, self.trainer, self.data, self.keeping, self.rank = package, trainer, data, keeping, keeping.rank
+        self.resizing = resized
         self.checkpoints = Checkpoints(trainer, self.part("plugins").TorchCheckpointIO)
         self.epoch_start = EpochStartChanges(trainer, self.part("callbacks").Callback)
         # None until on_train_start has run.
@@ -96,15 +102,23 @@ class Fit:
 
     def runner(self, records: list[Any]) -> Callable[..., None]:
         if self.keeping.saved:
-            return Resume(self, self.keeping.saved.record, self.keeping.saved.taken_at / 1000).run
-        fits = len(records) == self.trainer.world_size
-        if record := fits and Record.decode(encoding.to_bytes(records[self.trainer.global_rank])):
-            return Resume(self, record).run
+            return Resume(self, self.keeping.saved.inheritance, self.keeping.saved.taken_at / 1000).run
+        if records and (found := self.inherit(records)):
+            return Resume(self, found).run
         if records:
             self.rank.explain("its checkpoint is from another number of ranks, or a later version of the runtime")
         return lambda plain: plain()
 
+    def inherit(self, records: list[Any]) -> Inheritance | None:
+        def read(number: int) -> Record | None:
+            return Record.decode(encoding.to_bytes(records[number]))
+
+        found = Inheritance.of(self.trainer.global_rank, self.trainer.world_size, len(records), read)
+        return found if found and found.is_usable(self.trainer.world_size, self.keeping.sizer) else None
+
     def start(self, plain: Callable[..., None]) -> None:
+        if self.resizing:
+            self.resizing.start()
         plain()
         model, base = self.trainer.lightning_module, self.part("callbacks").Callback
         callbacks = [each for each in self.trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
@@ -210,6 +224,7 @@ class Fit:
             "buffers": own_buffers(trainer),
             "metrics": metrics.capture(trainer),
             "checkpoints": self.checkpoints.capture(),
+            **({**self.resizing.sizer.capture(), "tallies": metrics.tallies(trainer)} if self.resizing else {}),
         }
         random = randomness.capture(trainer.strategy.root_device)
         return Record(moment, random, self.data.capture(), attributes, lost + lost_changes, extras)

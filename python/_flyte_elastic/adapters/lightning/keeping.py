@@ -11,11 +11,13 @@ from typing import Any
 
 from ...patching import all_wrapped, replaced, skip, wrapped
 from ...rank import Rank
+from ...sizes.sizer import Sizer
 from ...snapshot import files, optimizers, snapshots
 from ...snapshot.belongings import Belongings
 from ...snapshot.holder import Refused
 from ...snapshot.identity import Draws, Identity
-from ...snapshot.parcel import Saved, State
+from ...snapshot.parcel import State
+from ...snapshot.saved import Saved
 from ...state import loaders
 from ...state.attributes import by_class, set_by
 from ...state.record import Record
@@ -39,8 +41,8 @@ ONLY_BETWEEN_EPOCHS = (
 
 
 class Keeping:
-    def __init__(self, package: str, trainer: Any, current: Rank) -> None:
-        self.package, self.trainer, self.rank = package, trainer, current
+    def __init__(self, package: str, trainer: Any, current: Rank, sizer: Sizer | None) -> None:
+        self.package, self.trainer, self.rank, self.sizer = package, trainer, current, sizer
         self.connector = trainer._checkpoint_connector
         self.draws = Draws.so_far()  # now, since DDP sets the seed again
         # They are None where there are none, and the belongings until on_train_start has run.
@@ -64,7 +66,7 @@ class Keeping:
         """Resume from the snapshot, whatever checkpoint the task names, unless that is of a later step."""
         trainer, name = self.trainer, type(self.trainer.strategy).__name__
         obstacle = "" if name in STRATEGIES else f"they are not tested with {name}"
-        self.snapshots = snapshots.begin(self.rank, trainer.world_size, obstacle)
+        self.snapshots = snapshots.begin(self.rank, trainer.world_size, self.sizer, obstacle)
         saved = self.snapshots and self.snapshots.find(self.identity, trainer.strategy.root_device, bool(path))
         if not self.snapshots or not saved:
             plain(path, *args, **kwargs)

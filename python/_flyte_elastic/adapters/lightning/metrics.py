@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +12,8 @@ import torch
 
 CONNECTOR = ("_first_loop_iter", "_current_fx", "_callback_metrics", "_logged_metrics", "_progress_bar_metrics")
 SUMS = ("value", "cumulated_batch_size", "has_reset", "_forward_cache", "_computed", "_update_count")
+# A metric's larger sum is not added up across ranks.
+MAX_TALLY = 1 << 16
 
 
 def of(model: Any) -> dict[str, Any]:
@@ -64,3 +68,43 @@ def restore(trainer: Any, state: dict[str, Any], result: ModuleType) -> None:
         if logged.value is not None:
             trainer.fit_loop.epoch_loop._results[key] = logged
     vars(trainer._logger_connector).update(state["connector"])
+
+
+def tallies(trainer: Any) -> dict[tuple[str, str], Any]:
+    """The states that its torchmetrics add up across ranks."""
+    return {
+        (path, name): state
+        for path, metric in of(trainer.lightning_module).items()
+        for name, reduce in metric._reductions.items()
+        if getattr(reduce, "__name__", "") == "dim_zero_sum"
+        and isinstance(state := getattr(metric, name), torch.Tensor)
+        and state.numel() <= MAX_TALLY
+    }
+
+
+def add_up(trainer: Any, inherited: Sequence[dict[str, Any]]) -> None:
+    """Give a rank the sums of all whose place it takes, and a newcomer none. So a sample counts once."""
+    for key, state in tallies(trainer).items():
+        state.copy_(
+            sum((each["tallies"][key] for each in inherited if key in each["tallies"]), torch.zeros_like(state))
+        )
+    for key, logged in trainer.fit_loop.epoch_loop._results.items():
+        if not (logged.is_tensor and logged.meta.on_epoch and logged.meta.sync.should):
+            continue
+        parts = [each["metrics"]["logged"][key]["sums"] for each in inherited if key in each["metrics"]["logged"]]
+        if logged.meta.is_max_reduction or logged.meta.is_min_reduction:
+            logged.value = functools.reduce(logged.meta.reduce_fx, (each["value"] for each in parts), logged.value)
+        else:
+            for name in logged._defaults:
+                setattr(logged, name, sum((each[name] for each in parts), torch.zeros_like(getattr(logged, name))))
+
+
+@contextlib.contextmanager
+def undone(trainer: Any) -> Iterator[None]:
+    """What is logged or measured meanwhile does not count for the epoch."""
+    every = [*trainer.fit_loop.epoch_loop._results.values(), *of(trainer.lightning_module).values()]
+    states = [(each, name, getattr(each, name)) for each in every for name in each._defaults]
+    copies = [state.clone() if isinstance(state, torch.Tensor) else list(state) for *_, state in states]
+    yield
+    for (each, name, _), copy in zip(states, copies):
+        setattr(each, name, copy)

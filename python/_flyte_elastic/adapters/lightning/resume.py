@@ -11,8 +11,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...patching import replaced, skip, wrapped
+from ...sizes.inheritance import Inheritance
+from ...sizes.sizer import OWN_SETTINGS
 from ...state import randomness
-from ...state.record import Record, why_lost
+from ...state.record import why_lost
 from . import metrics
 
 if TYPE_CHECKING:
@@ -33,8 +35,9 @@ def own_buffers(trainer: Any) -> dict[str, Any]:
 
 
 class Resume:
-    def __init__(self, fit: Fit, record: Record, snapshot_at: float | None = None) -> None:
+    def __init__(self, fit: Fit, inheritance: Inheritance, snapshot_at: float | None = None) -> None:
         """snapshot_at is when that was taken, if the record is a snapshot's."""
+        self.inheritance, record = inheritance, inheritance.record
         self.fit, self.record, self.extras, self.snapshot_at = fit, record, record.extras, snapshot_at
         self.trainer, self.loop, self.epoch_loop = fit.trainer, fit.trainer.fit_loop, fit.trainer.fit_loop.epoch_loop
         self.is_restart = snapshot_at is not None or record.is_from_before_a_restart()
@@ -45,6 +48,8 @@ class Resume:
         self.epoch_loop.val_loop.restarting = self.epoch_loop.restarting
         self.set_up_data()
         has_other_data = self.trainer.num_training_batches != self.extras["batches"]
+        if has_other_data and self.is_restart and (sizer := self.fit.keeping.sizer) and sizer.is_resized():
+            sizer.keep(OWN_SETTINGS)
         if has_other_data and self.snapshot_at:
             self.fit.keeping.give_up("the task has another number of batches now")
         if has_other_data or (not self.is_restart and loop.skip):
@@ -105,6 +110,8 @@ class Resume:
         fit.data.restore(record.loaders, trainer.global_step)
         fit.checkpoints.restore(self.extras["checkpoints"], self.is_restart, self.snapshot_at)
         metrics.restore(trainer, self.extras["metrics"], fit.part("trainer.connectors.logger_connector.result"))
+        if self.inheritance.before != trainer.world_size:
+            metrics.add_up(trainer, [each.extras for each in self.inheritance.summed])
         for name, buffer in self.extras["buffers"].items():
             trainer.lightning_module.get_buffer(name).copy_(buffer)
             trainer.model.require_forward_param_sync = False

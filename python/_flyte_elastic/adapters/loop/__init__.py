@@ -15,15 +15,14 @@ NAME = "flyte_elastic.resumable"
 Save = Callable[[int], object]
 
 
-def run(steps: range, kept: Sequence[object], loader: Any, save: Save | None) -> Iterator[Any]:
+def run(steps: range, kept: Sequence[object], loader: Any, accumulation: int, save: Save | None) -> Iterator[Any]:
     """A boundary is before a step. So a resumed loop runs at least once, and sets the variables that it sets."""
-    batches = None if loader is None else Batches(loader, steps.start)
+    batches = None if loader is None else Batches(loader, steps.start, accumulation, kept)
     with contextlib.ExitStack() as stack:
         keeping = None
         if current := rank.current:
             from .keeping import Keeping
 
-            current.framework = NAME
             stack.callback(current.offer, NAME, False)
             current.offer(NAME, able=save is not None)
             keeping = stack.enter_context(Keeping(current, kept, batches).following(steps))
@@ -34,3 +33,5 @@ def run(steps: range, kept: Sequence[object], loader: Any, save: Save | None) ->
             yield (step, batches.next()) if batches else step
             if batches:
                 batches.end_step()
+            if keeping and keeping.sizer:
+                keeping.sizer.note_progress(step + 1, steps.stop)

@@ -11,12 +11,15 @@ import torch
 import torch.distributed as dist
 
 from ...rank import Rank
+from ...sizes import sizer
 from ...snapshot import optimizers, snapshots, tensors
 from ...snapshot.belongings import Belongings
 from ...snapshot.identity import Draws, Identity
-from ...snapshot.parcel import Saved, State
+from ...snapshot.parcel import State
+from ...snapshot.saved import Saved
 from ...state import loaders, randomness
 from ...state.record import Record
+from . import NAME, resizing
 from .batches import Batches
 from .place import Place
 
@@ -29,9 +32,10 @@ def unwrapped(model: Any) -> Any:
 
 class Keeping:
     def __init__(self, current: Rank, kept: Sequence[Any], batches: Batches | None) -> None:
-        self.rank, self.place = current, batches and Place(batches)
+        self.rank, self.batches, self.place = current, batches, batches and Place(batches)
         self.loaders = self.place.loaders if self.place else loaders.Loaders()
-        self.models = [unwrapped(each) for each in kept if isinstance(each, torch.nn.Module)]
+        self.wrapped_models = [each for each in kept if isinstance(each, torch.nn.Module)]
+        self.models, self.sizer = [*map(unwrapped, self.wrapped_models)], sizer.begin(current, NAME)
         others = [each for each in kept if not isinstance(each, torch.nn.Module)]
         self.stateful = [each for each in others if hasattr(each, "load_state_dict")]
         # accelerate's has torch's inside.
@@ -50,14 +54,20 @@ class Keeping:
     @contextlib.contextmanager
     def following(self, steps: range) -> Iterator[Keeping]:
         self.first_step = steps.start
-        self.snapshots = snapshots.begin(self.rank, dist.get_world_size() if dist.is_initialized() else 1)
+        self.snapshots = snapshots.begin(self.rank, dist.get_world_size() if dist.is_initialized() else 1, self.sizer)
         with contextlib.ExitStack() as stack:
+            if self.snapshots or self.sizer:
+                stack.enter_context(self.loaders.watching())
+            if self.sizer:
+                resizing.settle(self.sizer, self.wrapped_models, self.batches, self.loaders)
+                stack.callback(self.sizer.end)
             for each in self.optimizers:
                 stack.enter_context(each.register_step_post_hook(lambda stepped, *_: self.stepped.add(id(stepped))))
             if self.snapshots:
-                stack.enter_context(self.loaders.watching())
                 stack.callback(self.snapshots.offer, False)
                 self.start(self.snapshots, steps)
+            if self.sizer:
+                self.sizer.mark(steps.stop, self.stateful)
             yield self
 
     def start(self, taking: snapshots.Snapshots, steps: range) -> None:
@@ -101,7 +111,8 @@ class Keeping:
 
     def capture(self, step: int) -> State:
         assert self.belongings
-        record = Record("between steps", randomness.capture(self.device), self.loaders.capture(), {}, [], {})
+        extras = self.sizer.capture() if self.sizer else {}
+        record = Record("between steps", randomness.capture(self.device), self.loaders.capture(), {}, [], extras)
         checkpoint = {
             "stateful": [each.state_dict() for each in self.stateful],
             "groups": optimizers.groups(self.optimizers, self.models),

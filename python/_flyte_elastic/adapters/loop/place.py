@@ -34,7 +34,7 @@ class Place:
             return self.batches.open_by_reading()
         own_state, random = resumed
         if self.loaders.orders:
-            self.loaders.orders[0].go_on(self.batches.taken, random)
+            self.loaders.orders[0].go_on(self.batches.loaded(), random)
             return iter(loader)
         with randomness.undone():
             randomness.restore(self.began)

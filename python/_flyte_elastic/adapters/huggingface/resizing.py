@@ -1,0 +1,188 @@
+"""Has the Trainer keep its global batch at any size. Its loop goes through the batches of the first size, and in each
+of them a rank runs as many micro-batches as it has been dealt.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.utils.data import BatchSampler
+
+from ... import rank, sizes
+from ...patching import Wrapper, all_wrapped, replaced, wrapped
+from ...sizes import models, samplers, sizer
+from ...sizes.deal import GlobalBatch, Pass
+from ...sizes.passes import Passes
+from ...snapshot.identity import outline
+from ...state import loaders
+from . import NAME
+
+SAMPLERS = ("SeedableRandomSampler", "SequentialSampler")
+
+
+def begin(trainer: Any, data: loaders.Loaders, current: rank.Rank) -> Resizing | None:
+    found = sizer.begin(current, NAME)
+    return Resizing(trainer, data, found) if found else None
+
+
+def whole_batches(loader: Any) -> Any:
+    """The batch sampler from which accelerate shares out."""
+    batches = loader.batch_sampler
+    return batches.batch_sampler if type(batches).__name__ == "BatchSamplerShard" else batches
+
+
+class Drawn(list[list[int]]):
+    """An epoch's batches. accelerate fills the last one up in place, so each reader gets its own."""
+
+    def __init__(self, batches: Any) -> None:
+        super().__init__(batches)
+        self.batch_size, self.drop_last = batches.batch_size, batches.drop_last
+
+    def __iter__(self) -> Iterator[list[int]]:
+        return map(list, super().__iter__())
+
+
+def lane_of(batches: Any, ranks: int, lane: int) -> Any:
+    return sys.modules["accelerate.data_loader"].BatchSamplerShard(batches, ranks, lane) if ranks > 1 else batches
+
+
+def emptied(batch: Mapping[str, Any]) -> dict[str, Any]:
+    """A filler has no token that counts."""
+    return {name: each[:0] if isinstance(each, torch.Tensor) and each.dim() else each for name, each in batch.items()}
+
+
+class Resizing:
+    def __init__(self, trainer: Any, data: loaders.Loaders, settled_by: sizer.Sizer) -> None:
+        self.trainer, self.args, self.data, self.sizer = trainer, trainer.args, data, settled_by
+        self.has_loader = False
+        # None until the first pass.
+        self.passes: Passes | None = None
+        # The passes of each turn that is yet to come in the step, and those of the present one.
+        self.turns = collections.deque[list[tuple[Pass, Any]]]()
+        self.loaded: list[tuple[Pass, Any]] = []
+
+    @contextlib.contextmanager
+    def following(self, untested: str) -> Iterator[None]:
+        if why := self.obstacle(untested):
+            self.sizer.keep(why)
+            yield
+            return
+        trainer = self.trainer
+        hooks: list[tuple[object, str, Wrapper]] = [
+            (trainer, "get_train_dataloader", self.take_loader),
+            (trainer, "training_step", self.run),
+        ]
+        if self.sizer.is_resized():
+            hooks += [
+                (trainer, "get_batch_samples", self.fetch),
+                (trainer, "floating_point_ops", self.count_operations),
+                (trainer, "_track_num_input_tokens", self.count_tokens),
+            ]
+        with all_wrapped(*hooks), replaced(self.args, "gradient_accumulation_steps", self.accumulation()):
+            yield
+        self.sizer.end()
+
+    def accumulation(self) -> int:
+        return int(self.args.gradient_accumulation_steps)
+
+    def obstacle(self, untested: str) -> str:
+        trainer, args = self.trainer, self.args
+        if untested:
+            return f"a change of size is not tested with {untested}"
+        if args.world_size != sizes.world() or args.n_gpu > 1:
+            return sizer.SOME_RANKS
+        if getattr(trainer.accelerator, "parallelism_config", None):
+            return "it has a parallelism_config"
+        if args.auto_find_batch_size or trainer.accelerator.gradient_accumulation_steps != 1:
+            return "accelerate decides on its batch size or its accumulation"
+        if (trainer.model_accepts_loss_kwargs or trainer.compute_loss_func) and not args.average_tokens_across_devices:
+            return "it averages its loss over each rank's tokens: set average_tokens_across_devices"
+        return "it has ignore_data_skip" if args.ignore_data_skip else ""
+
+    def why_not_dealt(self, prepared: Any) -> str:
+        if why := samplers.why_not_dealt(loader := loaders.base_of(prepared)):
+            return why
+        accelerator, batches = self.trainer.accelerator, whole_batches(loader)
+        if type(batches) is not BatchSampler or type(batches.sampler).__name__ not in SAMPLERS:
+            return samplers.OWN_SAMPLER
+        if type(prepared).__name__ != "DataLoaderShard" or accelerator.split_batches or not accelerator.even_batches:
+            return "accelerate splits its batches, dispatches them or leaves them uneven"
+        return ""
+
+    def take_loader(self, plain: Callable[[], Any]) -> Any:
+        prepared = plain()
+        if self.has_loader:
+            return prepared
+        self.has_loader, loader = True, loaders.base_of(prepared)
+        if why := self.why_not_dealt(prepared):
+            self.sizer.settle(GlobalBatch(sizes.world()), why, None)
+            return prepared
+        now = whole_batches(loader)
+        order = outline(loader.dataset), getattr(now.sampler, "initial_seed", None)
+        self.sizer.settle(GlobalBatch(sizes.world(), self.accumulation(), now.batch_size), "", order)
+        if self.sizer.is_resized():
+            first = self.sizer.batch
+            batches, self.args.gradient_accumulation_steps = (
+                BatchSampler(now.sampler, first.size, now.drop_last),
+                first[1],
+            )
+            length, number = len(lane_of(batches, first.ranks, 0)), self.args.process_index
+            dealt = samplers.Dealt(
+                first, number, length, lambda: functools.partial(lane_of, Drawn(batches), first.ranks)
+            )
+            self.data.deal(loader, dealt)
+        return prepared
+
+    def start(self) -> None:
+        """It is called once the model and the data are set up."""
+        trainer = self.trainer
+        if why := models.obstacle_in([trainer.model_wrapped]):
+            self.sizer.keep(why)
+        self.sizer.mark(self.args.max_steps, [trainer.lr_scheduler])
+
+    def fetch(self, plain: Callable[..., Any], iterator: Any, turns: int, *args: Any) -> tuple[list[Any], Any]:
+        """Return a batch for each turn, which only stands for its passes."""
+        assert self.data.dealt
+        passes = self.data.dealt.step_of(turns)
+
+        def count_items(plain: Callable[..., Any], batches: list[Any], *args: Any) -> Any:
+            return plain([emptied(batch) if each.is_filler else batch for each, batch in zip(passes, batches)], *args)
+
+        with wrapped(self.trainer, "_get_num_items_in_batch", count_items):
+            batches, items = plain(iterator, len(passes), *args)
+        loaded = list(zip(passes, batches))
+        self.turns = collections.deque([one for one in loaded if one[0].at == turn] for turn in range(turns))
+        return [batches[0]] * turns, items
+
+    def run(self, plain: Callable[..., Any], model: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        trainer, first_ranks = self.trainer, self.sizer.batch.ranks
+        if self.sizer.keeps:
+            return plain(model, inputs, *args, **kwargs)
+        if self.accumulation() != self.sizer.batch.accumulation:
+            self.sizer.keep(sizer.CHANGING_BATCH)
+        if self.passes is None:
+            self.passes = Passes([model], self.sizer.weight(), self.args.process_index)
+            self.passes.first = models.first_pass(self.sizer, [trainer.model], {type(trainer).__name__: trainer})
+        if not self.data.dealt:
+            with self.passes.learning():
+                return plain(model, inputs, *args, **kwargs)
+        self.loaded, total = self.turns.popleft(), torch.zeros((), device=self.args.device)
+        # The Trainer multiplies a loss that is averaged over all tokens by the number of processes.
+        as_at_first = replaced(type(trainer.accelerator), "num_processes", property(lambda _: first_ranks))
+        with as_at_first, contextlib.closing(self.passes.through(self.loaded)) as passes:
+            for each, batch in passes:
+                total += plain(model, batch, *args, **kwargs) * self.passes.weight_of(each)
+        return total
+
+    def count_operations(self, plain: Callable[[Any], int], _: object) -> int:
+        return sum(plain(batch) for each, batch in self.loaded if not each.is_filler)
+
+    def count_tokens(self, plain: Callable[[Any], None], _: object) -> None:
+        for each, batch in self.loaded:
+            plain(emptied(batch) if each.is_filler else batch)

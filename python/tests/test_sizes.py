@@ -1,0 +1,113 @@
+import itertools
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+from torch.utils.data import DataLoader, DistributedSampler
+
+import flyte_elastic
+from _flyte_elastic.sizes import deal, passes, samplers
+from _flyte_elastic.sizes.deal import GlobalBatch
+from _flyte_elastic.sizes.inheritance import Inheritance
+from _flyte_elastic.snapshot import reshard
+from _flyte_elastic.state import randomness
+from _flyte_elastic.state.record import Record
+
+
+def test_each_micro_batch_is_dealt_once_and_all_ranks_keep_in_step():
+    for lanes, turns, ranks in itertools.product(range(1, 9), range(1, 6), range(1, 12)):
+        hands = [deal.deal(lanes, turns, ranks, rank) for rank in range(ranks)]
+        dealt = sorted((each.lane, each.turn) for hand in hands for each in hand if not each.is_filler)
+        assert dealt == list(itertools.product(range(lanes), range(turns)))
+        assert len({tuple((each.at, each.is_last) for each in hand) for hand in hands}) == 1
+        assert (len(hands[0]) - 1) * ranks < lanes * turns
+        assert hands[0][0].at == 0
+        assert all(each.is_last for hand in hands for each in hand if each.is_filler)
+        assert all(hand[-1].at == hand[-2].at for hand in hands if len(hand) > 1 and hand[-1].is_filler)
+        if ranks <= lanes:
+            assert [each.turn for each in hands[0] if each.lane == 0] == list(range(turns))
+        if lanes % ranks == 0:
+            assert all(each.at == each.turn for hand in hands for each in hand)
+
+
+@pytest.mark.parametrize(
+    ("own", "earlier", "expected"),
+    [
+        ((2, 1, 8), [], (3, 1, 8)),
+        ((2, 2, 8), [(3, 1, 4), (3, 2, 8)], (3, 2, 8)),
+        ((2, 3, 8), [(3, 2, 8)], (3, 2, 8)),
+        ((2, 2, 12), [(3, 2, 8)], (3, 2, 8)),
+        ((4, 1, 8), [(3, 2, 8)], None),
+    ],
+)
+def test_the_batch_of_a_training_that_begins_at_another_size(own, earlier, expected):
+    assert deal.at_first_size(GlobalBatch(*own), 3, [GlobalBatch(*each) for each in earlier]) == expected
+
+
+def test_the_batches_of_many_trainings_fit_into_a_status():
+    text = deal.written({f"{i:012}": GlobalBatch(1 << 26, 1 << 20, 1 << 20) for i in range(100)})
+    assert len(text) <= 1000
+    assert list(deal.read(text))[-1] == "000000000099"
+
+
+@pytest.mark.parametrize(("ranks", "drop_last", "limit"), list(itertools.product([1, 2, 5], [False, True], [0, 3])))
+def test_a_resumed_epoch_has_the_first_size_s_batches(monkeypatch, ranks, drop_last, limit):
+    def loader(ranks, rank, size):
+        sampler = DistributedSampler(range(64), ranks, rank, seed=7)
+        sampler.set_epoch(2)
+        return DataLoader(range(64), size, sampler=sampler, drop_last=drop_last)
+
+    monkeypatch.setenv("WORLD_SIZE", str(ranks))
+    expected = [batch for lane in range(3) for batch in list(loader(3, lane, 4).batch_sampler)[2 : limit or None]]
+    got = []
+    for rank in range(ranks):
+        dealt = samplers.Dealt.of_distributed(loader(ranks, rank, 9), GlobalBatch(3, 2, 4), rank)
+        assert len(dealt) == len(loader(3, 0, 4))
+        dealt.limit = limit or len(dealt)
+        loaded = list(dealt)[dealt.loaded_before(2) :]
+        run = [each for index in range(2, dealt.limit) for each in dealt.passes_at(index)]
+        got += [batch for each, batch in zip(run, loaded, strict=True) if not each.is_filler]
+    assert sorted(got) == sorted(expected)
+
+
+def test_a_backward_pass_within_another_is_weighted_once():
+    weight = torch.ones(2, requires_grad=True)
+    with passes.weighted(0.5):
+        checkpoint(lambda x: 4 * x, weight, use_reentrant=True).sum().backward()
+    assert weight.grad.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(("before", "ranks"), [(3, 2), (2, 5), (4, 1), (1, 3)])
+def test_shards_are_cut_anew(before, ranks):
+    wholes = [(torch.randn(shape), dim) for shape, dim in [((7, 3), 0), ((1, 4), 0), ((2, 5), 1)]]
+
+    def shard(whole, dim, rank, ranks):
+        chunks = whole.chunk(ranks, dim)
+        return chunks[rank] if rank < len(chunks) else whole.narrow(dim, 0, 0)
+
+    for rank in range(ranks):
+        expected = [shard(*each, rank, ranks) for each in wholes]
+        spreads = [reshard.Spread(tuple(whole.shape), dim) for whole, dim in wholes]
+        got = {i: (each, torch.zeros(reshard.chunk_of(each, rank, ranks).sizes)) for i, each in enumerate(spreads)}
+        reshard.fill(got, rank, ranks, before, lambda giver, some: {i: shard(*wholes[i], giver, before) for i in some})
+        assert all(torch.equal(got[i][1], each) for i, each in enumerate(expected))
+
+
+def test_each_rank_s_sums_have_one_heir_and_a_newcomer_draws_for_itself():
+    records = [Record("", randomness.on_host(), {}, {}, [], {"rank": rank}) for rank in range(3)]
+    for ranks in 1, 2, 3, 7:
+        heirs = [Inheritance.of(rank, ranks, 3, records.__getitem__) for rank in range(ranks)]
+        assert sorted(each.extras["rank"] for heir in heirs for each in heir.summed) == [0, 1, 2]
+    assert len({bytes(heir.record.random["torch"].numpy()) for heir in heirs[2:]}) == 5
+
+
+def test_without_the_runtime_a_loop_accumulates_within_each_epoch():
+    steps = flyte_elastic.resumable(range(2, 5), data=DataLoader(range(5), 1), accumulate=2)
+    assert [(step, [int(each) for each in batches]) for step, batches in steps] == [(2, [4]), (3, [0, 1]), (4, [2, 3])]
+
+
+def test_a_loop_that_leaves_micro_batches_out_is_told_so():
+    with pytest.raises(RuntimeError, match="all of its micro-batches"):
+        list(flyte_elastic.resumable(range(2), data=DataLoader(range(5), 1), accumulate=2))
+    with pytest.raises(ValueError, match="accumulate needs data="):
+        flyte_elastic.resumable(range(2), accumulate=2)
