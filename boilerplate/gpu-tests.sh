@@ -19,6 +19,6 @@ PYTHONUSERBASE=$("$python" -m site --user-base) || true
 export PYTHONUSERBASE
 
 tests='TestASpareTakesOver/(torchrun|spawn)|TestAHangIsNamedAndOutlived/sleep|TestRanksThatAllWaitAreRestarted/(both|returns)|TestASpareTakesTheSeat/an_abort$'
-tests="$tests"'|TestADeadRanksWorkers|TestAShortSweep|TestAPeerIsLostDuring|TestSnapshotsThroughSeededFaults'
+tests="$tests"'|TestADeadRanksWorkers|TestAShortSweep|TestAPeerIsLostDuring|TestSnapshotsThroughSeededFaults|TestAChangeOfSize/3,2,3_(trainer|loop)'
 exec ./loopback -test.v -test.timeout=20m -test.run="$tests" \
 	-program "$PWD/flyte-elastic-runtime" -environments "$PWD/environment" -device "$device" "$@"

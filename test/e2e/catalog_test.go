@@ -49,6 +49,7 @@ var onOne = []runtimeScenario{
 	{"notice of a join", savesOnAJoin},
 	{"notice with too little time", outlivesASaveThatIsCutShort},
 	{"notice in the examples", savesInTheExamples},
+	{"a change of size", trainsOnWithFewerWorkers},
 	{"hangs", namesHangs},
 	{"a single node", runsASingleNode},
 	{"an abort of a single node", abortsAPod},
