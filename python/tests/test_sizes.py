@@ -1,4 +1,5 @@
 import itertools
+import types
 
 import pytest
 import torch
@@ -6,7 +7,9 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, DistributedSampler
 
 import flyte_elastic
-from _flyte_elastic.sizes import deal, passes, samplers
+from _flyte_elastic import sizes
+from _flyte_elastic.messages import Sizing
+from _flyte_elastic.sizes import deal, models, passes, samplers, sizer
 from _flyte_elastic.sizes.deal import GlobalBatch
 from _flyte_elastic.sizes.inheritance import Inheritance
 from _flyte_elastic.snapshot import reshard
@@ -35,9 +38,7 @@ def test_each_micro_batch_is_dealt_once_and_all_ranks_keep_in_step():
     [
         ((2, 1, 8), [], (3, 1, 8)),
         ((2, 2, 8), [(3, 1, 4), (3, 2, 8)], (3, 2, 8)),
-        ((2, 3, 8), [(3, 2, 8)], (3, 2, 8)),
-        ((2, 2, 12), [(3, 2, 8)], (3, 2, 8)),
-        ((4, 1, 8), [(3, 2, 8)], None),
+        ((2, 2, 12), [(3, 2, 8)], None),
     ],
 )
 def test_the_batch_of_a_training_that_begins_at_another_size(own, earlier, expected):
@@ -111,3 +112,101 @@ def test_a_loop_that_leaves_micro_batches_out_is_told_so():
         list(flyte_elastic.resumable(range(2), data=DataLoader(range(5), 1), accumulate=2))
     with pytest.raises(ValueError, match="accumulate needs data="):
         flyte_elastic.resumable(range(2), accumulate=2)
+
+
+class StartsAgain(Exception):
+    pass
+
+
+@pytest.fixture
+def generation(monkeypatch, tmp_path):
+    """Returns the sizer of rank 0 in the next one, which is told what the last has said."""
+
+    def stay(then):
+        raise StartsAgain
+
+    def begin(world, stated=None, others_agree=True):
+        monkeypatch.setenv("WORLD_SIZE", str(world))
+        sizes.Range(1, 4, rank.sizing.batches).leave_for_ranks()
+        monkeypatch.setattr(sizer, "settled", {})
+        monkeypatch.setattr(
+            sizer, "meet", lambda _, __, word, decide, *___: decide([word, word if others_agree else ["", ""]])
+        )
+        return sizer.begin(rank, "a framework", stated)
+
+    monkeypatch.setattr(sizes, "FILE", tmp_path / "range.json")
+    monkeypatch.setattr(sizer, "place_in_script", lambda: "here")
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")
+    rank = types.SimpleNamespace(number=0, sizing=Sizing(), seconds_to_start=0, tell=lambda: None)
+    rank.activity = types.SimpleNamespace(stay=stay)
+    return begin
+
+
+def test_a_run_that_began_smaller_keeps_its_batch_also_at_the_size_that_it_names(generation):
+    generation(2, stated=4).settle(GlobalBatch(2, 1, 64), "", None)
+    grown = generation(4, stated=4)
+    grown.settle(GlobalBatch(4, 1, 32), "", None)
+    assert (grown.batch, grown.is_resized()) == ((4, 1, 64), True)
+
+
+def test_a_batch_that_changes_as_the_task_trains_is_left_to_it(generation):
+    first = generation(3)
+    first.settle(GlobalBatch(3, 1, 8), "", None)
+    earlier = Record("", {}, {}, {}, [], first.capture())
+    first.keep(sizer.CHANGING_BATCH)
+    second = generation(3)
+    second.settle(GlobalBatch(3, 1, 16), "", None)
+    second.confirm(earlier)
+    assert not second.is_resized()
+
+
+def test_a_later_attempt_starts_again_once_with_what_was_saved(generation):
+    first = generation(3)
+    first.settle(GlobalBatch(3, 2, 8), "", None)
+    saved, first.rank.sizing = Record("", {}, {}, {}, [], first.capture()), Sizing()
+    with pytest.raises(StartsAgain):
+        generation(2).confirm(saved)
+    third = generation(2)
+    third.settle(GlobalBatch(2, 3, 8), "", None)
+    third.confirm(saved)
+    assert third.batch == (3, 2, 8)
+
+
+def test_ranks_with_other_data_keep_their_size(generation):
+    first = generation(3, others_agree=False)
+    first.settle(GlobalBatch(3, 1, 8), "", None)
+    assert (first.rank.sizing.keeps, first.rank.sizing.workers) == (sizer.OWN_DATA, 3)
+
+
+def test_a_loop_that_takes_its_micro_batches_before_it_runs_them_keeps_its_size(generation):
+    first = generation(3)
+    first.settle(GlobalBatch(3, 2, 8), "", None)
+    list(passes.Passes([torch.nn.Linear(1, 1)], first, {}).through([(each, None) for each in deal.deal(1, 2, 1, 0)]))
+    assert first.keeps == passes.NO_BACKWARD
+
+
+class Student(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.teacher = torch.nn.BatchNorm1d(2), torch.nn.Linear(2, 2).requires_grad_(False)
+        self.losses, self.calls = [], 0
+        self.register_buffer("graph", torch.eye(2).to_sparse())
+        self.register_buffer("cache", torch.zeros(2))
+
+
+@pytest.mark.parametrize(
+    ("does", "obstacle", "collects", "moving"),
+    [
+        (lambda model: setattr(model, "cache", None), "", False, 0),
+        (lambda model: model.norm(torch.randn(4, 2)), "", False, 3),
+        (lambda model: model.losses.append(1), "", True, 0),
+        (lambda model: setattr(model, "calls", 1), "Student.calls counts", False, 0),
+        (lambda model: model.teacher.weight.data.mul_(0.99), "teacher.weight changes", False, 0),
+    ],
+)
+def test_what_a_pass_does_beside_its_gradients(does, obstacle, collects, moving):
+    before = models.Traces([model := Student()], {})
+    does(model)
+    after = models.Traces([model], {})
+    assert " ".join(after.obstacle_since(before).split()[:2]) == obstacle
+    assert (after.collects_since(before), len(after.moving_since(before))) == (collects, moving)

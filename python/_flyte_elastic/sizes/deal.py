@@ -18,9 +18,6 @@ class GlobalBatch(NamedTuple):
     accumulation: int = 0
     size: int = 0
 
-    def samples(self) -> int:
-        return self.ranks * self.accumulation * self.size
-
 
 class Pass(NamedTuple):
     """One forward and backward pass of a rank."""
@@ -58,9 +55,7 @@ def deal(lanes: int, turns: int, ranks: int, rank: int) -> list[Pass]:
 def at_first_size(own: GlobalBatch, first_ranks: int, earlier: Collection[GlobalBatch]) -> GlobalBatch | None:
     """Return the batch of a training that begins at another size, or None if the task may have adapted it to that."""
     unchanged = own._replace(ranks=first_ranks)
-    if not earlier or unchanged in earlier:
-        return unchanged
-    return next((each for each in earlier if each.samples() == own.samples()), None)
+    return unchanged if not earlier or unchanged in earlier else None
 
 
 def written(batches: Mapping[str, GlobalBatch]) -> str:

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.nn.parallel import DistributedDataParallel
 
 from ..snapshot import reshard
-from ..snapshot.belongings import is_a_librarys
-from ..snapshot.tensors import is_sharded
+from ..snapshot.belongings import MODULE_HOOKS, MODULE_PARTS, is_a_librarys
+from ..snapshot.identity import sample
+from ..snapshot.tensors import is_plain, is_sharded, plain_part
 from . import processes, world
-from .passes import wrappers_in
-from .sizer import Sizer
 
-# A larger buffer is a constant, such as a mask.
-MAX_BUFFER = 1 << 20
+# A larger buffer is taken not to change.
+MAX_WATCHED_BUFFER = 1 << 20
 # The coordinator names the holders of no more shards.
 MAX_SHARDED_WORKERS = 128
+
+
+def wrappers_in(models: Sequence[Any]) -> list[Any]:
+    return [each for model in models for each in model.modules() if isinstance(each, DistributedDataParallel)]
 
 
 def obstacle_in(models: Sequence[Any]) -> str:
     """The models have their DDP around them, or their shards."""
     if any(isinstance(each, torch.nn.SyncBatchNorm) for model in models for each in model.modules()):
         return "its SyncBatchNorm takes its statistics from all ranks"
+    if any(type(each).__name__ == "FullyShardedDataParallel" for model in models for each in model.modules()):
+        return "it has the first FSDP, whose shards cannot be cut anew"
     if any(each.static_graph or each.process_group.size() != world() for each in wrappers_in(models)):
         return "its DDP has a static graph, or only some of the ranks"
     sharded = [each for model in models for each in model.parameters() if is_sharded(each)]
@@ -35,31 +40,54 @@ def obstacle_in(models: Sequence[Any]) -> str:
     return ""
 
 
-def counters_in(models: Sequence[Any], others: Mapping[str, Any]) -> dict[str, int]:
+class Traces:
+    """What a pass may change beside the gradients. Two of them, from before and after one, are compared."""
+
+    def __init__(self, models: Sequence[Any], others: Mapping[str, Any]) -> None:
+        self.counts: dict[str, int] = {}
+        self.lengths: dict[str, int] = {}
+        for name, value in attributes_in(models, others):
+            if type(value) is int or (is_plain(value) and value.numel() == 1 and not value.is_floating_point()):
+                self.counts[name] = int(value)
+            elif isinstance(value, (list, dict)):
+                inner = value.values() if isinstance(value, dict) else ()
+                self.lengths[name] = len(value) + sum(len(each) for each in inner if isinstance(each, list))
+        buffers = (((model, name), each) for model in models for name, each in model.named_buffers())
+        self.buffers = {
+            key: each.clone() for key, each in buffers if is_plain(each) and each.numel() <= MAX_WATCHED_BUFFER
+        }
+        parameters = (each for model in models for each in model.named_parameters())
+        frozen = ((name, plain_part(each)) for name, each in parameters if not each.requires_grad)
+        self.frozen = {name: sample(part) for name, part in frozen if part is not None}
+
+    def obstacle_since(self, before: Traces) -> str:
+        counted = [name for name, count in self.counts.items() if count - 1 == before.counts.get(name)]
+        moved = [name for name, some in self.frozen.items() if before.frozen.get(name, some) != some]
+        if counted:
+            return f"{counted[0]} counts its batches, of which a rank would have another number"
+        return f"{moved[0]} changes with each batch, of which a rank would have another number" if moved else ""
+
+    def collects_since(self, before: Traces) -> bool:
+        """A task may gather such a list from all ranks, and then needs it as long in each."""
+        return any(length > before.lengths.get(name, length) for name, length in self.lengths.items())
+
+    def moving_since(self, before: Traces) -> list[tuple[Any, str]]:
+        """One that has another form now is a cache."""
+        pairs = ((key, now, before.buffers.get(key, now)) for key, now in self.buffers.items())
+        return [key for key, now, then in pairs if form_of(now) == form_of(then) and not torch.equal(now, then)]
+
+
+def form_of(tensor: Any) -> object:
+    return tensor.shape, tensor.dtype, tensor.device
+
+
+def attributes_in(models: Sequence[Any], others: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """A metric counts its updates, and batch statistics their batches, to no effect on the training."""
     layers = (each for model in models for each in model.named_modules())
     owners = {name: each for name, each in layers if not is_a_librarys(type(each)) and not hasattr(each, "_defaults")}  # type: ignore[arg-type]
-    found = {}
-    for path, owner in {**owners, **others}.items():
-        for name, value in {**vars(owner), **getattr(owner, "_buffers", {})}.items():
-            is_count = isinstance(value, torch.Tensor) and value.numel() == 1 and not value.is_floating_point()
-            if type(value) is int or is_count:
-                found[f"{path or type(owner).__name__}.{name}"] = int(value)
-    return found
-
-
-@contextlib.contextmanager
-def first_pass(sizer: Sizer, models: Sequence[Any], others: Mapping[str, Any]) -> Iterator[list[tuple[Any, str]]]:
-    """Learn from a pass what it does beside its gradients. What is yielded then has the buffers that it changes."""
-    buffers = [(model, *each) for model in models for each in model.named_buffers() if each[1].numel() <= MAX_BUFFER]
-    copies, counters = [buffer.clone() for _, _, buffer in buffers], counters_in(models, others)
-    moving: list[tuple[Any, str]] = []
-    yield moving
-    counted = [name for name, value in counters_in(models, others).items() if value - 1 == counters.get(name)]
-    if counted:
-        sizer.keep(f"{counted[0]} counts its batches, of which a rank would have another number")
-    for (model, name, _), copy in zip(buffers, copies):
-        if (now := model.get_buffer(name)).shape == copy.shape and not torch.equal(now, copy):
-            moving.append((model, name))
-    if moving:
-        sizer.stay_within_first_size()
+    return [
+        (f"{path.removeprefix('module').lstrip('.') or type(owner).__name__}.{name}", value)
+        for path, owner in {**owners, **others}.items()
+        for name, value in {**vars(owner), **getattr(owner, "_buffers", {})}.items()
+        if name not in MODULE_HOOKS and name not in MODULE_PARTS
+    ]

@@ -29,6 +29,9 @@ CHANGING_BATCH = "its batch size or its accumulation changes as it trains"
 UNKNOWN_BATCH = "it has begun another training, whose batch may depend on the number of workers"
 SOME_RANKS = "one of its trainings does not use all ranks"
 
+# What the task's own settings have stood for in this process's earlier trainings.
+settled: dict[GlobalBatch, GlobalBatch] = {}
+
 
 def known_batches(rank: ranks.Rank) -> dict[str, GlobalBatch]:
     """By each training's place in the script."""
@@ -52,7 +55,10 @@ class Sizer:
         self.rank, self.framework, self.place = rank, framework, place_in_script()
         self.known = known_batches(rank)
         self.batch = self.known.get(self.place) or GlobalBatch(first_ranks(rank) or stated_ranks or world())
-        self.keeps, self.is_settled, self.may_exceed_first_size = "", False, True
+        # What the task's own settings give at the present size. It is None until they are known to be of use.
+        self.own: GlobalBatch | None = None
+        self.keeps, self.may_exceed_first_size = "", True
+        self.has_kept = self.place in self.known and not self.batch.size
         # What must be the same at any size, though a resume does not restore it.
         self.marks = ""
         # The step and the time at which it was first seen to train.
@@ -60,10 +66,8 @@ class Sizer:
         self.seconds_left = 0
 
     def is_resized(self) -> bool:
-        return self.batch.ranks != world()
-
-    def weight(self) -> float:
-        return world() / self.batch.ranks
+        """Whether the ranks or the task's own settings differ from those that the training began with."""
+        return self.batch.ranks != world() or self.own not in (None, self.batch)
 
     def settle(self, own: GlobalBatch, obstacle: str, data: object) -> None:
         """All ranks call it, with the task's present settings, and what they must have alike."""
@@ -71,13 +75,15 @@ class Sizer:
         if verdict != "":
             self.keep(verdict or SOME_RANKS)
             return
-        if not self.is_resized():
+        if not self.is_resized() and (self.keeps or not self.batch.size):
             self.batch = own
         elif not self.batch.size:
-            self.batch = deal.at_first_size(own, self.batch.ranks, self.known.values()) or self.batch
+            self.batch = (
+                settled.get(own) or deal.at_first_size(own, self.batch.ranks, self.known.values()) or self.batch
+            )
         if not self.batch.size:
             self.keep(UNKNOWN_BATCH)
-        self.is_settled = True
+        self.own, settled[own] = own, self.batch
         self.tell()
 
     def keep(self, why: str) -> None:
@@ -100,10 +106,13 @@ class Sizer:
             return
         saved = record.extras[KEY]
         batch, assumed = GlobalBatch(*saved["batch"]), self.batch
-        has_erred = batch.ranks != assumed.ranks or (self.is_resized() and self.is_settled and batch != assumed)
-        if has_erred or self.is_resized():
-            self.batch = batch
         self.keeps = self.keeps or saved["keeps"]
+        only_ranks_matter = bool(self.keeps) or (self.has_kept and batch.ranks == world())
+        has_erred = batch.ranks != assumed.ranks or (
+            not only_ranks_matter and self.own is not None and batch != assumed
+        )
+        if has_erred or not only_ranks_matter:
+            self.batch = batch
         self.marks = saved["marks"]
         self.tell(starts_again=has_erred)
 
@@ -116,7 +125,7 @@ class Sizer:
                 with contextlib.suppress(Exception):
                     rates.extend(function(4**power) for power in range(10))
         before, self.marks = self.marks, hashed((limits, rates))
-        if self.is_resized() and before not in ("", self.marks):
+        if before not in ("", self.marks):
             self.keep(OWN_SETTINGS)
 
     def note_progress(self, step: int, last_step: float) -> None:
@@ -141,7 +150,7 @@ class Sizer:
         most_workers = (micro_batches if self.may_exceed_first_size else batch.ranks) // processes()
         has_idle_workers = 0 < most_workers < world() // processes()
         starts_again |= self.is_resized() if self.keeps else has_idle_workers
-        self.known[self.place] = batch
+        self.known[self.place] = GlobalBatch(batch.ranks) if self.keeps else batch
         self.rank.sizing = Sizing(
             generation=restarts() + 1,
             framework=self.framework,

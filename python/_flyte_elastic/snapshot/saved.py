@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..rank import CannotSave
 from ..sizes.inheritance import Inheritance
 from ..state.record import Record
 from . import files, layout, reshard, tensors
@@ -79,7 +80,7 @@ class Saved:
     def read_shards(self, giver: int, positions: set[int]) -> dict[int, Any]:
         header = self.header_of(giver)
         if [spread for *_, spread in header["shards"]] != [spread for *_, spread in self.header["shards"]]:
-            raise Refused("its ranks have shards of different tensors")
+            raise CannotSave("its ranks have shards of different tensors")
         places = {position: header["shards"][position][:2] for position in positions}
         contents, wanted = {}, set(places.values())
         for bundle in (each for each in BUNDLES if any(name == each for name, _ in wanted)):

@@ -180,7 +180,8 @@ class Snapshots:
         except Exception as error:
             why = error if isinstance(error, (CannotSave, Refused)) else traceback.format_exc().partition("\n")[2]
             print("flyte-elastic: could not restore the snapshot:", why, file=sys.stderr)
-            if self.found and self.found["snapshot"]["ranks"] != self.holder.ranks:
+            has_lost_a_holder = isinstance(error, (Refused, OSError))
+            if self.found and self.found["snapshot"]["ranks"] != self.holder.ranks and not has_lost_a_holder:
                 self.go_back_to_first_size("its snapshot could not be restored with another number of ranks")
             self.rank.activity.stay(then=functools.partial(self.holder.spoil, self.found or {}))
 

@@ -175,6 +175,7 @@ class Loaders:
 
     def deal(self, loader: Any, dealt: Dealt) -> None:
         self.dealt_for, self.dealt = loader, dealt
+        loader._iterator = None  # persistent workers would go on with the sampler that they have
 
     def loaded_before(self, index: int) -> int:
         """How many batches the loader has given before the framework's of that index."""

@@ -4,6 +4,7 @@ norm      has batch statistics
 workers   loads in another process
 sharded   has ModelParallelStrategy
 gathers   enters a collective of its own in every third batch
+collects  gathers a list of its losses from all ranks after each epoch
 unused    has a layer that only some micro-batches use, and an optimizer that would decay it
 derives   takes num_nodes from the environment, and leaves the strategy to Lightning
 saves     resumes from its own checkpoints
@@ -34,6 +35,7 @@ class Model(pl.LightningModule):
     def __init__(self):
         super().__init__()
         self.layers, self.error, self.batches = network(), torchmetrics.MeanAbsoluteError(), 0
+        self.losses = []
         self.seldom = torch.nn.Linear(8, 1) if "unused" in VARIANT else None
         self.automatic_optimization = "manual" not in VARIANT
 
@@ -48,6 +50,8 @@ class Model(pl.LightningModule):
         self.log("loss", loss, on_step=True, on_epoch=True, sync_dist=True, batch_size=len(outputs))
         if "gathers" in VARIANT and index % 3 == 2:
             self.all_gather(loss.detach())
+        if "collects" in VARIANT:
+            self.losses.append(loss.detach())
         if "counts" in VARIANT:
             self.batches += 1
             loss = loss * min(self.batches / 10, 1)
@@ -77,6 +81,9 @@ class Model(pl.LightningModule):
         happens("validation", self.global_step, self.trainer.callback_metrics["val_loss"])
 
     def on_train_epoch_end(self):
+        if self.losses:
+            assert self.all_gather(torch.stack(self.losses)).isfinite().all()
+            self.losses.clear()
         for name in "error", "loss_epoch":
             happens(name, self.global_step, self.trainer.callback_metrics[name])
 

@@ -24,9 +24,9 @@ class Model(torch.nn.Module):
 
 
 def texts(count):
-    """Each has another number of tokens that count."""
+    """Those for training differ in their number of tokens that count."""
     rows = torch.randint(20, (count, 10), generator=torch.Generator().manual_seed(count))
-    labels = [row.masked_fill(torch.arange(10) > 1 + i % 8, -100) for i, row in enumerate(rows)]
+    labels = [row.masked_fill(torch.arange(10) > (1 + i % 8 if count == SAMPLES else 5), -100) for i, row in enumerate(rows)]
     return [{"index": i, "input_ids": row, "labels": labels[i]} for i, row in enumerate(rows)]
 
 

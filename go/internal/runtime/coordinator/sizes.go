@@ -16,7 +16,8 @@ func (s *State) noteSizing(m *member) {
 		s.kept, s.keptIn = report.KeptSize{Workers: said.Workers, Framework: said.Framework, Why: said.Keeps}, said.Generation
 	}
 	isRankZeros := said.Generation == m.Seat.Generation && m.Seat.Index == 0
-	if said.Generation > s.sizing.Generation || said.Generation == s.sizing.Generation && (isRankZeros || said.StartsAgain) {
+	saysMore := said.Generation == s.sizing.Generation && (said.StartsAgain || isRankZeros && !s.sizing.StartsAgain)
+	if said.Generation > s.sizing.Generation || saysMore {
 		s.sizing = said
 	}
 }

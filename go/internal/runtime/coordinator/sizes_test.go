@@ -51,8 +51,9 @@ func TestAWorkerThatWouldNotShortenAStepIsASpare(t *testing.T) {
 
 func TestRanksThatAreTooManyStartAgain(t *testing.T) {
 	tooMany := following(1)
-	tooMany.StartsAgain = true
-	newRun(t, 1, 4, 0, 0).training().finds("c", tooMany).is("2: a b").wait(100).is("2: a b")
+	tooMany.StartsAgain, tooMany.Batches = true, "corrected"
+	r := newRun(t, 1, 4, 0, 0).training().finds("a", following(2)).finds("c", tooMany).is("2: a b").wait(100).is("2: a b")
+	require.Equal(t, "corrected", r.workers["a"].Seat.Batches, "rank 0 had yet to find that out")
 }
 
 func TestAGrowthMustRepayItsRestart(t *testing.T) {

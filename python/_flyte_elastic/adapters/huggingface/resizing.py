@@ -15,7 +15,7 @@ import torch
 from torch.utils.data import BatchSampler
 
 from ... import rank, sizes
-from ...patching import Wrapper, all_wrapped, replaced, wrapped
+from ...patching import all_wrapped, replaced, wrapped
 from ...sizes import models, samplers, sizer
 from ...sizes.deal import GlobalBatch, Pass
 from ...sizes.passes import Passes
@@ -60,7 +60,7 @@ def emptied(batch: Mapping[str, Any]) -> dict[str, Any]:
 class Resizing:
     def __init__(self, trainer: Any, data: loaders.Loaders, settled_by: sizer.Sizer) -> None:
         self.trainer, self.args, self.data, self.sizer = trainer, trainer.args, data, settled_by
-        self.has_loader = False
+        self.has_loader, self.while_dealt = False, contextlib.ExitStack()
         # None until the first pass.
         self.passes: Passes | None = None
         # The passes of each turn that is yet to come in the step, and those of the present one.
@@ -74,17 +74,8 @@ class Resizing:
             yield
             return
         trainer = self.trainer
-        hooks: list[tuple[object, str, Wrapper]] = [
-            (trainer, "get_train_dataloader", self.take_loader),
-            (trainer, "training_step", self.run),
-        ]
-        if self.sizer.is_resized():
-            hooks += [
-                (trainer, "get_batch_samples", self.fetch),
-                (trainer, "floating_point_ops", self.count_operations),
-                (trainer, "_track_num_input_tokens", self.count_tokens),
-            ]
-        with all_wrapped(*hooks), replaced(self.args, "gradient_accumulation_steps", self.accumulation()):
+        hooks = all_wrapped((trainer, "get_train_dataloader", self.take_loader), (trainer, "training_step", self.run))
+        with hooks, self.while_dealt:
             yield
         self.sizer.end()
 
@@ -127,17 +118,25 @@ class Resizing:
         order = outline(loader.dataset), getattr(now.sampler, "initial_seed", None)
         self.sizer.settle(GlobalBatch(sizes.world(), self.accumulation(), now.batch_size), "", order)
         if self.sizer.is_resized():
-            first = self.sizer.batch
-            batches, self.args.gradient_accumulation_steps = (
-                BatchSampler(now.sampler, first.size, now.drop_last),
-                first[1],
-            )
-            length, number = len(lane_of(batches, first.ranks, 0)), self.args.process_index
-            dealt = samplers.Dealt(
-                first, number, length, lambda: functools.partial(lane_of, Drawn(batches), first.ranks)
-            )
-            self.data.deal(loader, dealt)
+            self.deal(loader, self.sizer.batch)
         return prepared
+
+    def deal(self, loader: Any, first: GlobalBatch) -> None:
+        trainer, now = self.trainer, whole_batches(loader)
+        batches = BatchSampler(now.sampler, first.size, now.drop_last)
+
+        def lanes() -> Callable[[int], samplers.Lane]:
+            return functools.partial(lane_of, Drawn(batches), first.ranks)
+
+        length = len(lane_of(batches, first.ranks, 0))
+        self.data.deal(loader, samplers.Dealt(first, self.args.process_index, length, lanes))
+        hooks = all_wrapped(
+            (trainer, "get_batch_samples", self.fetch),
+            (trainer, "floating_point_ops", self.count_operations),
+            (trainer, "_track_num_input_tokens", self.count_tokens),
+        )
+        self.while_dealt.enter_context(hooks)
+        self.while_dealt.enter_context(replaced(self.args, "gradient_accumulation_steps", first.accumulation))
 
     def start(self) -> None:
         """It is called once the model and the data are set up."""
@@ -167,8 +166,7 @@ class Resizing:
         if self.accumulation() != self.sizer.batch.accumulation:
             self.sizer.keep(sizer.CHANGING_BATCH)
         if self.passes is None:
-            self.passes = Passes([model], self.sizer.weight(), self.args.process_index)
-            self.passes.first = models.first_pass(self.sizer, [trainer.model], {type(trainer).__name__: trainer})
+            self.passes = Passes([model], self.sizer, {type(trainer).__name__: trainer})
         if not self.data.dealt:
             with self.passes.learning():
                 return plain(model, inputs, *args, **kwargs)

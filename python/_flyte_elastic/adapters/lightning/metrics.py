@@ -97,6 +97,14 @@ def add_up(trainer: Any, inherited: Sequence[dict[str, Any]]) -> None:
         else:
             for name in logged._defaults:
                 setattr(logged, name, sum((each[name] for each in parts), torch.zeros_like(getattr(logged, name))))
+    count_in_fractions(trainer)
+
+
+def count_in_fractions(trainer: Any) -> None:
+    """Lightning averages the ranks' counts of samples, and would round the mean of unequal ones down."""
+    for logged in trainer.fit_loop.epoch_loop._results.values():
+        if logged.is_tensor and logged.meta.is_mean_reduction:
+            logged.cumulated_batch_size = logged.cumulated_batch_size.to(logged.value.dtype)
 
 
 @contextlib.contextmanager

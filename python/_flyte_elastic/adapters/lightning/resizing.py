@@ -8,7 +8,7 @@ import contextlib
 import functools
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -22,8 +22,7 @@ from ...sizes.deal import GlobalBatch, Pass
 from ...sizes.passes import Passes
 from . import NAME, metrics
 from .data import TrainingData
-
-STRATEGIES = ("SingleDeviceStrategy", "DDPStrategy", "ModelParallelStrategy")
+from .keeping import STRATEGIES
 
 # The ranks that each trainer's num_nodes would have had.
 stated_ranks: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
@@ -47,7 +46,9 @@ def begin(package: str, trainer: Any, data: TrainingData, current: rank.Rank) ->
 
 
 def versions_in(batch: Any) -> list[tuple[int, int]]:
-    return [(id(each), each._version) for each in tree_leaves(batch) if isinstance(each, torch.Tensor)]
+    parts = dict(batch) if isinstance(batch, Mapping) else getattr(batch, "__dict__", batch)
+    found = (each for each in tree_leaves(parts) if isinstance(each, torch.Tensor))
+    return [(id(each), 0 if each.is_inference() else each._version) for each in found]
 
 
 class Resizing:
@@ -150,7 +151,7 @@ class Resizing:
         return self.fetched
 
     def note_batch(self, plain: Callable[..., None], batch: Any, *args: Any, **kwargs: Any) -> None:
-        if self.passes is None and self.trainer.training:
+        if self.trainer.training:
             self.versions = versions_in(batch)
         plain(batch, *args, **kwargs)
 
@@ -158,16 +159,15 @@ class Resizing:
         def make(batch: Any) -> Any:
             return plain(type(kwargs)(kwargs, batch=batch), optimizer, index)
 
+        if not self.sizer.keeps and versions_in(kwargs["batch"]) != self.versions:
+            self.sizer.keep("its on_train_batch_start changes the batch")
         if self.sizer.keeps or (self.passes and not self.data.dealt):
             return plain(kwargs, optimizer, index)
         return self.part("loops.optimization.automatic").Closure(functools.partial(self.run, make, kwargs["batch"]))
 
     def run(self, make: Callable[[Any], Any], batch: Any) -> Any:
         if self.passes is None:
-            if versions_in(batch) != self.versions:
-                self.sizer.keep("its on_train_batch_start changes the batch")
-            self.passes = Passes([self.trainer.model], self.sizer.weight(), self.trainer.global_rank)
-            self.passes.first = models.first_pass(self.sizer, [self.trainer.lightning_module], {})
+            self.passes = Passes([self.trainer.model], self.sizer, {})
         if not self.data.dealt:
             with self.passes.learning():
                 return make(batch).closure()
@@ -175,6 +175,7 @@ class Resizing:
             for number, (each, loaded) in enumerate(passes):
                 with metrics.undone(self.trainer) if each.is_filler else contextlib.nullcontext():
                     self.run_later_pass(make, loaded) if number else self.run_first_pass(make, batch)
+        metrics.count_in_fractions(self.trainer)
         return self.result
 
     def logs_synced_by(self, sync: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:

@@ -27,6 +27,8 @@ def run(steps: range, kept: Sequence[object], loader: Any, accumulation: int, sa
             current.offer(NAME, able=save is not None)
             keeping = stack.enter_context(Keeping(current, kept, batches).following(steps))
             steps = range(keeping.first_step, steps.stop)
+        if batches:
+            stack.callback(batches.close)
         for step in steps:
             if keeping and step > steps.start:
                 keeping.pass_boundary(step, save and functools.partial(save, step), is_last=step == steps[-1])

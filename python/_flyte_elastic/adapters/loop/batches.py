@@ -43,7 +43,7 @@ class Batches:
         if accumulation:
             from ...sizes import passes
 
-            self.passes = passes.Passes([each for each in kept if hasattr(each, "named_modules")], weight=1, rank=0)
+            self.passes = passes.Passes([each for each in kept if hasattr(each, "named_modules")], None, {})
 
     def first_place(self) -> tuple[int, int]:
         turns = self.accumulation or 1
@@ -103,6 +103,11 @@ class Batches:
         if self.iterator is not None and self.taken == self.length:
             next(self.iterator, END)
             self.end_epoch()
+
+    def close(self) -> None:
+        """The loop may have left in mid-step."""
+        if self.micro_batches:
+            self.micro_batches.close()
 
     def end_epoch(self) -> None:
         self.epoch, self.taken, self.iterator = self.epoch + 1, 0, None

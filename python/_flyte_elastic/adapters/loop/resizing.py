@@ -29,11 +29,10 @@ def settle(sizer: Sizer, kept_models: Sequence[Any], batches: Batches | None, da
     why = samplers.why_not_distributed(loader, number) or models.obstacle_in(kept_models)
     size = 0 if why else loader.batch_sampler.batch_size
     sizer.settle(GlobalBatch(sizes.world(), own, size), why, why or samplers.order_of(loader))
-    if why:
+    if sizer.keeps:
         return
     # The loop divides its loss by its own number, which it may have adapted to the size.
-    batches.passes = Passes(kept_models, sizer.weight() * own / sizer.batch.accumulation, number)
-    batches.passes.first = models.first_pass(sizer, kept_models, {})
+    batches.passes = Passes(kept_models, sizer, {}, scale=own / sizer.batch.accumulation)
     if sizer.is_resized():
         data.deal(loader, dealt := samplers.Dealt.of_distributed(loader, sizer.batch, number))
         batches.follow(dealt)
