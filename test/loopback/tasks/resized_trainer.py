@@ -26,7 +26,9 @@ class Model(torch.nn.Module):
 def texts(count):
     """Those for training differ in their number of tokens that count."""
     rows = torch.randint(20, (count, 10), generator=torch.Generator().manual_seed(count))
-    labels = [row.masked_fill(torch.arange(10) > (1 + i % 8 if count == SAMPLES else 5), -100) for i, row in enumerate(rows)]
+    labels = [
+        row.masked_fill(torch.arange(10) > (1 + i % 8 if count == SAMPLES else 5), -100) for i, row in enumerate(rows)
+    ]
     return [{"index": i, "input_ids": row, "labels": labels[i]} for i, row in enumerate(rows)]
 
 
@@ -77,7 +79,8 @@ def main():
         disable_tqdm=True,
     )
     trainer = Recording(model, arguments, train_dataset=data(SAMPLES), eval_dataset=data(12), callbacks=[Events()])
-    trainer.train(get_last_checkpoint(RUN / "checkpoints") if "saves" in VARIANT else None)
+    resumes = "saves" in VARIANT and (RUN / "checkpoints").is_dir()
+    trainer.train(get_last_checkpoint(RUN / "checkpoints") if resumes else None)
     conclude(model)
 
 
