@@ -31,10 +31,10 @@ func TestABugSpendsMaxRestartsAndKeepsItsTraceback(t *testing.T) {
 				task.min, task.max, task.maxRestarts = 2, 2, 1
 				j.ask("bug@1").start(task).fails()
 				require.Len(t, j.notes("starts"), 4)
-				require.Contains(t, j.pods["worker-1"].read("log"), "ChildFailedError")
+				require.Contains(t, j.pods["worker-1"].Read("log"), "ChildFailedError")
 				for _, pod := range j.pods {
-					require.Contains(t, pod.read("message"), `"pod":{"name":"worker-1"`)
-					require.Regexp(t, `(?s)in strike\n.*ValueError: the batch has no labels$`, pod.read("message"))
+					require.Contains(t, pod.Read("message"), `"pod":{"name":"worker-1"`)
+					require.Regexp(t, `(?s)in strike\n.*ValueError: the batch has no labels$`, pod.Read("message"))
 				}
 			})
 		})
@@ -44,7 +44,7 @@ func TestABugSpendsMaxRestartsAndKeepsItsTraceback(t *testing.T) {
 func TestAFunctionFailsWithTheErrorOfTheRankThatHadItFirst(t *testing.T) {
 	j := onNewestTorch(t).ask("bug@1").start(task{command: "python functions.py spawn", min: 1, max: 1, processes: 2})
 	j.fails()
-	log := j.pods["worker-0"].read("log")
+	log := j.pods["worker-0"].Read("log")
 	require.Contains(t, log[strings.LastIndex(log, "ChildFailedError"):], "ValueError: the batch has no labels")
 }
 
@@ -67,5 +67,5 @@ func TestASingleNodeRestartsItself(t *testing.T) {
 	j := onNewestTorch(t).ask("bug@0", "bug@1").start(task{command: torchrun, min: 1, max: 1, processes: 2, maxRestarts: 2})
 	j.fails()
 	require.Len(t, j.notes("starts"), 6)
-	require.Contains(t, j.pods["worker-0"].read("message"), "ValueError: the batch has no labels")
+	require.Contains(t, j.pods["worker-0"].Read("message"), "ValueError: the batch has no labels")
 }

@@ -20,7 +20,7 @@ func TestAHangIsNamedAndOutlived(t *testing.T) {
 				j.ask(fault + "@1").start(task{command: c.command, min: 2, max: 2, hangTimeout: "6s"})
 				j.awaitReport(`"reason":"hung"`)
 				require.Regexp(t, `"straggler":{"rank":1,"place":"[^"]*/steps.py:\d+ in `+c.function, j.lastReport())
-				require.Contains(t, j.pods["worker-0"].read("log"), "the others are waiting for rank 1. The stacks of rank 0:")
+				require.Contains(t, j.pods["worker-0"].Read("log"), "the others are waiting for rank 1. The stacks of rank 0:")
 				j.finishes(2)
 			})
 		})
@@ -31,13 +31,13 @@ func TestASingleNodeFailsOfItsThirdHang(t *testing.T) {
 	j := onNewestTorch(t).ask("sleep@1", "lasting@1").start(task{command: torchrun, min: 1, max: 1, processes: 2, hangTimeout: "4s"})
 	j.fails()
 	require.Len(t, j.notes("starts"), 6)
-	require.Regexp(t, `(?s)"hang":{"rank":1,.*"times":3.* in strike$`, j.pods["worker-0"].read("message"))
+	require.Regexp(t, `(?s)"hang":{"rank":1,.*"times":3.* in strike$`, j.pods["worker-0"].Read("message"))
 }
 
 func TestATimeoutBlamesTheStraggler(t *testing.T) {
 	j := onNewestTorch(t).ask("sleep@1", "impatient@0").start(task{command: torchrun, min: 1, max: 1, processes: 2})
 	j.fails()
-	require.Regexp(t, `(?s)"hang":{"rank":1,"place":"[^"]*steps.py:\d+ in strike","waited":\d+}`, j.pods["worker-0"].read("message"))
+	require.Regexp(t, `(?s)"hang":{"rank":1,"place":"[^"]*steps.py:\d+ in strike","waited":\d+}`, j.pods["worker-0"].Read("message"))
 }
 
 func TestRanksThatAllWaitAreRestarted(t *testing.T) {
@@ -60,7 +60,7 @@ func TestRanksThatAllWaitAreRestarted(t *testing.T) {
 func TestARankThatHasReturnedIsNamedWithinItsPod(t *testing.T) {
 	j := onNewestTorch(t).ask("returns@0", "returns@1").start(task{command: torchrun, min: 1, max: 1, processes: 2, hangTimeout: "6s"})
 	j.await("the stacks", func() bool {
-		return strings.Contains(j.pods["worker-0"].read("log"), "the others are waiting for rank 1")
+		return strings.Contains(j.pods["worker-0"].Read("log"), "the others are waiting for rank 1")
 	})
 	j.awaitStep(2)
 	j.finishes(2)

@@ -12,7 +12,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,8 +21,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/local"
 )
 
 var (
@@ -43,7 +43,8 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	program = filepath.Join(folder, "flyte-elastic-runtime")
-	if output, err := exec.CommandContext(context.Background(), "go", "build", "-o", program, "../../cmd/flyte-elastic-runtime").CombinedOutput(); err != nil {
+	build := exec.CommandContext(context.Background(), "go", "build", "-o", folder, "../../cmd/flyte-elastic-runtime", "../../cmd/flyte-elastic")
+	if output, err := build.CombinedOutput(); err != nil {
 		log.Fatalf("%v: %s", err, output)
 	}
 	code := m.Run()
@@ -66,26 +67,22 @@ type task struct {
 	memoryLimit int
 }
 
-// job plays Kubernetes.
+// job adds to the harness of flyte-elastic try what tests need.
 type job struct {
+	*local.Job
 	task
-	t                   testing.TB
-	environment, folder string
-	address, rendezvous string
-	coordinator         *process
-	pods                map[string]*process
-	started             int
+	t           testing.TB
+	environment string
+	coordinator *process
+	pods        map[string]*process
 	// These are nil unless the job is onNetwork.
 	network         *network
 	coordinatorHost *host
 }
 
 type process struct {
-	*exec.Cmd
-	// folder has its log. A pod's also has its own disk, and its temporary files.
-	folder string
-	ended  chan struct{}
-	host   *host
+	*local.Process
+	host *host
 }
 
 // onEachTorch runs a test in all environments, and onNewestTorch in the last.
@@ -108,15 +105,17 @@ func newJob(t testing.TB, environment string) *job {
 	folder, err := os.MkdirTemp("", "job") //nolint:usetesting // a socket's path must be short
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, os.RemoveAll(folder)) })
-	return &job{t: t, environment: environment, folder: folder, address: freeAddress(t), rendezvous: freeAddress(t), pods: map[string]*process{}}
+	j := &job{t: t, environment: environment, pods: map[string]*process{}}
+	j.Job, err = local.NewJob(folder, j.install)
+	require.NoError(t, err)
+	j.Dir = "tasks"
+	return j
 }
 
-func freeAddress(t testing.TB) string {
-	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
+// install also gives the pod a disk of its own.
+func (j *job) install(folder string) ([]string, error) {
+	err := exec.CommandContext(j.t.Context(), cmp.Or(j.runtime, program), "install", folder).Run()
+	return []string{filepath.Join(folder, filepath.Base(program))}, errors.Join(err, os.Mkdir(filepath.Join(folder, "disk"), 0o755))
 }
 
 func (j *job) start(task task) *job {
@@ -130,41 +129,33 @@ func (j *job) start(task task) *job {
 	return j
 }
 
-func (j *job) startCoordinator() {
-	j.coordinator = j.run(j.coordinatorHost, j.newFolder(), []string{"FLYTE_ELASTIC_TOKEN=secret"}, cmp.Or(j.runtime, program), "coordinate", "--listen", j.address, fmt.Sprint("--workers=", j.max+j.spares), j.hangFlag())
+func (j *job) localTask() local.Task {
+	hangTimeout, _ := time.ParseDuration(j.hangTimeout)
+	flags := []string{fmt.Sprint("--cold=", j.cold)}
+	if j.keepState != "" {
+		flags = append(flags, "--keep-state="+j.keepState)
+	}
+	return local.Task{
+		Command: j.words(), Min: j.min, Max: j.max, Spares: j.spares, Processes: j.processes, MaxRestarts: j.maxRestarts,
+		HangTimeout: hangTimeout, Flags: flags, Alone: j.max == 1,
+	}
 }
 
-func (j *job) hangFlag() string { return "--hang-timeout=" + cmp.Or(j.hangTimeout, "0") }
-
-func (j *job) newFolder() string {
-	j.started++
-	folder := j.file(fmt.Sprint("process-", j.started))
-	require.NoError(j.t, errors.Join(os.MkdirAll(filepath.Join(folder, "disk"), 0o755), os.Mkdir(filepath.Join(folder, "tmp"), 0o755)))
-	return folder
+func (j *job) startCoordinator() {
+	j.t.Helper()
+	started, err := j.StartCoordinator(j.localTask(), local.Place{Within: j.coordinatorHost.within})
+	require.NoError(j.t, err)
+	j.coordinator = j.adopt(started, j.coordinatorHost)
 }
 
 func (j *job) startPod(name string) {
 	j.t.Helper()
-	folder := j.newFolder()
-	require.NoError(j.t, exec.CommandContext(j.t.Context(), cmp.Or(j.runtime, program), "install", folder).Run())
-	_, port, _ := net.SplitHostPort(j.rendezvous)
-	args := []string{
-		filepath.Join(folder, filepath.Base(program)), "supervise", "--termination-log=" + filepath.Join(folder, "message"),
-		"--rendezvous-port=" + port, fmt.Sprint("--max-workers=", j.max), fmt.Sprint("--cold=", j.cold), j.hangFlag(),
-	}
-	if j.max > 1 {
-		args = append(args, "--coordinator="+j.address)
-	}
-	if j.keepState != "" {
-		args = append(args, "--keep-state="+j.keepState)
-	}
 	host := j.network.newHost()
 	ip, link := host.place()
-	own := []string{
-		"FLYTE_ELASTIC_TOKEN=secret", "FLYTE_ELASTIC_POD_NAME=" + name, "FLYTE_ELASTIC_POD_UID=" + filepath.Base(folder), "FLYTE_ELASTIC_POD_IP=" + ip,
-		"GLOO_SOCKET_IFNAME=" + link,
-	}
-	j.pods[name] = j.run(host, folder, append(j.variables(name, folder), own...), slices.Concat(j.confinement(folder), args, []string{"--"}, j.words())...)
+	env := func(folder string) []string { return append(j.variables(name, folder), "GLOO_SOCKET_IFNAME="+link) }
+	started, err := j.StartPod(name, j.localTask(), local.Place{IP: ip, Prefix: j.confinement, Env: env, Within: host.within})
+	require.NoError(j.t, err)
+	j.pods[name] = j.adopt(started, host)
 }
 
 func (j *job) words() []string {
@@ -176,10 +167,8 @@ func (j *job) words() []string {
 
 func (j *job) variables(pod, folder string) []string {
 	return slices.Concat(deviceVariables(), []string{
-		"DISK=" + filepath.Join(folder, "disk"), "TMPDIR=" + filepath.Join(folder, "tmp"),
-		"PATH=" + j.environment + "/bin:/usr/bin:/bin", "HOME=/nonexistent", "PYTHONDONTWRITEBYTECODE=1", "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo",
-		"RUN=" + j.folder, "POD=" + pod, "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", "PET_RDZV_BACKEND=c10d", "PET_RDZV_ENDPOINT=" + j.rendezvous,
-		fmt.Sprintf("PET_NNODES=%d:%d", j.min, j.max), fmt.Sprint("PET_NPROC_PER_NODE=", cmp.Or(j.processes, 1)), fmt.Sprint("PET_MAX_RESTARTS=", j.maxRestarts),
+		"DISK=" + filepath.Join(folder, "disk"), "PATH=" + j.environment + "/bin:/usr/bin:/bin", "HOME=/nonexistent", "PYTHONDONTWRITEBYTECODE=1",
+		"OMP_NUM_THREADS=1", "RUN=" + j.Folder, "POD=" + pod,
 	}, j.env)
 }
 
@@ -194,66 +183,17 @@ func deviceVariables() []string {
 	return variables
 }
 
-func (j *job) run(host *host, folder string, env []string, args ...string) *process {
-	j.t.Helper()
-	output, err := os.Create(filepath.Join(folder, "log"))
-	require.NoError(j.t, err)
-	p := &process{Cmd: exec.CommandContext(context.Background(), args[0], args[1:]...), folder: folder, ended: make(chan struct{}), host: host}
-	p.Env, p.Dir, p.Stdout, p.Stderr = env, "tasks", output, output
-	require.NoError(j.t, host.within(p.Start))
-	go func() {
-		_, _ = p.Wait(), output.Close()
-		close(p.ended)
-	}()
+// adopt ends a process with the test, and shows its log if that has failed.
+func (j *job) adopt(p *local.Process, host *host) *process {
 	j.t.Cleanup(func() {
-		p.signalAll(syscall.SIGKILL)
-		if <-p.ended; j.t.Failed() {
-			j.t.Logf("%s:\n%s", args, p.read("log"))
+		if p.Kill(); j.t.Failed() {
+			j.t.Logf("%s:\n%s", p.Args, p.Read("log"))
 		}
 	})
-	return p
+	return &process{p, host}
 }
 
-func (p *process) hasEnded() bool {
-	select {
-	case <-p.ended:
-		return true
-	default:
-		return false
-	}
-}
-
-// signalAll reaches a process and all below it, as the kernel does for a container.
-func (p *process) signalAll(signal syscall.Signal) {
-	for _, pid := range p.family() {
-		_ = syscall.Kill(pid, signal)
-	}
-}
-
-func (p *process) family() []int {
-	if p.hasEnded() {
-		return nil
-	}
-	all, _ := procfs.AllProcs()
-	children := map[int][]int{}
-	for _, other := range all {
-		if stat, err := other.Stat(); err == nil {
-			children[stat.PPID] = append(children[stat.PPID], other.PID)
-		}
-	}
-	pids := []int{p.Process.Pid}
-	for i := 0; i < len(pids); i++ {
-		pids = append(pids, children[pids[i]]...)
-	}
-	return pids
-}
-
-func (p *process) read(file string) string {
-	content, _ := os.ReadFile(filepath.Join(p.folder, file))
-	return string(content)
-}
-
-func (j *job) file(name string) string { return filepath.Join(j.folder, name) }
+func (j *job) file(name string) string { return filepath.Join(j.Folder, name) }
 
 // ask creates files that the task looks for.
 func (j *job) ask(files ...string) *job {
@@ -284,7 +224,7 @@ func (j *job) await(what string, done func() bool) {
 
 func (j *job) exitCode(p *process) int {
 	j.t.Helper()
-	j.await("the end of "+p.folder, p.hasEnded)
+	j.await("the end of "+p.Folder, p.HasEnded)
 	return p.ProcessState.ExitCode()
 }
 
@@ -344,24 +284,23 @@ func (j *job) awaitReport(text string) {
 }
 
 func (j *job) lastReport() string {
-	lines := strings.Split(strings.TrimSpace(j.coordinator.read("log")), "\n")
+	lines := strings.Split(strings.TrimSpace(j.coordinator.Read("log")), "\n")
 	return lines[len(lines)-1]
 }
 
 // evict returns when the pod has ended.
 func (j *job) evict(pod string) {
 	j.t.Helper()
-	require.NoError(j.t, j.pods[pod].Process.Signal(syscall.SIGTERM))
+	require.NoError(j.t, j.pods[pod].Cmd.Process.Signal(syscall.SIGTERM))
 	j.exitCode(j.pods[pod])
-	require.Contains(j.t, j.pods[pod].read("message"), `"exit":"terminated"`)
+	require.Contains(j.t, j.pods[pod].Read("message"), `"exit":"terminated"`)
 	delete(j.pods, pod)
 }
 
-// kill stops all of the pod's processes first, so that none of them sees another die. Its disk goes with it.
+// kill takes the pod's disk too.
 func (j *job) kill(pod string) {
-	j.pods[pod].signalAll(syscall.SIGSTOP)
-	j.pods[pod].signalAll(syscall.SIGKILL)
-	require.NoError(j.t, os.RemoveAll(filepath.Join(j.pods[pod].folder, "disk")))
+	j.pods[pod].Kill()
+	require.NoError(j.t, os.RemoveAll(filepath.Join(j.pods[pod].Folder, "disk")))
 	delete(j.pods, pod)
 }
 

@@ -24,7 +24,7 @@ var openMPFile = regexp.MustCompile(`^__KMP_REGISTERED_LIB_(\d+)`)
 
 // holdings is given all processes that the pod has had. The pods share /dev/shm, where the others have only OpenMP's files.
 func (p *process) holdings(everHad []int) holdings {
-	h := holdings{Processes: len(p.family())}
+	h := holdings{Processes: len(p.Family())}
 	shared, _ := os.ReadDir("/dev/shm")
 	for _, file := range shared {
 		owner := openMPFile.FindStringSubmatch(file.Name())
@@ -32,7 +32,7 @@ func (p *process) holdings(everHad []int) holdings {
 			h.SharedFiles++
 		}
 	}
-	_ = filepath.Walk(filepath.Join(p.folder, "tmp"), func(_ string, info fs.FileInfo, err error) error {
+	_ = filepath.Walk(filepath.Join(p.Folder, "tmp"), func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
 			h.TemporaryFiles, h.TemporaryBytes = h.TemporaryFiles+1, h.TemporaryBytes+int(info.Size())
 		}
@@ -66,17 +66,17 @@ func TestRestartsLeaveNothingBehind(t *testing.T) {
 			survivor := j.pods[j.awaitStep(1).Pod]
 			first, everHad := holdings{}, []int(nil)
 			for restart := 1; restart <= restarts; restart++ {
-				everHad = append(everHad, survivor.family()...)
+				everHad = append(everHad, survivor.Family()...)
 				peer := j.awaitRanks("starts", 2)[1].Pod
 				j.takeAway(peer, restart%2 == 0 && name == "a script") // a killed pod's own semaphores would stay
 				j.startPod(peer)
 				if j.awaitStep(restart + 1); restart == 1 {
-					first = j.settledHoldings(survivor, append(everHad, survivor.family()...))
+					first = j.settledHoldings(survivor, append(everHad, survivor.Family()...))
 				}
 			}
-			last := j.settledHoldings(survivor, append(everHad, survivor.family()...))
+			last := j.settledHoldings(survivor, append(everHad, survivor.Family()...))
 			t.Logf("after 1 restart: %+v; after %d: %+v", first, restarts, last)
-			left, _ := filepath.Glob(filepath.Join(survivor.folder, "tmp", "*", "*"))
+			left, _ := filepath.Glob(filepath.Join(survivor.Folder, "tmp", "*", "*"))
 			require.True(t, last.within(first), left)
 			j.finishes(restarts + 1)
 		})
@@ -110,7 +110,7 @@ func TestAnExtensionWhoseBuildWasCutShortIsBuiltAgain(t *testing.T) {
 // anonymousMiB counts a page that several of the pod's processes share once, as its cgroup would.
 func (p *process) anonymousMiB() int {
 	total := 0
-	for _, pid := range p.family() {
+	for _, pid := range p.Family() {
 		file, err := os.Open(fmt.Sprintf("/proc/%d/smaps_rollup", pid))
 		for lines := bufio.NewScanner(file); err == nil && lines.Scan(); {
 			var kiB int
@@ -129,7 +129,7 @@ func TestAWarmRankTakesNoMoreMemoryAsItEnds(t *testing.T) {
 	training, peak := pod.anonymousMiB(), 0
 	j.ask("released").await("the pod's end", func() bool {
 		peak = max(peak, pod.anonymousMiB())
-		return pod.hasEnded()
+		return pod.HasEnded()
 	})
 	j.finishes(1)
 	require.InDelta(t, training, peak, 30)

@@ -26,7 +26,7 @@ func (j *job) resetAllConnections() {
 }
 
 // reports counts them, so that a test can show that the plugin has heard nothing.
-func (j *job) reports() int { return strings.Count(j.coordinator.read("log"), "\n") }
+func (j *job) reports() int { return strings.Count(j.coordinator.Read("log"), "\n") }
 
 func TestOnANetworkResetsRestartNothingAndASaveCompletesThroughThem(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).ask("slow-save@0").start(task{command: "torchrun saves.py loop", min: 2, max: 2, spares: 1})
@@ -39,7 +39,7 @@ func TestOnANetworkResetsRestartNothingAndASaveCompletesThroughThem(t *testing.T
 	require.Equal(t, reports, j.reports())
 
 	j.resetAllConnections()
-	require.NoError(t, victim.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, victim.Cmd.Process.Signal(syscall.SIGTERM))
 	j.awaitNote("saving")
 	j.resetAllConnections()
 	j.ask("save-goes-on").hasLeft(victim)
@@ -62,7 +62,7 @@ func (j *job) hasLeft(pod *process) {
 func TestOnANetworkASaveGoesOnWhenAMeshsProxyEndsFirst(t *testing.T) {
 	j := onNewestTorch(t).onNetwork(ipv4).ask("slow-save@0").start(task{command: "torchrun saves.py loop", min: 2, max: 2, spares: 1})
 	victim := j.pods[j.stepsOn(1).Pod]
-	require.NoError(t, victim.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, victim.Cmd.Process.Signal(syscall.SIGTERM))
 	j.awaitNote("saving")
 	victim.host.refuse(j.coordinatorHost)
 	require.Never(t, func() bool { return strings.Contains(j.lastReport(), `"training":false`) }, 12*time.Second, 100*time.Millisecond)
@@ -94,7 +94,7 @@ func TestOnANetworkResetsBetweenRanksSpendNoRestart(t *testing.T) {
 
 func TestOnANetworkACoordinatorThatIsAwayForAWhileRestartsNothing(t *testing.T) {
 	for name, c := range map[string]struct{ leave, comeBack func(*job) }{
-		"frozen":  {func(j *job) { j.coordinator.signalAll(syscall.SIGSTOP) }, func(j *job) { j.coordinator.signalAll(syscall.SIGCONT) }},
+		"frozen":  {func(j *job) { j.coordinator.SignalAll(syscall.SIGSTOP) }, func(j *job) { j.coordinator.SignalAll(syscall.SIGCONT) }},
 		"cut off": {func(j *job) { j.coordinatorHost.cut() }, func(j *job) { j.coordinatorHost.mend() }},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -123,7 +123,7 @@ func TestOnANetworkAStuckLinkIsNamedAndOutlived(t *testing.T) {
 	}
 	isolate(true)
 	j.await("the stacks", func() bool {
-		return strings.Contains(j.pods["worker-1"].read("log"), "all ranks are waiting in a collective")
+		return strings.Contains(j.pods["worker-1"].Read("log"), "all ranks are waiting in a collective")
 	})
 	j.awaitReport(`"reason":"hung"`)
 	isolate(false)

@@ -25,7 +25,7 @@ func TestASpareTakesOver(t *testing.T) {
 				j.finishes(3)
 				require.Equal(t, name != "fork", j.awaitNote("starts").Warm)
 				if name != "torchrun" {
-					require.Contains(t, j.pods[rankZero].read("log"), "results: [(0, 42)]")
+					require.Contains(t, j.pods[rankZero].Read("log"), "results: [(0, 42)]")
 				}
 			})
 		})
@@ -84,13 +84,13 @@ func TestAFrozenPodIsLeftOutAndComesBackAsASpare(t *testing.T) {
 	j := onNewestTorch(t).start(task{command: torchrun, min: 2, max: 2, spares: 1})
 	j.awaitReport(`"standby":1`)
 	frozen := j.pods[j.awaitStep(1).Pod]
-	frozen.signalAll(syscall.SIGSTOP)
+	frozen.SignalAll(syscall.SIGSTOP)
 	j.awaitStep(2)
 	j.awaitReport(`"reason":"silent"`)
-	frozen.signalAll(syscall.SIGCONT)
+	frozen.SignalAll(syscall.SIGCONT)
 	j.awaitReport(`"standby":1`)
 	j.finishes(2)
-	require.Contains(t, frozen.read("message"), `"exit":"dismissed"`)
+	require.Contains(t, frozen.Read("message"), `"exit":"dismissed"`)
 }
 
 func TestTrainingOutlivesItsCoordinator(t *testing.T) {
@@ -98,7 +98,7 @@ func TestTrainingOutlivesItsCoordinator(t *testing.T) {
 	j.awaitReport(`"standby":2`)
 	victim := j.awaitStep(1).Pod
 
-	require.NoError(t, j.coordinator.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, j.coordinator.Cmd.Process.Signal(syscall.SIGTERM))
 	require.Equal(t, 143, j.exitCode(j.coordinator))
 	j.startCoordinator()
 	j.awaitReport(`"training":true,"workers":2,"standby":2`)
@@ -106,7 +106,7 @@ func TestTrainingOutlivesItsCoordinator(t *testing.T) {
 	j.evict(victim)
 	victim = j.awaitStep(2).Pod
 
-	j.coordinator.signalAll(syscall.SIGKILL)
+	j.coordinator.SignalAll(syscall.SIGKILL)
 	j.evict(victim)
 	j.startCoordinator()
 	j.awaitStep(3)
@@ -174,7 +174,7 @@ func TestAThawedRanksCheckpointReplacesNoNewerOne(t *testing.T) {
 			j.awaitStep(1)
 			stalled := j.ask(fault + "@0").awaitNote("stalled")
 			frozen := j.pods[stalled.Pod]
-			frozen.signalAll(syscall.SIGSTOP)
+			frozen.SignalAll(syscall.SIGSTOP)
 			delete(j.pods, stalled.Pod)
 			j.awaitStep(2)
 			steps := len(j.notes("steps"))
@@ -195,7 +195,7 @@ func TestARankIsNotRefusedByALateRankZero(t *testing.T) {
 	onEachTorch(t, func(t *testing.T, j *job) {
 		j.ask("dawdler@0").start(task{command: torchrun, min: 2, max: 2, env: []string{"TORCH_CPP_LOG_LEVEL=INFO", "TORCH_DISTRIBUTED_DEBUG=DETAIL"}})
 		j.finishes(1)
-		require.Contains(t, j.pods["worker-1"].read("log"), "The client socket has connected")
-		require.NotContains(t, j.pods["worker-1"].read("log"), "is not yet listening")
+		require.Contains(t, j.pods["worker-1"].Read("log"), "The client socket has connected")
+		require.NotContains(t, j.pods["worker-1"].Read("log"), "is not yet listening")
 	})
 }

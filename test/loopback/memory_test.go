@@ -32,7 +32,7 @@ func findCgroups(t testing.TB) cgroupFiles {
 }
 
 func (j *job) cgroupOf(podFolder string) string {
-	return filepath.Join(findCgroups(j.t).own, filepath.Base(j.folder)+"-"+filepath.Base(podFolder))
+	return filepath.Join(findCgroups(j.t).own, filepath.Base(j.Folder)+"-"+filepath.Base(podFolder))
 }
 
 // confinement returns the start of a command that runs under the job's memory limit, in a cgroup below the test's own.
@@ -59,7 +59,7 @@ func exists(path string) bool {
 // peak returns the most MiB that any pod has used.
 func (j *job) peak() (most int) {
 	for _, pod := range j.pods {
-		content, err := os.ReadFile(filepath.Join(j.cgroupOf(pod.folder), findCgroups(j.t).peak))
+		content, err := os.ReadFile(filepath.Join(j.cgroupOf(pod.Folder), findCgroups(j.t).peak))
 		require.NoError(j.t, err)
 		bytes, err := strconv.Atoi(strings.TrimSpace(string(content)))
 		require.NoError(j.t, err)

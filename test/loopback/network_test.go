@@ -50,7 +50,7 @@ func (j *job) onNetwork(addresses string) *job {
 	require.NoError(j.t, n.hub.LinkAdd(n.bridge))
 	require.NoError(j.t, n.hub.LinkSetUp(n.bridge))
 	j.network, j.coordinatorHost = n, n.newHost()
-	j.address = net.JoinHostPort(j.coordinatorHost.ip.String(), "23456")
+	j.Address = net.JoinHostPort(j.coordinatorHost.ip.String(), "23456")
 	return j
 }
 

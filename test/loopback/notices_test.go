@@ -75,8 +75,8 @@ func TestAPodLeavesWithoutASave(t *testing.T) {
 			j.evict(j.awaitStep(1).Pod)
 			require.Equal(t, 1, j.awaitStep(2).Step)
 			require.NotContains(t, j.lastReport(), `"saved"`)
-			require.Contains(t, victim.read("log"), c.said)
-			require.NotContains(t, victim.read("log"), "forcefully exiting", "torch did not have to wait for the rank")
+			require.Contains(t, victim.Read("log"), c.said)
+			require.NotContains(t, victim.Read("log"), "forcefully exiting", "torch did not have to wait for the rank")
 			require.Equal(t, c.variant == "handler", len(j.notes("saved")) > 0)
 		})
 	}
@@ -86,7 +86,7 @@ func TestACoordinatorThatIsToldToEndSeesASaveThrough(t *testing.T) {
 	j := onNewestTorch(t).start(task{command: "sh -c torchrun saves.py loop; echo done", min: 2, max: 2})
 	j.stepsOn(1)
 	for _, p := range []*process{j.coordinator, j.pods["worker-0"], j.pods["worker-0"], j.pods["worker-1"]} {
-		require.NoError(t, p.Process.Signal(syscall.SIGTERM))
+		require.NoError(t, p.Cmd.Process.Signal(syscall.SIGTERM))
 	}
 	for _, p := range []*process{j.coordinator, j.pods["worker-0"], j.pods["worker-1"]} {
 		require.NotZero(t, j.exitCode(p))
@@ -118,10 +118,10 @@ func TestATrainerThatWouldEndEarlyFails(t *testing.T) {
 	j.awaitRanks("reached@step-7", 2)
 	j.kill("worker-0")
 	j.kill("worker-1")
-	j.coordinator.signalAll(syscall.SIGKILL)
+	j.coordinator.SignalAll(syscall.SIGKILL)
 	j.exitCode(j.coordinator)
 	j.release("step-7")
 	attempt.max = 3
 	j.start(attempt).fails()
-	require.Contains(t, j.pods["worker-0"].read("message"), "would go on from epoch 0.60, and leave out the data in between")
+	require.Contains(t, j.pods["worker-0"].Read("message"), "would go on from epoch 0.60, and leave out the data in between")
 }

@@ -105,8 +105,8 @@ func (j *job) notifyAmong(ranks int, f fault) string {
 	j.t.Helper()
 	victim := j.awaitRanks("reached@"+f.point, ranks)[f.rank].Pod
 	pod := j.pods[victim]
-	require.NoError(j.t, pod.Process.Signal(syscall.SIGTERM))
-	j.await("the order to save", func() bool { return pod.hasEnded() || strings.Contains(pod.read("log"), "will save at the next step") })
+	require.NoError(j.t, pod.Cmd.Process.Signal(syscall.SIGTERM))
+	j.await("the order to save", func() bool { return pod.HasEnded() || strings.Contains(pod.Read("log"), "will save at the next step") })
 	j.release(f.point)
 	return victim
 }

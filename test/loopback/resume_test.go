@@ -121,7 +121,7 @@ func TestATaskWhoseStateCannotBeKeptResumesFromItsOwnCheckpoint(t *testing.T) {
 	o := consult(t, "oracle_lightning.py opaque").onlySaving()
 	j := o.disturb(t, evictions("step-5")...)
 	require.Equal(t, o.undisturbed, j.outcome(true))
-	require.Contains(t, j.coordinator.read("log"), `"inexact":"it is not saved in mid-epoch, because Model.clock changes`)
+	require.Contains(t, j.coordinator.Read("log"), `"inexact":"it is not saved in mid-epoch, because Model.clock changes`)
 }
 
 func TestASaveCountsThatOutlastsAPeersGracePeriod(t *testing.T) {

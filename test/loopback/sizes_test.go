@@ -159,7 +159,7 @@ func (o sizeOracle) follows(t *testing.T, low, high int, changes ...change) int 
 	t.Helper()
 	j := o.within(t, low, high, o.task.max, changes...)
 	j.undergo(o.task.max, changes...)
-	require.NotContains(t, j.coordinator.read("log"), `"kept"`)
+	require.NotContains(t, j.coordinator.Read("log"), `"kept"`)
 	return o.learnsTheSame(j)
 }
 
@@ -217,7 +217,7 @@ func TestTheGlobalBatchOutlivesTheAttempt(t *testing.T) {
 			for name := range j.pods {
 				j.kill(name)
 			}
-			j.coordinator.signalAll(syscall.SIGKILL)
+			j.coordinator.SignalAll(syscall.SIGKILL)
 			j.exitCode(j.coordinator)
 			j.release("step-10")
 			j.late, j.env = 1, append(j.env, "FLYTE_ATTEMPT_NUMBER=1")

@@ -16,7 +16,7 @@ func TestSnapshotsOutliveTheCoordinator(t *testing.T) {
 	o := consultOn(t, forEpochs("unsaved_loop.py", 4))
 	j := o.slowly(t, 1, "step-12")
 	j.stepsOf(0, 1, 2)
-	j.coordinator.signalAll(syscall.SIGKILL)
+	j.coordinator.SignalAll(syscall.SIGKILL)
 	j.strike(fault{point: "step-12", killed: true})
 	j.startCoordinator()
 	j.startPod(j.notes("steps-0")[0].Pod)
@@ -33,7 +33,7 @@ func TestSnapshotsWhenBothPodsGoAtOnce(t *testing.T) {
 	}
 	t.Run("with a notice, they are handed over", func(t *testing.T) {
 		j, all := ranks(t)
-		require.NoError(t, j.pods[all[1].Pod].Process.Signal(syscall.SIGTERM))
+		require.NoError(t, j.pods[all[1].Pod].Cmd.Process.Signal(syscall.SIGTERM))
 		j.strike(fault{point: "step-6"})
 		j.exitCode(j.pods[all[1].Pod])
 		delete(j.pods, all[1].Pod)
@@ -42,7 +42,7 @@ func TestSnapshotsWhenBothPodsGoAtOnce(t *testing.T) {
 	})
 	t.Run("without one, none is whole", func(t *testing.T) {
 		j, all := ranks(t)
-		j.pods[all[1].Pod].signalAll(syscall.SIGSTOP)
+		j.pods[all[1].Pod].SignalAll(syscall.SIGSTOP)
 		j.strike(fault{point: "step-6", killed: true})
 		j.kill(all[1].Pod)
 		o.endsAlike(j)
@@ -146,7 +146,7 @@ func TestSnapshotsInTheBlobStoreAreNotUsed(t *testing.T) {
 func TestASpareHasTheCompileCacheBeforeItIsNeeded(t *testing.T) {
 	j := oracle{task: forEpochs("unsaved_loop.py compiled", 2, "TORCHINDUCTOR_COMPILE_THREADS=1")}.slowly(t, 1, "step-3")
 	compiled := func(pod *process) (names []string) {
-		files, _ := filepath.Glob(filepath.Join(pod.folder, "tmp/torchinductor_*/*/*.so"))
+		files, _ := filepath.Glob(filepath.Join(pod.Folder, "tmp/torchinductor_*/*/*.so"))
 		for _, file := range files {
 			names = append(names, filepath.Base(file))
 		}

@@ -47,8 +47,8 @@ func BenchmarkEviction(b *testing.B) {
 			j := onNewestTorch(b).onNetwork(ipv4).start(task)
 			j.awaitReport(`"standby":1`)
 			victim := j.pods[j.stepsOf(0, 1, 12)[0].Pod]
-			require.NoError(b, victim.Process.Signal(syscall.SIGTERM))
-			defer time.AfterFunc(c.grace, func() { victim.signalAll(syscall.SIGKILL) }).Stop()
+			require.NoError(b, victim.Cmd.Process.Signal(syscall.SIGTERM))
+			defer time.AfterFunc(c.grace, func() { victim.SignalAll(syscall.SIGKILL) }).Stop()
 			j.stepsOf(0, 2, 2)
 			ends := j.notes("ends-0")
 			first := slices.IndexFunc(ends, func(n note) bool { return n.Restarts > 0 })
@@ -93,7 +93,7 @@ func (j *job) costSoFar() (c cost) {
 		}
 	}
 	for _, pod := range j.pods {
-		supervisor, err := procfs.NewProc(pod.Process.Pid)
+		supervisor, err := procfs.NewProc(pod.Cmd.Process.Pid)
 		require.NoError(j.t, err)
 		stat, err := supervisor.Stat()
 		require.NoError(j.t, err)

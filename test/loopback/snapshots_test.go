@@ -122,9 +122,9 @@ func TestSnapshotsThroughSeededFaults(t *testing.T) {
 				case "an eviction":
 					j.evict(victim)
 				case "a freeze":
-					j.pods[victim].signalAll(syscall.SIGSTOP)
+					j.pods[victim].SignalAll(syscall.SIGSTOP)
 					j.await("its silence", func() bool {
-						return strings.Contains(j.lastReport(), `"uid":"`+filepath.Base(j.pods[victim].folder)+`"},"since"`)
+						return strings.Contains(j.lastReport(), `"uid":"`+filepath.Base(j.pods[victim].Folder)+`"},"since"`)
 					})
 					fallthrough
 				default:

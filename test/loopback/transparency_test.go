@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/local"
 )
 
 // seen matches what surroundings.py prints, and the traceback of a script.
@@ -27,16 +29,14 @@ func TestARankSeesWhatItWouldWithoutTheRuntime(t *testing.T) {
 				task.min, task.max = 1, 1
 				with := j.start(task).pods["worker-0"]
 				code := j.exitCode(with)
-				require.Contains(t, with.read("message"), "KeyError: 'the end'")
+				require.Contains(t, with.Read("message"), "KeyError: 'the end'")
 
-				words := j.words()
-				words[0] = filepath.Join(j.environment, "bin", words[0])
-				without := j.run(nil, j.newFolder(), j.variables("worker-0", with.folder), words...)
+				without := j.startWithoutTheRuntime(with)
 				require.Equal(t, j.exitCode(without), code)
 				lines := func(p *process) []string {
-					return strings.SplitAfter(strings.Join(seen.FindAllString(p.read("log"), -1), "\n"), ", ")
+					return strings.SplitAfter(strings.Join(seen.FindAllString(p.Read("log"), -1), "\n"), ", ")
 				}
-				require.Contains(t, without.read("log"), "seen: atexit")
+				require.Contains(t, without.Read("log"), "seen: atexit")
 				require.Equal(t, lines(without), lines(with))
 			})
 		})
@@ -92,15 +92,26 @@ func TestAScriptGetsTheImportsThatItHasPrepared(t *testing.T) {
 			j.start(task{command: "torchrun " + j.file("script.py"), min: 2, max: 2, env: []string{"PYTHONPATH=."}}).finishes(1)
 			require.Equal(t, c.seen, j.awaitNote("seen").Point)
 			require.Equal(t, !strings.Contains(c.whyCold, "torch"), j.awaitNote("starts").Warm, "only torch cannot be imported anew")
-			require.Contains(t, j.coordinator.read("log"), c.whyCold)
-			require.Equal(t, c.whyCold != "", strings.Contains(j.coordinator.read("log"), `"cold"`))
+			require.Contains(t, j.coordinator.Read("log"), c.whyCold)
+			require.Equal(t, c.whyCold != "", strings.Contains(j.coordinator.Read("log"), `"cold"`))
 		})
 	}
 }
 
+// startWithoutTheRuntime runs only the task's own command, with the variables of a pod.
+func (j *job) startWithoutTheRuntime(like *process) *process {
+	j.t.Helper()
+	const onlyTheTask = `while [ "$1" != -- ]; do shift; done; shift; unset ${!FLYTE_ELASTIC_*}; exec env -u PWD -u SHLVL -u _ "$@"`
+	started, err := j.StartPod("worker-0", j.localTask(), local.Place{
+		Prefix: func(string) []string { return []string{"/bin/bash", "-c", onlyTheTask, "bash"} }, Env: func(string) []string { return like.Env },
+	})
+	require.NoError(j.t, err)
+	return j.adopt(started, nil)
+}
+
 func TestTheShimCompilesOnEachPython(t *testing.T) {
 	onEachTorch(t, func(t *testing.T, j *job) {
-		folder := j.newFolder()
+		folder := t.TempDir()
 		require.NoError(t, exec.CommandContext(t.Context(), program, "install", folder).Run())
 		output, err := exec.CommandContext(t.Context(), filepath.Join(j.environment, "bin", "python"), "-m", "compileall", "-q", folder).CombinedOutput()
 		require.NoError(t, err, string(output))
@@ -117,8 +128,8 @@ sys.exit(7)`
 	j := onNewestTorch(t)
 	j.write("ends.py", script)
 	j.start(task{command: "torchrun " + j.file("ends.py"), min: 1, max: 1}).fails()
-	require.Contains(t, j.pods["worker-0"].read("log"), "exitcode: 7")
-	left, err := exec.CommandContext(t.Context(), "sh", "-c", `cd "$0" && cat plain && gunzip <packed && cat late`, j.folder).CombinedOutput()
+	require.Contains(t, j.pods["worker-0"].Read("log"), "exitcode: 7")
+	left, err := exec.CommandContext(t.Context(), "sh", "-c", `cd "$0" && cat plain && gunzip <packed && cat late`, j.Folder).CombinedOutput()
 	require.NoError(t, err)
 	require.Equal(t, "left open\nleft open\nwaited for", string(left))
 }
@@ -146,7 +157,7 @@ func TestOnlyTheJobsOwnLaunchIsCoordinated(t *testing.T) {
 	j.awaitStep(1)
 	j.finishes(1)
 	for _, pod := range j.pods {
-		require.Contains(t, pod.read("log"), "before\n")
-		require.Equal(t, strings.Contains(pod.read("message"), `"exit":"returned"`), strings.Contains(pod.read("log"), "after\n"))
+		require.Contains(t, pod.Read("log"), "before\n")
+		require.Equal(t, strings.Contains(pod.Read("message"), `"exit":"returned"`), strings.Contains(pod.Read("log"), "after\n"))
 	}
 }
