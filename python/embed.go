@@ -10,7 +10,14 @@ import (
 //go:embed sitecustomize.py flyte_elastic.py _flyte_elastic/*.py _flyte_elastic/*/*.py _flyte_elastic/*/*/*.py
 var files embed.FS
 
-const subfolder = "python"
+const (
+	// TraceVariable names a folder in which the ranks record their steps.
+	TraceVariable = "FLYTE_ELASTIC_TRACE"
+	// FlytekitLauncher is the module that runs a flytekit task by its file and its name.
+	FlytekitLauncher = "_flyte_elastic.adapters.flytekit_launch"
+
+	subfolder = "python"
+)
 
 // Install writes the shim below the runtime's folder.
 func Install(folder string) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -21,6 +22,9 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/page"
 )
 
+// taskNameLabel is propeller's.
+const taskNameLabel = "task-name"
+
 // explanation is the JSON that explain prints.
 type explanation struct {
 	Job     string        `json:"job"`
@@ -37,7 +41,8 @@ type explanation struct {
 	Summary     string               `json:"summary,omitempty"`
 	Generations []narrate.Generation `json:"generations,omitempty"`
 
-	story *story.Story
+	task, verdict string
+	story         *story.Story
 }
 
 func explainJob(ctx context.Context, store jobStore, object metav1.Object) (*explanation, error) {
@@ -53,7 +58,7 @@ func explainJob(ctx context.Context, store jobStore, object metav1.Object) (*exp
 	if endedUnderStock(job) { // then no error waits for its cause any more, which a dump's clock would never show
 		now = now.Add(timing.Settle + time.Second)
 	}
-	e := &explanation{Job: plaintext.Line(job.Kind + " " + job.GetName()), Notes: store.notes()}
+	e := &explanation{Job: plaintext.Line(job.Kind + " " + job.GetName()), Notes: store.notes(), task: plaintext.Line(job.GetLabels()[taskNameLabel])}
 	verdict, err := judge.Round(attempt.Memory{}, attempt.Observation{Job: job, Pods: pods, Now: now, Limits: inspect.Limits()}, func(evidence *attempt.Evidence, needs attempt.Needs) error {
 		if needs.Files {
 			evidence.Files, e.DependsOnResultFiles = &attempt.Files{}, job.Terms.Flytekit
@@ -89,7 +94,7 @@ func (e *explanation) describe(verdict *judge.Judgment) {
 		verdict.Outcome = stockOutcome(job, verdict.Outcome)
 	}
 	e.Phase, e.Code, e.Message, e.Next = verdict.Phase.String(), string(verdict.Code), verdict.Message, nextStep(verdict, e)
-	if verdict.Phase.IsFailure() {
+	if e.verdict = page.Verdict(verdict); verdict.Phase.IsFailure() {
 		e.Kind = verdict.Kind.String()
 	}
 }
@@ -122,20 +127,15 @@ func nextStep(verdict *judge.Judgment, e *explanation) string {
 	return "Wait."
 }
 
-func (e *explanation) verdict() string {
-	phase := strings.TrimPrefix(e.Phase, "Phase")
-	if e.Code == "" {
-		return phase
-	}
-	return fmt.Sprintf("%s (%s, charged to %s)", phase, e.Code, e.Kind)
-}
-
 func (e *explanation) text() string {
 	var text strings.Builder
-	text.WriteString(strings.TrimRight(e.Job+": "+e.verdict()+"\n"+e.Message, "\n") + "\n\n")
+	text.WriteString(strings.TrimRight(e.Job+": "+e.verdict+"\n"+e.Message, "\n") + "\n\n")
 	writeTable(&text, narrate.PodColumns, e.Pods, narrate.Pod.Cells)
 	writeTable(&text, narrate.GenerationColumns, e.Generations, narrate.Generation.Cells)
-	if e.Summary != "" {
+	if e.story != nil {
+		for _, paragraph := range narrate.Restarts(e.story) {
+			text.WriteString(paragraph + "\n\n")
+		}
 		text.WriteString(e.Summary + ".\n\n")
 	}
 	fmt.Fprintln(&text, "Next:", e.Next)
@@ -159,8 +159,5 @@ func writeTable[Row any](text *strings.Builder, columns []string, rows []Row, ce
 }
 
 func (e *explanation) section() page.Job {
-	return page.Job{
-		Title: e.Job, Verdict: e.verdict(), Message: e.Message, Next: e.Next, Summary: e.Summary, Notes: e.Notes,
-		Pods: e.Pods, Generations: e.Generations, Story: e.story,
-	}
+	return page.Job{Title: cmp.Or(e.task, e.Job), Name: e.Job, Verdict: e.verdict, Message: e.Message, Next: e.Next, Notes: e.Notes, Pods: e.Pods, Story: e.story}
 }

@@ -28,7 +28,7 @@ func newMetrics(scope promutils.Scope) *metrics {
 		verdicts:  scope.MustNewCounterVec("verdicts_total", "Attempts ended, by error code, or Success.", "code"),
 		losses:    scope.MustNewCounterVec("worker_losses_total", "Pods lost, by cause.", "cause"),
 		toQuorum:  histogram("time_to_quorum_seconds", "Time from an object's creation until a quorum of workers ran."),
-		toRecover: histogram("time_to_recover_seconds", "Time from the loss of a worker until ranks ran again, or without the runtime until all workers did."),
+		toRecover: histogram("time_to_recover_seconds", "Time from the last step before the loss of a worker to the first after it, or without the runtime until all workers ran again."),
 	}
 }
 
@@ -60,9 +60,9 @@ func (m *metrics) observeChange(change attempt.Change) {
 	if change.Quorum != nil {
 		m.toQuorum.Observe(change.Quorum.Seconds())
 	}
-	for _, generation := range change.Generations {
-		if generation.Cause.IsLoss() {
-			m.toRecover.Observe(generation.Pause.Seconds())
+	for _, generation := range change.Resumed {
+		if generation.Cause.IsLoss() && (generation.Resume.IsKnown() || !generation.AwaitsStep) {
+			m.toRecover.Observe(generation.TruePause().Seconds())
 		}
 	}
 	if change.Recovery != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/plan"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/outcome"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/story"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/terms"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
@@ -65,6 +66,14 @@ func stateV4() state {
 	return s
 }
 
+// stateV5 also has every field that version 5 added.
+func stateV5() state {
+	s := stateV4()
+	s.Memory.ResumeAtMilli = 27
+	s.Memory.Totals = story.Totals{FromMilli: 28, SetUp: 29, Redone: 30, AwaitedMilli: 31, Unsettled: 32}
+	return s
+}
+
 func decode[T any](t *testing.T, saved []byte) (value T) {
 	require.NoError(t, gob.NewDecoder(bytes.NewReader(saved)).Decode(&value))
 	return value
@@ -73,11 +82,12 @@ func decode[T any](t *testing.T, saved []byte) (value T) {
 // The files in testdata/stored are what releases wrote. They never change.
 func TestStoredDataKeepsOpening(t *testing.T) {
 	if *writeState {
-		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v4.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
+		file, err := os.OpenFile(fixtures.Path("testdata", "stored", "state-v5.gob"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644)
 		require.NoError(t, err)
-		require.NoError(t, gob.NewEncoder(file).Encode(stateV4()))
+		require.NoError(t, gob.NewEncoder(file).Encode(stateV5()))
 		require.NoError(t, file.Close())
 	}
+	require.Equal(t, stateV5(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v5.gob")))
 	require.Equal(t, stateV4(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v4.gob")))
 	require.Equal(t, stateV3(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v3.gob")))
 	require.Equal(t, stateV2(), decode[state](t, fixtures.Read(t, "testdata", "stored", "state-v2.gob")))

@@ -80,6 +80,11 @@ def begin_rank(_: ModuleType | None = None) -> None:
         rank.begin()
 
 
+def watch_steps(_: ModuleType) -> None:
+    if rank := sys.modules.get(f"{__name__}.rank"):
+        rank.watch_steps()
+
+
 def hook_function_ranks(api: ModuleType) -> None:
     """Torch decorates a rank's function with @record, once it has set the rank's variables."""
     if record := getattr(api, "record", None):
@@ -106,6 +111,7 @@ class AfterImport:
             "torch.distributed": begin_rank,
             "torch.distributed.elastic.multiprocessing.api": hook_function_ranks,
             "torch.distributed.launcher.api": installer("agent.launcher"),
+            "torch": watch_steps,
             "torch.utils.file_baton": installer("rank.build_lock"),
             **{module: installer(f"adapters.{part}") for each in ADAPTERS for module, part in each.hooks.items()},
         }

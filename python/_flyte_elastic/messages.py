@@ -122,6 +122,21 @@ class Sizing:
 
 
 @dataclass(frozen=True)
+class Steps:
+    """Those that a rank has taken. wire.Steps describes the fields."""
+
+    count: int = 0
+    first: int = 0
+    last: int = 0
+    began_at: float = 0
+    ready_at: float = 0
+    restoring: float = 0
+    source: str = ""
+    first_at: float = 0
+    last_at: float = 0
+
+
+@dataclass(frozen=True)
 class RankState(Event):
     name = "rank"
     rank: int
@@ -139,6 +154,9 @@ class RankState(Event):
     own_handler: bool
     # Whether any of its threads is saving or uploading.
     writing: bool
+    steps: Steps
+    # Why it could not save before a restart.
+    save_error: str
     sizing: Sizing
     # Why a resume may not be exact.
     inexact: str

@@ -29,6 +29,8 @@ def test_events_are_written_as_the_supervisor_reads_them(testdata):
             saving,
             True,
             True,
+            m.Steps(2, 5, 6, 1, 3, 0.5, "memory", 4, 5),
+            "no space left",
             m.Sizing(2, "Lightning", 3, "a stream", 6, 4, "{}", True, 5, 60),
             "an iterable",
             ["click"],

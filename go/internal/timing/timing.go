@@ -98,6 +98,10 @@ const (
 	MaxEvidenceAge = 5 * time.Minute
 	// Abandoned is when a task that has had no round is dropped. Its workflow was removed without a Finalize.
 	Abandoned = time.Hour
+	// PageWrite bounds the writing of an attempt's page.
+	PageWrite = 10 * time.Second
+	// PageLink is how long the link to it is signed for, which is the most that S3 and Cloud Storage allow.
+	PageLink = 7*24*time.Hour - time.Minute
 	// LinkMargin allows, in a log link's finish time, for a node's clock and a log collector's.
 	LinkMargin = time.Minute
 	// LinkRenewal is how often the link to a pod that runs gets a later finish time, which is then twice as far ahead.

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import signal
+import sys
 import threading
+from types import TracebackType
 from typing import Any
 
 from torch.distributed import HashStore
@@ -57,6 +60,8 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             return self.obey()
         except SignalException as notice:
             # The supervisor passes SIGTERM on to the command too, which may pass it back here.
+            if notice.sigval == signal.SIGTERM:
+                leave_no_traceback_of(notice)
             if notice.sigval == signal.SIGTERM and threading.current_thread() is threading.main_thread():
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
             raise
@@ -140,6 +145,26 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         group.master_addr, group.master_port = seat.host, seat.port
         ranks = range(seat.first_rank, seat.first_rank + group.spec.local_world_size)
         group.workers = [Worker(local, rank, rank, seat.ranks, seat.ranks) for local, rank in enumerate(ranks)]
+
+
+def leave_no_traceback_of(notice: BaseException) -> None:
+    """The launcher's caller still gets it. But it is no error, whether that logs it or dies of it."""
+    plain_hook, plain_factory = sys.excepthook, logging.getLogRecordFactory()
+
+    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = plain_factory(*args, **kwargs)
+        if record.exc_info and record.exc_info[1] is notice:
+            record.exc_info = None
+        return record
+
+    def print_error(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
+        if error is notice:
+            print("flyte-elastic: this worker leaves, since its pod was told to stop", file=sys.stderr)
+        else:
+            plain_hook(kind, error, frames)
+
+    sys.excepthook = print_error
+    logging.setLogRecordFactory(make_record)
 
 
 def clear_files(ended: Any) -> None:

@@ -14,6 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from .. import RUNTIME_FOLDER, is_rank, restarts, sizes
@@ -22,11 +23,14 @@ from ..line import Line
 from ..messages import RankState, Request, Saving, Sizing
 from . import observe, store
 from .activity import Activity
+from .progress import Progress
 from .stopping import Stopper
 from .temporary import TemporaryFiles
 from .waits import Waits
 
 LIBRARIES = [library for adapter in ADAPTERS for library in adapter.libraries]
+# `flyte-elastic try` names a folder with this.
+TRACE_VARIABLE = "FLYTE_ELASTIC_TRACE"
 OWN_LOOP = "flyte_elastic.step"
 
 # None unless this process is a rank under the runtime.
@@ -62,6 +66,7 @@ class Rank:
         # How often it has come to meet the others about a snapshot. That counts as a collective.
         self.meetings = 0
         self.passed, self.save_at, self.saving = 0, 0, Saving()
+        self.progress, self.save_error = Progress(began_at / 1e9, self.tell), ""
         self.thread = threading.Thread(target=self.serve, name="flyte-elastic", daemon=True)
         self.thread.start()
 
@@ -104,6 +109,8 @@ class Rank:
                 saving=dataclasses.replace(self.saving, able=bool(self.offers)),
                 own_handler=observe.handles_sigterm(),
                 writing=self.stopper.is_writing(),
+                steps=self.progress.steps,
+                save_error=self.save_error,
                 sizing=self.sizing,
                 inexact=self.inexact,
                 libraries=LIBRARIES,
@@ -154,6 +161,7 @@ class Rank:
             # Without its traceback's header, or the log would seem to show what ended the task.
             why = error if isinstance(error, CannotSave) else traceback.format_exc().partition("\n")[2]
             print("flyte-elastic: could not save first:", why, file=sys.stderr)
+            self.save_error = str(why).strip().rpartition("\n")[2]
             return False
         return True
 
@@ -197,6 +205,18 @@ def begin() -> None:
             os.register_at_fork(after_in_child=forget)
             current.temporary.install()
             store.install()
+            if (torch := sys.modules.get("torch")) and not getattr(torch.__spec__, "_initializing", False):
+                watch_steps()
+
+
+def watch_steps() -> None:
+    """A cold rank begins while torch is being imported, and comes here after that."""
+    if current:
+        current.progress.watch(sys.modules["torch.optim.optimizer"])
+        if folder := os.environ.get(TRACE_VARIABLE):
+            from .trace import Trace
+
+            Trace(current, Path(folder)).install()
 
 
 def forget() -> None:

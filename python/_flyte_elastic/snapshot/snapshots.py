@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import torch.distributed as dist
 
-from ..rank import OWN_LOOP, CannotSave, Rank
+from ..rank import OWN_LOOP, CannotSave, Rank, progress
 from ..sizes.sizer import OWN_SETTINGS, Sizer
 from ..state import randomness
 from . import layout, tensors
@@ -168,6 +168,7 @@ class Snapshots:
 
     def resume_from(self, saved: Saved) -> None:
         self.counted, self.taken_at, self.is_recognizable = saved.taken_at, saved.taken_at, True
+        self.rank.progress.source = progress.MEMORY if saved.found["place"] is None else progress.BLOB_STORE
         if self.rank.number == 0:
             source = "in memory" if saved.found["place"] is None else "in the blob store"
             print(f"flyte-elastic: resuming from the snapshot of step {saved.step}, {source}", file=sys.stderr)
@@ -176,7 +177,8 @@ class Snapshots:
     def restoring(self) -> Iterator[None]:
         """A rank that fails here may hold a mixture of states. So all start again, and do without this snapshot."""
         try:
-            yield
+            with self.rank.progress.restoring():
+                yield
         except Exception as error:
             why = error if isinstance(error, (CannotSave, Refused)) else traceback.format_exc().partition("\n")[2]
             print("flyte-elastic: could not restore the snapshot:", why, file=sys.stderr)

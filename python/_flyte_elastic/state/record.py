@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +10,9 @@ from typing import Any
 
 import torch.distributed as dist
 
-from .. import restarts, run_name
+from .. import run_name
 from ..rank import CannotSave, Rank
+from ..rank.progress import is_repeat
 from . import encoding
 
 VERSION = 1
@@ -47,8 +47,7 @@ class Record:
 
     def is_from_before_a_restart(self) -> bool:
         """False where the task itself goes on from a checkpoint, as from an earlier execution's."""
-        has_restarted = restarts() > 0 or os.environ.get("FLYTE_ATTEMPT_NUMBER", "0") != "0"
-        return has_restarted and self.run == run_name()
+        return is_repeat() and self.run == run_name()
 
 
 def recorded(capture: Callable[[], Record], current: Rank) -> bytes:

@@ -20,6 +20,10 @@ type generation struct {
 	members  []*member
 	formedAt time.Time
 	started  bool
+	// startedAt is zero in an inherited one.
+	startedAt time.Time
+	steps     steps
+	saveError string
 	// inherited is true if an earlier coordinator formed it.
 	inherited bool
 	// resultAt is when rank 0's pod was first seen to hold its result.
@@ -133,8 +137,9 @@ func (s *State) noteStart(now time.Time) {
 	started := g.report(now)
 	if s.pause != nil {
 		started.Cause, started.Pause = s.pause.cause, now.Sub(s.pause.since)
+		started.AwaitsStep = !s.stepsBefore.lastSign().IsZero()
 	}
-	g.started, s.pause, s.history = true, nil, keepLast(s.history, started, maxGenerations)
+	g.started, g.startedAt, s.pause, s.history, s.news = true, now, nil, withEntry(s.history, started), ""
 }
 
 func (g *generation) noteResult(now time.Time) {
@@ -174,6 +179,7 @@ func (s *State) conclude(now time.Time) {
 	if g.any(func(m *member) bool { return m.SavedIn == g.number }) {
 		s.pause.cause.Saved = true
 	}
+	s.closeChronicle(now)
 	s.hangs.addGeneration(g.timeTrained())
 	s.breaks.addGeneration(g.timeTrained())
 	switch g.stoppedFor.Reason {

@@ -43,6 +43,7 @@ func (s *State) advance(now time.Time) {
 	if s.Phase().hasSeats() {
 		s.observe(now)
 		s.endIfDue(now)
+		s.chronicle(s.Phase() == Ended, now)
 	}
 	switch s.Phase() {
 	case Training:

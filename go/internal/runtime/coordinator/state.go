@@ -65,6 +65,9 @@ type State struct {
 	flaps   map[string]flap
 	silent  silentPods
 	history []report.Generation
+	// stepsBefore are those of the last generation that took any, and news tells how the current one came about.
+	stepsBefore steps
+	news        string
 	// breaks are those of the ranks' connections.
 	hangs, breaks repeats
 	// lastWait is the current generation's latest that was named.
@@ -144,6 +147,9 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	}
 	s.learnFrom(m, now)
 	s.noteSizing(m)
+	if s.current.seats(m) {
+		s.current.noteProgress(m.Progress, now)
+	}
 }
 
 // Decide returns the orders that have changed.
@@ -156,7 +162,7 @@ func (s *State) Decide(now time.Time) (dispatches []Dispatch) {
 	for _, m := range s.members {
 		order := s.orderFor(m, now)
 		s.addSnapshots(&order, m, now)
-		if order.Probe = m.probe; !m.away && (m.ordered == nil || order != *m.ordered) {
+		if order.Probe, order.News = m.probe, s.news; !m.away && (m.ordered == nil || order != *m.ordered) {
 			m.ordered, dispatches = new(order), append(dispatches, Dispatch{Peer: m.peer, Order: order})
 		}
 	}

@@ -73,8 +73,17 @@ func (l *link) converse(ctx context.Context) (heard bool, err error) {
 	}
 }
 
+// stamped leaves a status with no times as it is, so that the coordinator need not decode its heartbeats.
+func (l *link) stamped() *wire.Status {
+	status := *l.status.Load()
+	if status.Progress.BeganAt != 0 {
+		status.Progress.SentAt = unixSeconds(time.Now())
+	}
+	return &status
+}
+
 func (l *link) speak(ctx context.Context, stream wire.ClientStream) {
-	for beats := time.Tick(timing.Heartbeat); stream.Send(l.status.Load()) == nil; {
+	for beats := time.Tick(timing.Heartbeat); stream.Send(l.stamped()) == nil; {
 		select {
 		case <-ctx.Done():
 			return

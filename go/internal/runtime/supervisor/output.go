@@ -8,8 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxPrinted has room for the native stacks that follow the words of a dying rank.
-const maxPrinted = 64 << 10
+const (
+	// maxPrinted has room for the native stacks that follow the words of a dying rank.
+	maxPrinted = 64 << 10
+	endBytes   = 1 << 10
+)
 
 // output passes on what the task prints, and keeps the end of it. A rank that NCCL aborts says why only there.
 type output struct {
@@ -80,6 +83,13 @@ func (o *output) take(patience time.Duration) string {
 	printed := string(o.printed)
 	o.printed = nil
 	return printed
+}
+
+// end returns the last lines, and leaves them.
+func (o *output) end() string {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return string(o.printed[max(0, len(o.printed)-endBytes):])
 }
 
 func (o *output) hasCaughtUp() bool {

@@ -29,8 +29,10 @@ type rankState struct {
 	OwnHandler bool `json:"ownHandler"`
 	Writing    bool `json:"writing"`
 
-	Sizing  wire.Sizing `json:"sizing"`
-	Inexact string      `json:"inexact"`
+	Sizing    wire.Sizing `json:"sizing"`
+	Steps     wire.Steps  `json:"steps"`
+	SaveError string      `json:"saveError"`
+	Inexact   string      `json:"inexact"`
 	// Libraries are the packages whose lines are not the task's own.
 	Libraries []string `json:"libraries"`
 	// Its temporary files are in TemporaryFolders, and have TemporaryMark in their names.
@@ -48,6 +50,9 @@ type heardRank struct {
 	PID int
 	// askedAt is zero unless it owes an answer.
 	askedAt, movedAt time.Time
+	// steadyAt is the first of two answers in a row that each had more collectives, and hasMoved is true of the last.
+	steadyAt time.Time
+	hasMoved bool
 }
 
 func (r *heardRank) owesSave() bool { return r.Saving.Held && !r.Saving.Saved }
@@ -68,12 +73,16 @@ func (r *heardRank) asStalled(now time.Time) wire.StalledRank {
 type heardRanks map[*shim]*heardRank
 
 func (all heardRanks) hear(m message, now time.Time) {
-	state, movedAt := m.rankState, now
-	if before := all[m.from]; before != nil && maps.Equal(before.Counts, state.Counts) {
-		movedAt = before.movedAt
+	r := &heardRank{rankState: m.rankState, PID: m.PID, movedAt: now}
+	if before := all[m.from]; before != nil {
+		r.steadyAt, r.hasMoved = before.steadyAt, !maps.Equal(before.Counts, r.Counts)
+		if !r.hasMoved {
+			r.movedAt = before.movedAt
+		} else if before.hasMoved {
+			r.steadyAt = cmp.Or(r.steadyAt, before.movedAt)
+		}
 	}
-	state.Saving.HandlesSIGTERM = state.OwnHandler
-	all[m.from] = &heardRank{rankState: state, PID: m.PID, movedAt: movedAt}
+	r.Saving.HandlesSIGTERM, all[m.from] = r.OwnHandler, r
 }
 
 func (all heardRanks) inOrder() []*heardRank {

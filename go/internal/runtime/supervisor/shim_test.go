@@ -39,6 +39,8 @@ func TestTheShimsEventsAreRead(t *testing.T) {
 			Rank: 1, Thread: 9, Signal: 61, Counts: map[string]uint64{"0": 12}, WaitsIn: "broadcast", Returned: true, Raising: true,
 			Saving:     wire.Saving{Able: true, Held: true, Passed: 4, Saved: true, Failed: true},
 			OwnHandler: true, Writing: true, Inexact: "an iterable",
+			Steps:     wire.Steps{Count: 2, First: 5, Last: 6, BeganAt: 1, ReadyAt: 3, Restoring: 0.5, From: "memory", FirstAt: 4, LastAt: 5},
+			SaveError: "no space left",
 			Sizing: wire.Sizing{
 				Generation: 2, Framework: "Lightning", Workers: 3, Keeps: "a stream", MicroBatches: 6, MostWorkers: 4, Batches: "{}", StartsAgain: true,
 				SecondsToStart: 5, SecondsLeft: 60,

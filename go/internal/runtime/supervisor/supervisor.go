@@ -77,6 +77,8 @@ type supervisor struct {
 	save      wire.Save
 	inquiry   wire.Inquiry
 	stacksDue <-chan time.Time
+	// news is the last that the coordinator has had for the log.
+	news string
 	// shimWorks is true once any launcher has asked to attach.
 	shimWorks bool
 	// stop is nil unless the generation's processes are being ended.
@@ -122,6 +124,7 @@ func Run(ctx context.Context, options Options) int {
 			s.onMessage(m)
 		case s.Order = <-s.link.orders:
 			s.orderedAt = time.Now()
+			s.logNews(s.Order.News)
 			s.startProbe(ctx, probed)
 			if s.holder != nil {
 				s.holder.Follow(ctx, s.Order, s.Notified)
@@ -148,6 +151,9 @@ func Run(ctx context.Context, options Options) int {
 		s.passOnOrder(time.Now())
 		s.heard.describe(&s.Status, s.unfinished, time.Now())
 		s.listReturned(time.Now())
+		if s.Phase.HasRanks() {
+			s.Progress.LastLines = cmp.Or(lastLines(s.output.end()), s.Progress.LastLines)
+		}
 		s.link.tell(s.Status)
 	}
 }
@@ -225,6 +231,7 @@ func (s *supervisor) onMessage(m message) {
 	case m.Event == rankSpeaks && s.Phase.HasRanks():
 		m.Saving.Able = m.Saving.Able && s.KeepState != KeepNothing
 		s.heard.hear(m, time.Now())
+		s.noteProgress(s.heard[m.from])
 		s.leftovers.note(m.rankState)
 		if s.holder != nil {
 			s.holder.NoteCompileCache(m.CompileCaches)
@@ -327,6 +334,7 @@ func (s *supervisor) do(ctx context.Context, next worker.Action) {
 		s.clearLeftovers()
 		s.seatHolder(ctx)
 		s.output.take(0)
+		s.Progress = wire.Progress{Generation: s.Seat.Generation}
 		s.heard, s.exiting, s.returnedAt, s.unfinished = heardRanks{}, map[int]bool{}, map[int]time.Time{}, nil
 		s.launcher.tell(command{Do: start, Seat: s.Seat})
 	case worker.StopRanks:

@@ -50,6 +50,8 @@ const (
 	Gather = 10 * time.Second
 	// MaxGather bounds all of those waits together.
 	MaxGather = 30 * time.Second
+	// StepReport is how often a report has a new step of ranks that simply train.
+	StepReport = 5 * time.Minute
 	// Payback is the time within which a larger world must make up for the restart that it takes.
 	Payback = 10 * time.Minute
 	// Flap is how soon after being ready a pod has to leave for that to count against its slot. The first time is free.

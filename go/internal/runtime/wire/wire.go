@@ -82,10 +82,15 @@ type Status struct {
 	// Inexact says why a resume may not compute what an undisturbed run would.
 	Inexact string  `json:"inexact,omitempty"`
 	Keeping Keeping `json:"keeping,omitzero"`
+
+	Progress Progress `json:"progress,omitzero"`
 }
 
-// Equal reports whether a status says nothing new.
-func (s Status) Equal(other Status) bool { return reflect.DeepEqual(s, other) }
+// Equal reports whether a status says nothing new that a decision could follow from.
+func (s Status) Equal(other Status) bool {
+	s.Progress = other.Progress
+	return reflect.DeepEqual(s, other)
+}
 
 // Launcher is what the task told torch.
 type Launcher struct {
@@ -174,6 +179,8 @@ type Order struct {
 	Snapshots  *snapshot.Plan `json:"snapshots,omitempty"`
 	Custody    Custody        `json:"custody,omitempty"`
 	CompiledAt string         `json:"compiledAt,omitempty"`
+	// News is for the pod's log.
+	News string `json:"news,omitempty"`
 }
 
 // Text makes any words fit for a status.
@@ -187,7 +194,7 @@ func (s Status) Check() error {
 	texts := []string{
 		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Inexact, s.Answer.Place,
 		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place, s.ProbeAddress.Host, s.LoneLaunch, string(s.Ending.Hang.How),
-		s.Keeping.Address, s.Keeping.Machine, s.Keeping.Unrestored.Fit,
+		s.Keeping.Address, s.Keeping.Machine, s.Keeping.Unrestored.Fit, s.Progress.SaveError, s.Progress.LastLines, string(s.Progress.From),
 	}
 	switch {
 	case slices.ContainsFunc(texts, func(text string) bool { return len(text) > MaxText }):

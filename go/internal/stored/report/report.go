@@ -110,6 +110,14 @@ type Generation struct {
 	// Cause is why the one before was stopped, and Pause the time for which no ranks ran. The first has neither.
 	Cause Cause         `json:"cause,omitzero"`
 	Pause time.Duration `json:"pause,omitempty"`
+	// AwaitsStep is true if the task's steps can be seen, so that Resume will have the true pause once it has taken one.
+	AwaitsStep bool   `json:"awaitsStep,omitempty"`
+	Resume     Resume `json:"resume,omitzero"`
+	// LastStep is the number of one that ended at LastStepAt. While the generation trains, it may be minutes old.
+	LastStep   int       `json:"lastStep,omitempty"`
+	LastStepAt time.Time `json:"lastStepAt,omitzero"`
+	// Spares are the first few that stood by.
+	Spares []Spare `json:"spares,omitempty"`
 	// Slots are its workers, of which the pod named RankZero holds that rank.
 	Slots    Slots  `json:"slots,omitempty"`
 	RankZero string `json:"rankZero,omitempty"`
@@ -128,6 +136,9 @@ type Cause struct {
 	InEveryPod bool `json:"inEveryPod,omitempty"`
 	// Saved is true if the ranks saved first.
 	Saved bool `json:"saved,omitempty"`
+	// SaveError says why they tried in vain, and LastLines is the end of a lost pod's log. Only the latest causes have them.
+	SaveError string `json:"saveError,omitempty"`
+	LastLines string `json:"lastLines,omitempty"`
 	// Straggler is the rank of a pod that Hung, Straggled or was Stuck.
 	Straggler Straggler `json:"straggler,omitzero"`
 }

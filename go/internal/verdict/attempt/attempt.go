@@ -52,6 +52,8 @@ type Change struct {
 	// Generations are those that the runtime has started. The rest are true in the round that learns so.
 	Generations                        []report.Generation
 	Detached, Cold, Inexact, KeepsSize bool
+	// Resumed are those of which no more will be known: they have taken a step, never will, or cannot be seen to.
+	Resumed []report.Generation
 	// MovedOn is a wait for a straggler that has ended, or nil.
 	MovedOn *report.Wait
 	// Training is true if a quorum had run before this round.

@@ -44,7 +44,9 @@ type Memory struct {
 	// GenerationAtMilli is when the latest generation that has been told of started, in Unix milliseconds. Detached is
 	// true while the task trains without the runtime, and Cold once its ranks are known to start cold.
 	GenerationAtMilli int64
-	Detached, Cold    bool
+	// ResumeAtMilli is the same for the latest whose first step has been told of, or given up.
+	ResumeAtMilli  int64
+	Detached, Cold bool
 	// Inexact is true once a resume is known not to be exact, and KeepsSize once a range is known not to be used.
 	Inexact, KeepsSize bool
 	// MovedOnAtMilli is when the latest straggler that has been told of moved on.

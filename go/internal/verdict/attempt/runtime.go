@@ -36,10 +36,19 @@ func (b *builder) readReport() {
 
 // noteGenerations goes by their times, since a coordinator that outlives all its workers' memory counts from 1 again.
 func (b *builder) noteGenerations() {
-	for _, generation := range b.Report.Generations {
-		if startedAt := generation.StartedAt.UnixMilli(); startedAt > b.before.GenerationAtMilli {
-			b.Change.Generations, b.before.GenerationAtMilli = append(b.Change.Generations, generation), startedAt
-			b.before.Totals = b.before.Totals.With(generation)
+	for i, g := range b.Report.Generations {
+		startedAt := g.StartedAt.UnixMilli()
+		isNew, isLast := startedAt > b.before.GenerationAtMilli, i == len(b.Report.Generations)-1
+		if isNew {
+			b.Change.Generations, b.before.GenerationAtMilli = append(b.Change.Generations, g), startedAt
+			b.before.Totals = b.before.Totals.With(g)
+		}
+		isSettled := g.Resume.IsKnown() || g.AwaitsStep && (!isLast || b.Ending != nil)
+		if isSettled && startedAt > b.before.ResumeAtMilli {
+			b.Change.Resumed, b.before.ResumeAtMilli = append(b.Change.Resumed, g), startedAt
+			b.before.Totals = b.before.Totals.WithResume(g)
+		} else if isNew && !g.AwaitsStep && g.Cause.Reason != "" {
+			b.Change.Resumed = append(b.Change.Resumed, g)
 		}
 	}
 }

@@ -3,11 +3,11 @@ package narrate
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/restart"
 )
 
 // rankIn names a rank with its pod and its node.
@@ -19,42 +19,19 @@ func rankIn(a *attempt.Attempt, rank int, pod report.Pod) string {
 	return name
 }
 
-func at(place string) string {
-	if place == "" {
-		return ""
-	}
-	return ", at " + place
-}
-
-var collectives = map[report.Standstill]string{
-	report.InOneCollective: "one collective that does not end", report.InDifferentCollectives: "different collectives",
-}
-
-// keptWaiting is given the straggler's name, and how long the wait lasted.
-func keptWaiting(straggler report.Straggler, rank, howLong string) string {
-	switch {
-	case straggler.How.AllWait():
-		return "all ranks waited in " + collectives[straggler.How] + " " + howLong
-	case straggler.How == report.HasReturned:
-		return "rank " + rank + " had returned, and kept the others waiting " + howLong
-	default:
-		return "rank " + rank + " kept the others waiting " + howLong
-	}
-}
-
 // standstill goes on from a headcount. It has no duration, since each change is an event.
 func standstill(a *attempt.Attempt) string {
 	switch w := a.Wait(); {
 	case w == nil:
 		return ""
 	case w.Idle:
-		return "; for minutes no rank has entered a collective, and none is behind. Rank " + rankIn(a, w.Rank, w.Pod) + at(w.Place)
+		return "; for minutes no rank has entered a collective, and none is behind. Rank " + rankIn(a, w.Rank, w.Pod) + restart.At(w.Place)
 	case w.How.AllWait():
-		return "; all ranks are waiting in " + collectives[w.How] + ". Rank " + rankIn(a, w.Rank, w.Pod) + at(w.Place)
+		return "; all ranks are waiting in " + restart.Collectives[w.How] + ". Rank " + rankIn(a, w.Rank, w.Pod) + restart.At(w.Place)
 	case w.How == report.HasReturned:
 		return "; the others are waiting for rank " + rankIn(a, w.Rank, w.Pod) + ", which has returned"
 	default:
-		return "; the others are waiting for rank " + rankIn(a, w.Rank, w.Pod) + at(w.Place)
+		return "; the others are waiting for rank " + rankIn(a, w.Rank, w.Pod) + restart.At(w.Place)
 	}
 }
 
@@ -65,15 +42,15 @@ func MovedOn(a *attempt.Attempt) string {
 		return ""
 	}
 	if w.How != report.IsBehind {
-		return plaintext.Line("The ranks have moved on, after they had waited for " + span(w.Until.Sub(w.Since)) + at(w.Place))
+		return plaintext.Line("The ranks have moved on, after they had waited for " + restart.Span(w.Until.Sub(w.Since)) + restart.At(w.Place))
 	}
-	return plaintext.Line(fmt.Sprintf("Rank %s has moved on, after the others had waited for %s%s", rankIn(a, w.Rank, w.Pod), span(w.Until.Sub(w.Since)), at(w.Place)))
+	return plaintext.Line(fmt.Sprintf("Rank %s has moved on, after the others had waited for %s%s", rankIn(a, w.Rank, w.Pod), restart.Span(w.Until.Sub(w.Since)), restart.At(w.Place)))
 }
 
 func (s scene) hung() (string, string) {
 	ending := s.HungEnding()
 	hang := ending.Hang
-	headline := keptWaiting(hang.Straggler, rankIn(s.Attempt, hang.Rank, ending.Pod), "for "+span(hang.Waited))
+	headline := restart.KeptWaiting(hang.Straggler, rankIn(s.Attempt, hang.Rank, ending.Pod), "for "+restart.Span(hang.Waited))
 	headline = strings.ToUpper(headline[:1]) + headline[1:]
 	if hang.Times > 0 {
 		headline += fmt.Sprintf(", %d times in the same place", hang.Times)
@@ -87,13 +64,7 @@ func (s scene) hung() (string, string) {
 	if ending.Traceback != "" {
 		detail += fmt.Sprintf("The stack of rank %d (most recent call last):\n%s", hang.Rank, ending.Traceback)
 	}
-	return headline + at(hang.Place), detail
+	return headline + restart.At(hang.Place), detail
 }
 
 // span is a duration as a person would give it.
-func span(d time.Duration) string {
-	if d < time.Minute {
-		return fmt.Sprintf("%.1f s", d.Seconds())
-	}
-	return d.Round(time.Second).String()
-}

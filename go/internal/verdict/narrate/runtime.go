@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/attempt"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/restart"
 )
 
 // runtimeNews tells what the coordinator has reported since the last round.
@@ -25,10 +25,8 @@ func runtimeNews(a *attempt.Attempt) (lines []string) {
 	if a.Change.Inexact {
 		lines = append(lines, "The task may redo steps after a restart, or not resume exactly: "+a.Report.Inexact)
 	}
+	lines = append(lines, restarts(a.Change)...)
 	for _, g := range a.Change.Generations {
-		if g.Cause.Reason != "" {
-			lines = append(lines, resumption(g))
-		}
 		if g.Resized != "" {
 			lines = append(lines, fmt.Sprintf("The world size has changed to %d, but %s depends on it, and may fail or train for another number of steps. "+
 				"Give the task a fixed size, with spares", g.Ranks, g.Resized))
@@ -40,40 +38,21 @@ func runtimeNews(a *attempt.Attempt) (lines []string) {
 	return lines
 }
 
-func resumption(g report.Generation) string {
-	line := fmt.Sprintf("Training resumed with a world size of %d after a pause of %.1f s, because %s", g.Ranks, g.Pause.Seconds(), regrouped(g.Cause))
-	if g.Cause.Saved {
-		return line + ". The ranks saved first"
+// restarts tells of a start at once, since the first step may be long in coming, or never come.
+func restarts(change attempt.Change) (lines []string) {
+	for _, g := range change.Resumed {
+		if g.Cause.Reason != "" && (g.Resume.IsKnown() || !g.AwaitsStep) {
+			lines = append(lines, restart.Resumption(g))
+		} else if line := restart.Beginning(g); line != "" {
+			lines = append(lines, line)
+		}
 	}
-	return line
-}
-
-var regroupingPhrases = map[report.Reason]string{
-	report.Notified:     "was told to stop",
-	report.Vanished:     "was lost",
-	report.FellSilent:   "stopped answering",
-	report.Joined:       "joined",
-	report.Raised:       "failed, which spent one of max_restarts: ",
-	report.Broken:       "met a fault of its machine: ",
-	report.Disconnected: "lost its connections to the other ranks",
-	report.Unrestored:   "could not restore a snapshot, which was given up",
-}
-
-var waitEndings = map[report.Reason]string{
-	report.Hung:      "for hang-timeout",
-	report.Straggled: "until they timed out, which spent one of max_restarts",
-	report.Stuck:     "until they timed out",
-}
-
-func regrouped(cause report.Cause) string {
-	if cause.Reason == report.Resized {
-		return "the ranks had to start again to keep the run's global batch"
+	for _, g := range change.Generations {
+		if g.AwaitsStep && !g.Resume.IsKnown() {
+			lines = append(lines, "The ranks start again, because "+restart.Why(g.Cause))
+		}
 	}
-	who := cmp.Or(cause.Pod.Name, "a worker")
-	if until, waited := waitEndings[cause.Reason]; waited {
-		return keptWaiting(cause.Straggler, fmt.Sprintf("%d in %s", cause.Straggler.Rank, who), until) + at(cause.Straggler.Place)
-	}
-	return who + " " + cmp.Or(regroupingPhrases[cause.Reason], string(cause.Reason)) + cause.Error
+	return lines
 }
 
 // rankCount is headcount for a task whose coordinator has been heard.

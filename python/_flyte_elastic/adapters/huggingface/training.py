@@ -42,12 +42,15 @@ class Training:
     @contextlib.contextmanager
     def following(self, resumed: Any) -> Iterator[Any]:
         """Yield what the Trainer is to resume from."""
-        trainer, module = self.trainer, self.module
+        trainer, module, progress = self.trainer, self.module, self.rank.progress
         hooks = all_wrapped(
             (trainer.callback_handler, "on_train_begin", self.begin),
             (trainer, "_maybe_log_save_evaluate", self.take_turn),
             (trainer, "_save_checkpoint", self.save_checkpoint),
             (trainer, "_load_optimizer_and_scheduler", load_on_any_cpu),
+            (trainer, "_load_optimizer_and_scheduler", progress.while_restoring),
+            (trainer, "_load_from_checkpoint", progress.while_restoring),
+            (trainer.callback_handler, "on_step_begin", self.begin_step),
             (module, "skip_first_batches", self.skip_batches),
             (module, "rotate_checkpoints", self.rotate),
             (trainer, "_rotate_checkpoints", self.rotate),
@@ -55,7 +58,13 @@ class Training:
         untested = untested_in(trainer, self.trial)
         resized = self.resizing.following(untested) if self.resizing else contextlib.nullcontext()
         try:
-            with hooks, self.loaders.watching(), resized, self.keeping.following(resumed, untested) as resumed:
+            with (
+                hooks,
+                progress.numbered(lambda: int(trainer.state.global_step) + 1),
+                self.loaders.watching(),
+                resized,
+                self.keeping.following(resumed, untested) as resumed,
+            ):
                 resumes = resumed and not isinstance(resumed, bool)
                 with Resume(self, Checkpoint(resumed)).leading() if resumes else contextlib.nullcontext():
                     yield resumed
@@ -82,6 +91,10 @@ class Training:
         self.rank.offer(NAME, self.is_able)
         self.keeping.start(callbacks, loaders.base_of(handler.train_dataloader), self.finds_its_place())
         return control
+
+    def begin_step(self, plain: Callable[..., Any], *args: Any) -> Any:
+        self.rank.progress.begin_step()
+        return plain(*args)
 
     def follow_loader(self, prepared: Any) -> None:
         loader, args = loaders.base_of(prepared), self.args

@@ -25,6 +25,7 @@ from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, HOOKS, Resume, own_buffers
 
 # A checkpoint has each rank's record under this key, as a tensor of bytes, which loads with weights_only.
 KEY = "flyte_elastic"
+LOADING = ("resume_start", "restore_model", "restore_training_state")
 OWN_PLACE = (
     "its loader is an iterable or has a sampler of its own, so a resume in mid-epoch leaves it to find its place"
 )
@@ -54,6 +55,8 @@ def install(package: str, module: ModuleType) -> None:
             resized.following() if resized else contextlib.nullcontext(),
             keeping.following(),
             all_wrapped((connector, "restore_loops", restore_loops), (trainer, "_run_stage", run_stage)),
+            all_wrapped(*((connector, name, current.progress.while_restoring) for name in LOADING)),
+            current.progress.numbered(lambda: int(trainer.global_step) + 1),
         ):
             return plain(trainer, *args, **kwargs)
 
@@ -145,6 +148,7 @@ class Fit:
             self.data.keeps_place() or self.checkpoints.come_in_mid_epoch()
         ):
             self.pass_boundary(BETWEEN_STEPS)
+        self.rank.progress.begin_step()
         plain(*args)
 
     def end_epoch(self, plain: Callable[..., None]) -> None:

@@ -19,12 +19,13 @@ def run(steps: range, kept: Sequence[object], loader: Any, accumulation: int, sa
     """A boundary is before a step. So a resumed loop runs at least once, and sets the variables that it sets."""
     batches = None if loader is None else Batches(loader, steps.start, accumulation, kept)
     with contextlib.ExitStack() as stack:
-        keeping = None
+        keeping, step = None, steps.start
         if current := rank.current:
             from .keeping import Keeping
 
             stack.callback(current.offer, NAME, False)
             current.offer(NAME, able=save is not None)
+            stack.enter_context(current.progress.numbered(lambda: step + 1))
             keeping = stack.enter_context(Keeping(current, kept, batches).following(steps))
             steps = range(keeping.first_step, steps.stop)
         if batches:
@@ -32,6 +33,8 @@ def run(steps: range, kept: Sequence[object], loader: Any, accumulation: int, sa
         for step in steps:
             if keeping and step > steps.start:
                 keeping.pass_boundary(step, save and functools.partial(save, step), is_last=step == steps[-1])
+            if current:
+                current.progress.begin_step()
             yield (step, batches.next()) if batches else step
             if batches:
                 batches.end_step()
