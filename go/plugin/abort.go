@@ -98,15 +98,16 @@ func (r *round) lastLook(ctx context.Context, job *attempt.Job, pods []*corev1.P
 	return judge.WithStory(verdict)
 }
 
-// tellAborted sends an event only with something to tell. Propeller gives it a version above 0, so FlyteAdmin's
+// tellAborted sends an event only with a story or a page. Propeller gives it a version above 0, so FlyteAdmin's
 // metrics miss that the task has ended.
 func (r *round) tellAborted(ctx context.Context, verdict *judge.Judgment) error {
-	if len(verdict.Lines) == 0 {
+	toPage := r.leavePage(ctx, verdict)
+	if len(verdict.Lines) == 0 && toPage == nil {
 		return nil
 	}
 	now := r.clock.Now()
 	r.state.K8sPluginState.Phase = pluginscore.PhaseAborted
-	info := &pluginscore.TaskInfo{OccurredAt: &now, AdditionalReasons: reasons(now, verdict.Lines...), Logs: r.links(ctx, verdict.Attempt)}
+	info := &pluginscore.TaskInfo{OccurredAt: &now, AdditionalReasons: reasons(now, verdict.Lines...), Logs: append(r.links(ctx, verdict.Attempt), toPage...)}
 	if err := r.task.EventsRecorder().RecordRaw(ctx, pluginscore.PhaseInfoFailed(pluginscore.PhaseAborted, nil, info)); err != nil {
 		return fmt.Errorf("telling the story of %s: %w", r.key, err)
 	}

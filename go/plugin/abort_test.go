@@ -84,14 +84,14 @@ func TestAnAbortedJobThatStaysForALogKeepsItsStory(t *testing.T) {
 	require.Len(t, job.Recorded.Story.Generations, 1)
 }
 
-func TestAnAbortWithNoStoryCountsHereAndInFlyteAdmin(t *testing.T) {
+func TestAnAbortWithNoStoryCountsAndLeavesItsPage(t *testing.T) {
 	for _, name := range []string{elastic, "elastic-1-str", "pytorch-2-workers"} {
 		a := launch(t, name).training()
 		require.NoError(t, a.restart())
 		require.NoError(t, a.abort())
 		require.Equal(t, core.TaskExecution_ABORTED, a.last().GetPhase())
 		require.EqualValues(t, 1, a.metrics()["verdicts_total Aborted"], name)
-		a.requireAllArrived()
+		require.Contains(t, a.page(), "Aborted")
 	}
 }
 

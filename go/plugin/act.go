@@ -45,7 +45,9 @@ func (r *round) avoid(ctx context.Context, job client.Object, nodes []string) {
 	if err := r.cluster.avoidNodes(ctx, r.state.Shape, client.ObjectKeyFromObject(job), nodes); err != nil {
 		logger.Warnf(ctx, "Task %s cannot avoid the nodes %v: %v", r.key, nodes, err)
 		r.watch.with(r.key, func(f *jobPods) { f.task.avoidAfter = r.clock.Now().Add(timing.AvoidRetry) })
+		return
 	}
+	r.countAvoided(nodes)
 }
 
 // avoidNodes rules nodes out in the template of a job's workers.

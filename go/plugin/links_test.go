@@ -19,7 +19,9 @@ import (
 func (p *propeller) links() map[string]string {
 	links := map[string]string{}
 	for _, link := range p.admin.AttemptOf(p.events[0]).Links {
-		links[strings.TrimPrefix(link.GetName(), "Kubernetes Logs ")] = link.GetUri()
+		if link.GetName() != pageLink {
+			links[strings.TrimPrefix(link.GetName(), "Kubernetes Logs ")] = link.GetUri()
+		}
 	}
 	return links
 }

@@ -74,7 +74,7 @@ func TestATaskRunsWithNoOperator(t *testing.T) {
 	require.Equal(t, core.TaskExecution_RUNNING, a.last().GetPhase())
 	delete(a.pods, "master-0") // the coordinator runs on
 	a.finish().succeeds()
-	require.Len(t, a.last().GetLogs(), 3)
+	require.Len(t, a.links(), 3)
 	require.Equal(t, []string{"worker-0", "worker-1"}, a.podNames())
 }
 
@@ -124,6 +124,7 @@ func TestABadNodeIsAvoidedAndNamed(t *testing.T) {
 			events := a.kubernetesEvents()
 			require.Len(t, events, 1)
 			require.Regexp(t, "^Warning NodeAvoided The task avoids node bad from now on. .*"+name, events[0])
+			require.EqualValues(t, 1, a.metrics()["nodes_avoided_total d p"])
 		})
 	}
 }

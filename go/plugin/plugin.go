@@ -70,6 +70,7 @@ type plugin struct {
 	// suspectNodes holds, by execution, the nodes that have ended an attempt.
 	suspectNodes *cache.LRUExpireCache
 	metrics      *metrics
+	usage        *usageMetrics
 	clock        clock.PassiveClock
 }
 
@@ -81,7 +82,7 @@ func load(ctx context.Context, setup pluginscore.SetupContext, f flavor, connect
 	if err := errors.Join(plan.CheckDefaults(cfg.Defaults), input.CheckConfigFlag(os.Args)); err != nil {
 		return nil, err
 	}
-	p := &plugin{flavor: f, config: cfg, timedLinks: linksHaveFinishTime(), clock: clock, metrics: newMetrics(setup.MetricsScope())}
+	p := &plugin{flavor: f, config: cfg, timedLinks: linksHaveFinishTime(), clock: clock, metrics: newMetrics(setup.MetricsScope()), usage: newUsageMetrics(setup.MetricsScope())}
 	p.suspectNodes = cache.NewLRUExpireCacheWithClock(maxExecutions, clock)
 	if p.cluster, err = connect(ctx, setup.KubeClient()); err != nil {
 		return nil, err
@@ -144,6 +145,7 @@ func (p *plugin) Handle(ctx context.Context, task pluginscore.TaskExecutionConte
 	if verdict.Phase.IsTerminal() {
 		p.watch.noteEnd(r.possibleKeys[0])
 	}
+	r.countTime(verdict)
 	info, err := r.report(ctx, verdict)
 	if err != nil {
 		return pluginscore.UnknownTransition, err

@@ -33,7 +33,8 @@ func TestEveryTemplateRunsToSuccess(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a := launch(t, name).training().finish()
 			a.succeeds()
-			require.Len(t, a.last().GetLogs(), len(a.pods))
+			require.Len(t, a.last().GetLogs(), len(a.pods)+1)
+			require.Contains(t, a.page(), "Success")
 			for _, pod := range a.list(plan.ShapePod) {
 				require.Equal(t, corev1.PodSucceeded, pod.(*corev1.Pod).Status.Phase)
 			}

@@ -58,13 +58,16 @@ func (r *round) report(ctx context.Context, verdict *judge.Judgment) (pluginscor
 
 	r.advanceVersion()
 	r.metrics.observe(verdict)
+	r.countRestarts(verdict)
 	if r.versionMayBeTaken() {
 		r.holdNews(verdict.Lines)
 		verdict, info = waiting(verdict.Phase, ""), &pluginscore.TaskInfo{OccurredAt: &now}
 	} else {
 		r.describe(ctx, verdict, info, now)
 	}
-	if verdict.Phase.IsTerminal() { // propeller drops the link to the Deck unless this reader finds it
+	if verdict.Phase.IsTerminal() {
+		info.Logs = append(info.Logs, r.leavePage(ctx, verdict)...)
+		// Propeller drops the link to the Deck unless this reader finds it.
 		if err := r.task.OutputWriter().Put(ctx, results{r.task.DataStore(), r.task.OutputWriter()}.outputs(ctx)); err != nil {
 			return pluginscore.PhaseInfoUndefined, fmt.Errorf("handing over the outputs of %s: %w", r.key, err)
 		}

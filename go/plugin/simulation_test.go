@@ -26,10 +26,11 @@ var (
 )
 
 func simulatedPlugin() simulation.Loader {
-	metrics := newMetrics(promutils.NewTestScope())
+	scope := promutils.NewTestScope()
+	metrics, usage := newMetrics(scope), newUsageMetrics(scope)
 	return func(ctx context.Context, around simulation.Surroundings) (pluginscore.Plugin, error) {
 		p := &plugin{
-			flavor: flavors[0], config: fixtures.WithRuntime, clock: around.Clock, metrics: metrics,
+			flavor: flavors[0], config: fixtures.WithRuntime, clock: around.Clock, metrics: metrics, usage: usage,
 			cluster:      &cluster{cache: around.Cache, live: around.Live, clientset: around.Clientset, events: &record.FakeRecorder{}},
 			managers:     map[plan.Shape]manager{plan.ShapeOwnPods: bareManager{api: around.Live}},
 			watch:        newWatch(flavors[0].shapes, around.Wake, around.Clock),

@@ -62,6 +62,7 @@ type followed struct {
 	links      sentLinks
 	memo       memo
 	listener   listener
+	tally      tally
 	// avoidAfter is when to try again to change the job's template.
 	avoidAfter time.Time
 	ended      bool

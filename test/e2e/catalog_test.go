@@ -50,6 +50,7 @@ var onOne = []runtimeScenario{
 	{"notice with too little time", outlivesASaveThatIsCutShort},
 	{"notice in the examples", savesInTheExamples},
 	{"a change of size", trainsOnWithFewerWorkers},
+	{"what two losses cost", tellsWhatFaultsCost},
 	{"hangs", namesHangs},
 	{"a single node", runsASingleNode},
 	{"an abort of a single node", abortsAPod},

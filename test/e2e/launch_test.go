@@ -32,7 +32,7 @@ func TestElasticMultiNode(t *testing.T) {
 		for _, link := range events[len(events)-1].GetLogs() {
 			links = append(links, link.GetName())
 		}
-		require.Equal(t, []string{"Kubernetes Logs (worker-0)", "Kubernetes Logs (worker-1)"}, links)
+		require.Equal(t, []string{"Kubernetes Logs (worker-0)", "Kubernetes Logs (worker-1)", "Story of the run"}, links)
 	})
 }
 
@@ -66,6 +66,7 @@ func aborts(t *testing.T, on platform, nodes int, job client.Object) {
 	require.NoError(t, s.get(s.Job(0), job))
 	require.NoError(t, local.Client.DeleteAllOf(t.Context(), &v1alpha1.FlyteWorkflow{}, client.InNamespace(s.Name)))
 	s.awaitEvent("the abort", func(e cluster.Event) bool { return e.GetPhase() == core.TaskExecution_ABORTED })
+	require.Contains(t, s.page(), "Aborted")
 	s.freed("")
 	isGone := func() bool { return apierrors.IsNotFound(s.get(s.Job(0), job)) }
 	if nodes == 1 { // the kubelet removes a pod only after it has ended

@@ -17,6 +17,7 @@ var environments = []struct {
 }{
 	{name: "kubernetes", packages: "kubernetes-server=1.34.3 kubernetes-node=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 coredns=1.8.4 cni-plugins=1.3.0 runc=1.4.1"},
 	{name: "minio", packages: "minio-server=2025.01.20.14.49.07"},
+	{name: "prometheus", packages: "prometheus=2.34.0"},
 	{name: "torch", packages: "python=3.11 pytorch-cpu=2.13.0 flytekit=1.16.2 python-kubernetes=35.0.0 lightning=2.6 transformers=5.17 accelerate"},
 	{name: "openmpi", packages: "openmpi=4.1", forMPI: true},
 	{name: "horovod", packages: "python=3.9 horovod=0.28.1 pytorch=2.1.0=cpu*", forMPI: true},
