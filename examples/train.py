@@ -60,6 +60,7 @@ def print_step(step: int, loss: float) -> None:
 def train(steps: int, checkpoint: Checkpoint, on_step: Callable[[int, float], None] = print_step) -> float:
     """Fit a small model to a known function, and return the last loss."""
     dist.init_process_group("gloo")
+    torch.manual_seed(1)
     model = torch.nn.Sequential(torch.nn.Linear(8, 32), torch.nn.ReLU(), torch.nn.Linear(32, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.8)
     done, loss = 0, float("nan")

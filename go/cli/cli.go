@@ -21,12 +21,16 @@ import (
 // softMemoryLimit keeps garbage from doubling the memory that the largest files take. A lower GOMEMLIMIT wins.
 const softMemoryLimit = 1 << 30
 
-// Run runs the command, and returns its exit code: 1 for a bad task or a job that cannot be read, 2 for bad usage.
+// Run runs the command, and returns its exit code: 1 for a bad task or a job that cannot be read, 2 for bad usage,
+// and 130 if it was interrupted.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	if len(args) > 1 && args[0] == runtimeCommand {
+		return runRuntime(ctx, args[1:])
+	}
 	debug.SetMemoryLimit(min(debug.SetMemoryLimit(-1), softMemoryLimit))
 	root := &cobra.Command{
 		Use:           "flyte-elastic",
-		Short:         "See what the elastic plugin makes of a task, and why a job is in its phase",
+		Short:         "Try a task through faults, see what the elastic plugin makes of it, and why a job is in its phase",
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -34,7 +38,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	// Flyte's pod builder logs as it would in propeller.
 	root.PersistentPreRunE = func(*cobra.Command, []string) error { return logger.SetConfig(&logger.Config{Mute: true}) }
 	root.SetVersionTemplate("{{.Version}}\n")
-	root.AddCommand(renderCommand(), explainCommand(), &cobra.Command{
+	root.AddCommand(renderCommand(), explainCommand(), tryCommand(), &cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) { command.Println(root.Version) },
 	})
@@ -48,6 +52,9 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	root.PrintErrln("Error:", plaintext.Escape(err.Error()))
+	if errors.Is(err, errInterrupted) {
+		return 130
+	}
 	if errors.As(err, new(failure)) {
 		return 1
 	}
@@ -57,6 +64,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 
 // failure is an error in what the command was given to work on. Any other error is one of usage.
 type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
 
 // open returns a file, or standard input for "-", with the name that messages give it.
 func open(command *cobra.Command, path string) (io.ReadCloser, string, error) {

@@ -37,7 +37,10 @@ const (
 )
 
 // Run runs the program with the arguments after its name, and returns its exit code.
-func Run(ctx context.Context, args []string) (code int) {
+func Run(ctx context.Context, args []string) int { return RunFrom(ctx, "", args) }
+
+// RunFrom is Run for a program that lies outside the folder which has the shim.
+func RunFrom(ctx context.Context, folder string, args []string) (code int) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a log that has been closed ends nothing
 	remarks := newSpool(os.Stderr)
 	defer remarks.flush()
@@ -48,7 +51,7 @@ func Run(ctx context.Context, args []string) (code int) {
 		Use: setup.Program, Short: "Runs inside the pods of elastic tasks. The plugin writes its command lines.",
 		Version: version.String(), SilenceUsage: true, CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(installCommand(), superviseCommand(&code), coordinateCommand(&code))
+	root.AddCommand(installCommand(), superviseCommand(folder, &code), coordinateCommand(&code))
 	root.SetArgs(args)
 	if root.ExecuteContext(ctx) != nil {
 		return 2
@@ -75,7 +78,7 @@ func install(folder string) error {
 	return errors.Join(os.WriteFile(filepath.Join(folder, setup.Program), program, 0o755), python.Install(folder)) //nolint:gosec // any user runs it
 }
 
-func superviseCommand(code *int) *cobra.Command {
+func superviseCommand(folder string, code *int) *cobra.Command {
 	var (
 		options   supervisor.Options
 		cold      bool
@@ -92,7 +95,7 @@ func superviseCommand(code *int) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Command, options.Folder, options.Warm = args, filepath.Dir(self), !cold
+			options.Command, options.Folder, options.Warm = args, cmp.Or(folder, filepath.Dir(self)), !cold
 			takeVariables(&options)
 			debug.SetGCPercent(supervisorGCPercent)
 			*code = supervisor.Run(command.Context(), options)
