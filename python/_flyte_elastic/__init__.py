@@ -112,6 +112,7 @@ class AfterImport:
             "torch.distributed.elastic.multiprocessing.api": hook_function_ranks,
             "torch.distributed.launcher.api": installer("agent.launcher"),
             "torch": watch_steps,
+            "torch.distributed.checkpoint.state_dict": installer("rank.empty_step"),
             "torch.utils.file_baton": installer("rank.build_lock"),
             **{module: installer(f"adapters.{part}") for each in ADAPTERS for module, part in each.hooks.items()},
         }

@@ -46,3 +46,22 @@ def test_a_first_start_is_no_start_from_zero_and_a_second_optimizer_takes_no_ste
     for optimizer in (first, second, first, second):
         take_steps(optimizer, 1, progress)
     assert (progress.steps.count, progress.steps.source, told) == (2, "", [1])
+
+
+def test_a_second_stages_optimizer_takes_over(generation):
+    progress = Progress(1, list)
+    first, second = (torch.optim.Adam([torch.nn.Parameter(torch.ones(1))]) for _ in range(2))
+    take_steps(first, 3, progress)
+    take_steps(second, 100, progress)
+    assert progress.steps.last == 100
+
+
+@pytest.mark.parametrize("counts_from", [0, 1])
+def test_steps_that_a_scaler_skips_are_no_resume(generation, counts_from):
+    generation(2)
+    optimizer, progress, step = torch.optim.Adam([torch.nn.Parameter(torch.ones(1))]), Progress(1, list), 0
+    with progress.numbered(lambda: step + 1):
+        for step in range(counts_from, 5):
+            progress.begin_step()
+            take_steps(optimizer, int(step > 2), progress)
+    assert progress.steps.source == "zero"

@@ -5,7 +5,6 @@ package loopback
 import (
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -53,13 +52,15 @@ func TestEachPodTellsOfARestart(t *testing.T) {
 			for pod := range j.pods {
 				require.Regexp(t, c.want, j.toldRestart(pod, c.within))
 			}
-			require.Equal(t, c.variant == "disk-full", strings.Contains(victim.Read("log"), "Traceback"), victim.Read("log"))
+			require.NotContains(t, victim.Read("log"), "Traceback")
 		})
 	}
 }
 
 func TestALostRanksLastLinesAreKept(t *testing.T) {
-	j := onNewestTorch(t).start(task{command: "sh -c echo I am $POD; exec torchrun steps.py", min: 2, max: 2, spares: 1})
+	j := onNewestTorch(t)
+	j.write("prints.py", "import os, steps\nsteps.train(lambda: print('I am', os.environ['POD']))")
+	j.start(task{command: "torchrun " + j.file("prints.py"), min: 2, max: 2, spares: 1, env: []string{"PYTHONPATH=."}})
 	victim := j.awaitStep(1).Pod
 	j.await("a few seconds of steps", func() bool { return len(j.notes("steps")) > 60 })
 	j.kill(victim)

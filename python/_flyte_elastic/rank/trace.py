@@ -84,7 +84,7 @@ class Trace:
         return batch
 
     def counts(self, optimizer: Any) -> bool:
-        return not torch.compiler.is_compiling() and self.rank.progress.optimizer in (0, id(optimizer))
+        return self.rank.progress.is_training() and self.rank.progress.optimizer in (0, id(optimizer))
 
     def weights(self, optimizer: Any) -> list[float]:
         """Sums that add up, over all ranks, to those of the whole model."""

@@ -26,8 +26,9 @@ type steps struct {
 	endedAt time.Time
 }
 
+// lastSign goes by the collectives where those have gone on long after the last step that was seen.
 func (s steps) lastSign() time.Time {
-	if s.Count > 0 {
+	if s.Count > 0 && s.moved.Sub(s.last) < max(timing.StepsUnseen, 2*s.usualStep()) {
 		return s.last
 	}
 	return s.moved

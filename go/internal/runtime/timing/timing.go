@@ -52,6 +52,8 @@ const (
 	MaxGather = 30 * time.Second
 	// StepReport is how often a report has a new step of ranks that simply train.
 	StepReport = 5 * time.Minute
+	// StepsUnseen is how long after its last step that was seen a rank is taken to step unseen, as in a CUDA graph.
+	StepsUnseen = 10 * time.Minute
 	// Payback is the time within which a larger world must make up for the restart that it takes.
 	Payback = 10 * time.Minute
 	// Flap is how soon after being ready a pod has to leave for that to count against its slot. The first time is free.
@@ -155,4 +157,14 @@ const (
 	Inquiry = 5 * time.Second
 	// TimeoutTold is how long a wait still explains a timeout, since torch ends the pod's other ranks before it tells.
 	TimeoutTold = Stop + 5*time.Second
+)
+
+// A rehearsal with flyte-elastic try.
+const (
+	// TryPoll is how often it looks at the pods, and TryProgress how often it tells of their steps.
+	TryPoll, TryProgress = 20 * time.Millisecond, 5 * time.Second
+	// TrySettling lets a snapshot's copy arrive, which a task of ordinary steps has had the time for.
+	TrySettling = time.Second
+	// TryPatience is what a run with a fault may take, beyond ten times as long as the undisturbed one.
+	TryPatience = 2 * time.Minute
 )

@@ -66,5 +66,3 @@ func (s scene) hung() (string, string) {
 	}
 	return headline + restart.At(hang.Place), detail
 }
-
-// span is a duration as a person would give it.
