@@ -24,6 +24,8 @@ type Config struct {
 	RendezvousPod RendezvousPod
 	// Runtime turns the runtime on.
 	Runtime Runtime
+	// UnsignedPageLink has an attempt's last event name its page's place in the blob store, and give no access to it.
+	UnsignedPageLink bool
 }
 
 // Runtime is the plugins.elastic.runtime section.
@@ -60,9 +62,10 @@ func Load() (Config, error) {
 		return Config{}, fmt.Errorf("plugins.elastic: %w", err)
 	}
 	if err := decodeKeys("plugins.elastic", top, map[string]any{
-		"defaults":       (*stringMap)(&cfg.Defaults),
-		"rendezvous-pod": &pod,
-		"runtime":        (*runtimeKeys)(&runtime),
+		"defaults":           (*stringMap)(&cfg.Defaults),
+		"rendezvous-pod":     &pod,
+		"runtime":            (*runtimeKeys)(&runtime),
+		"unsigned-page-link": &cfg.UnsignedPageLink,
 	}); err != nil {
 		return Config{}, err
 	}

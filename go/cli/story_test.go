@@ -30,6 +30,18 @@ func TestExplainTellsTheStoredStory(t *testing.T) {
 	fixtures.Golden(t, "story.html", []byte(run(t, ended, "explain", "-f", "-", "-o", "html").stdout))
 }
 
+func TestExplainTellsOfEachPauseAndItsSteps(t *testing.T) {
+	ended := endedWith(t, string(fixtures.Read(t, "testdata", "stored", "verdict-v3.json")))
+	fixtures.Golden(t, "pauses.txt", []byte(run(t, ended, "explain", "-f", "-").stdout))
+	fixtures.Golden(t, "pauses.html", []byte(run(t, ended, "explain", "-f", "-", "-o", "html").stdout))
+}
+
+func TestWorkersThatDidTheSameShareALane(t *testing.T) {
+	wide := strings.NewReplacer(`"1-2"`, `"1-255"`, `"0,2"`, `"0,2-255"`, `"workers":2,`, `"workers":255,`)
+	page := run(t, endedWith(t, wide.Replace(string(fixtures.Read(t, "testdata", "stored", "verdict-v3.json")))), "explain", "-f", "-", "-o", "html").stdout
+	require.Contains(t, page, "<b>workers 2–255</b>")
+}
+
 func TestTextFromATaskStaysTextOnThePage(t *testing.T) {
 	attack := strings.Trim(text(json.Marshal(`"><script>alert(1)</script><img src=x>`)), `"`)
 	record := strings.NewReplacer("ValueError", attack, "worker-0", attack+"-0", `"phase"`, `"message":"`+attack+`","phase"`).Replace(storedVerdict(t))

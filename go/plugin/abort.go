@@ -63,6 +63,7 @@ func (r *round) abort(ctx context.Context, m manager, object client.Object) erro
 
 func (r *round) concludeAborted(ctx context.Context, object client.Object, job *attempt.Job, pods []*corev1.Pod) error {
 	verdict := r.lastLook(ctx, job, pods)
+	r.countTime(verdict)
 	if job.Recorded == nil {
 		if err := r.recordEnd(ctx, object, job, verdict.Outcome); err != nil {
 			return err

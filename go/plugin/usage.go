@@ -23,7 +23,7 @@ var otherTenants = tenant{"other", "other"}
 
 // usageMetrics say what faults cost each project.
 type usageMetrics struct {
-	seconds, restarts, resumes, spareSeconds, nodesAvoided *prometheus.CounterVec
+	seconds, redone, restarts, resumes, spareSeconds, nodesAvoided *prometheus.CounterVec
 
 	mutex   sync.Mutex
 	tenants sets.Set[tenant]
@@ -35,6 +35,7 @@ func newUsageMetrics(scope promutils.Scope) *usageMetrics {
 	}
 	return &usageMetrics{
 		seconds:      counter("run_seconds_total", "Time of jobs with a coordinator, by what it went to.", "spent"),
+		redone:       counter("redone_seconds_total", "The part of their training whose steps were lost."),
 		restarts:     counter("restarts_total", "Restarts of a job's ranks, by their cause.", "cause"),
 		resumes:      counter("resumes_total", "The same restarts, by what training went on from.", "source"),
 		spareSeconds: counter("idle_spare_seconds_total", "Time for which workers stood by."),
@@ -67,12 +68,13 @@ func (m *usageMetrics) beginAtZero(t tenant) {
 	for source := range knownSources.Clone().Insert(unknownLabel) {
 		m.resumes.WithLabelValues(t.project, t.domain, string(source))
 	}
+	m.redone.WithLabelValues(t.project, t.domain)
 	m.spareSeconds.WithLabelValues(t.project, t.domain)
 	m.nodesAvoided.WithLabelValues(t.project, t.domain)
 }
 
 func bySpending(times story.Times) map[string]time.Duration {
-	return map[string]time.Duration{"starting": times.Starting, "kept": times.Training, "redone": times.Redone, "paused": times.Paused}
+	return map[string]time.Duration{"starting": times.Starting, "training": times.Training, "paused": times.Paused}
 }
 
 func (r *round) tenant() tenant {
@@ -93,8 +95,8 @@ type tally struct {
 	avoided    sets.Set[string]
 }
 
-// catchUp returns what is to be added to the counters. Time that turns out to have been lost has been counted as kept,
-// so that counter then stands still for as long.
+// catchUp returns what is to be added to the counters. Those cannot fall, so its Training includes what was Redone. A save
+// turns out only later to be part of a pause, and Training then stands still for as long.
 func (t *tally) catchUp(now time.Time) (more story.Times, idle time.Duration) {
 	times := t.story.Times()
 	beyond := func(counted *time.Duration, total time.Duration) time.Duration {
@@ -104,7 +106,7 @@ func (t *tally) catchUp(now time.Time) (more story.Times, idle time.Duration) {
 	}
 	idle, t.at = time.Duration(t.spares)*now.Sub(cmp.Or(t.at, now)), now
 	return story.Times{
-		Starting: beyond(&t.counted.Starting, times.Starting), Training: beyond(&t.counted.Training, times.Training),
+		Starting: beyond(&t.counted.Starting, times.Starting), Training: beyond(&t.counted.Training, times.Training+times.Redone),
 		Redone: beyond(&t.counted.Redone, times.Redone), Paused: beyond(&t.counted.Paused, times.Paused),
 	}, idle
 }
@@ -143,6 +145,7 @@ func (r *round) countTime(verdict *judge.Judgment) {
 	for spent, took := range bySpending(more) {
 		r.usage.seconds.WithLabelValues(who.project, who.domain, spent).Add(took.Seconds())
 	}
+	r.usage.redone.WithLabelValues(who.project, who.domain).Add(more.Redone.Seconds())
 	r.usage.spareSeconds.WithLabelValues(who.project, who.domain).Add(idle.Seconds())
 }
 

@@ -23,7 +23,7 @@ func TestTheSeriesAreBounded(t *testing.T) {
 	require.Equal(t, "unknown", label(report.Reason("whatever a pod says"), knownCauses))
 }
 
-func TestTimeThatTurnsOutLostIsMadeUpFor(t *testing.T) {
+func TestTimeThatTurnsOutToBeAPauseIsMadeUpFor(t *testing.T) {
 	s := &story.Story{Totals: story.Totals{FromMilli: fixtures.At(10).UnixMilli()}, Began: fixtures.At(0).Time}
 	counts := tally{story: s, spares: 2}
 	until := func(second int) string {
@@ -32,7 +32,7 @@ func TestTimeThatTurnsOutLostIsMadeUpFor(t *testing.T) {
 		return fmt.Sprint(more, idle)
 	}
 	require.Equal(t, "{10s 1m30s 0s 0s} 0s", until(100))
-	s.Paused, s.Redone = 10*time.Second, 30*time.Second
-	require.Equal(t, "{0s 0s 30s 10s} 20s", until(110))
-	require.Equal(t, "{0s 20s 0s 0s} 1m40s", until(160))
+	s.Paused, s.Redone = 15*time.Second, 30*time.Second
+	require.Equal(t, "{0s 0s 30s 15s} 20s", until(110))
+	require.Equal(t, "{0s 45s 0s 0s} 1m40s", until(160))
 }

@@ -24,7 +24,7 @@ import (
 
 // tellsWhatFaultsCost holds every place to the task's own record of its steps. A save and a load each take 5 s.
 func tellsWhatFaultsCost(t *testing.T, on platform) {
-	task := savingTask("loop", 2, 2)
+	task := training.Saving("loop", 2, 2, 200)
 	task.Options, task.Env = spares("1"), map[string]string{"E2E_STORE_SECONDS": "5"}
 	s := on.prepare(t, nil)
 	server, stop, err := s.Propeller.StartPrometheus(t.Context())
@@ -36,7 +36,7 @@ func tellsWhatFaultsCost(t *testing.T, on platform) {
 	saved := s.outlivesRankZero(s.evict, "was told to stop. The ranks saved first")
 	s.awaitStep(saved.Step + 15)
 	survivor := s.outlivesRankZero(s.kill, "was lost").Pod
-	s.awaitStep(s.LastStep().Step + 15)
+	s.awaitStep(s.LastStep().Step + 100)
 	printed := s.logs(survivor)
 	s.release().succeeds(0)
 
@@ -52,7 +52,7 @@ func tellsWhatFaultsCost(t *testing.T, on platform) {
 	for place, text := range map[string]string{"timeline": s.timeline(), "explain": s.explain(), "page": page} {
 		require.InEpsilonSlice(t, pauses, figures(`after a pause of (\S+) s`, text), 0.1, place)
 		require.InEpsilonSlice(t, []float64{pauses[0] + pauses[1]}, figures(`training, (\S+) s paused`, text), 0.1, place)
-		require.InEpsilon(t, 5, figures(`(\S+) s saving`, text)[0], 0.2, place)
+		require.InEpsilon(t, 5, figures(`([\d.]+) s saving`, text)[0], 0.2, place)
 		require.Contains(t, text, "went on with step "+strconv.Itoa(restarts[1].After.Step)+" from its own checkpoint", place)
 	}
 	inLog := figures(`after a pause of (\S+) s`, printed)
@@ -90,7 +90,7 @@ func (s *scenario) page() string {
 	defer response.Body.Close() //nolint:errcheck // it has been read
 	page, err := io.ReadAll(response.Body)
 	require.NoError(s.t, err)
-	s.t.Logf("the page is %s, and comes as %s", request.URL.Path, response.Header.Get("Content-Type"))
+	require.Contains(s.t, response.Header.Get("Content-Type"), "text/html")
 	stored, err := local.Blobs.Head(s.t.Context(), storage.DataReference("s3:/"+request.URL.Path))
 	require.NoError(s.t, err)
 	require.EqualValues(s.t, stored.Size(), len(page))
@@ -112,17 +112,22 @@ func (s *scenario) askPanels(server prometheus.API, since time.Time) map[string]
 	whole, shown := model.Duration(time.Since(since).Round(time.Second)).String(), map[string]float64{}
 	variables := strings.NewReplacer("${prefix}", "flyte:propeller:all:node:elastic", "$project", "p", "$domain", ".*", "$__range", whole, "$__rate_interval", whole)
 	for _, panel := range dashboard.Panels {
-		answer, _, err := server.Query(s.t.Context(), variables.Replace(panel.Targets[0].Expr), time.Now())
-		require.NoError(s.t, err, panel.Title)
-		for _, series := range answer.(model.Vector) {
-			legend := panel.Targets[0].LegendFormat
-			for name, value := range series.Metric {
-				legend = strings.ReplaceAll(legend, "{{"+string(name)+"}}", string(value))
+		for _, target := range panel.Targets {
+			answer, _, err := server.Query(s.t.Context(), variables.Replace(target.Expr), time.Now())
+			require.NoError(s.t, err, panel.Title)
+			for _, series := range answer.(model.Vector) {
+				shown[strings.TrimSpace(panel.Title+" "+legendOf(target.LegendFormat, series.Metric))] = float64(series.Value)
 			}
-			shown[strings.TrimSpace(panel.Title+" "+legend)] = float64(series.Value)
 		}
 	}
 	return shown
+}
+
+func legendOf(format string, labels model.Metric) string {
+	for name, value := range labels {
+		format = strings.ReplaceAll(format, "{{"+string(name)+"}}", string(value))
+	}
+	return format
 }
 
 func (s *scenario) checkDashboard(server prometheus.API, began time.Time, paused, redone float64) {
@@ -137,7 +142,10 @@ func (s *scenario) checkDashboard(server prometheus.API, began time.Time, paused
 		"Time in kept steps": kept / (starting + kept + redone + paused), "Time lost, by project p/d": paused + redone,
 	}
 	for spent, seconds := range map[string]float64{"starting": starting, "kept": kept, "redone": redone, "paused": paused} {
-		want["Where the time went "+spent], want["Jobs, by what they do "+spent] = seconds, seconds/whole
+		want["Where the time went "+spent] = seconds
+	}
+	for spent, seconds := range map[string]float64{"starting": starting, "training": kept + redone, "paused": paused} {
+		want["Jobs, by what they do "+spent] = seconds / whole
 	}
 	events := s.Events()
 	for i, event := range events[:len(events)-1] {

@@ -100,6 +100,8 @@ const (
 	Abandoned = time.Hour
 	// PageWrite bounds the writing of an attempt's page.
 	PageWrite = 10 * time.Second
+	// PageType bounds its second writing, for which the store may name an address that only browsers reach.
+	PageType = 2 * time.Second
 	// PageLink is how long the link to it is signed for, which is the most that S3 and Cloud Storage allow.
 	PageLink = 7*24*time.Hour - time.Minute
 	// LinkMargin allows, in a log link's finish time, for a node's clock and a log collector's.

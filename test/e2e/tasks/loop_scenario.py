@@ -23,8 +23,12 @@ def save(model, optimizer, step):
     if dist.get_rank() == 0:
         content = io.BytesIO()
         torch.save({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}, content)
-        wait_for_the_store()
         flytekit.current_context().checkpoint.write(content.getvalue())
+
+
+def save_on_notice(model, optimizer, step):
+    wait_for_the_store()
+    save(model, optimizer, step)
 
 
 @flytekit.task(task_config=elastic)
@@ -47,5 +51,5 @@ def fit() -> float:
         saving.on_step(step)
         if step % 50 == 0:
             save(model, optimizer, step)
-        flyte_elastic.step(partial(save, model, optimizer, step))
+        flyte_elastic.step(partial(save_on_notice, model, optimizer, step))
     return saving.note_weights(model)
