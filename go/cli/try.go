@@ -119,16 +119,22 @@ func printRehearsal(out io.Writer, rows []tryRow, said report.Report) error {
 		}
 	}
 	for _, row := range rows {
-		if advice := map[bool]string{true: "To change, after the " + row.name + ": ", false: "Note: "}[row.Failed] + row.Advice; row.Advice != "" && !slices.Contains(lines, advice) {
-			lines = append(lines, advice)
+		if row.Failed {
+			lines = append(lines, "To change, after the "+row.name+": "+row.Advice)
+		} else if row.Advice != "" {
+			lines = append(lines, "Note: "+row.Advice)
 		}
 	}
-	if _, err := fmt.Fprintln(out, text.String()+plaintext.Clean(strings.Join(lines, "\n"))); err != nil {
+	if _, err := fmt.Fprintln(out, text.String()+plaintext.Clean(strings.Join(slices.Compact(lines), "\n"))); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(rows, func(row tryRow) bool { return row.Failed }) {
 		return errors.New("the task needs a change to survive a fault")
 	}
-	_, err := fmt.Fprintln(out, "The task survives an eviction and a kill.")
+	verdict := "The task survives an eviction and a kill."
+	if !slices.ContainsFunc(rows[1:], func(row tryRow) bool { return row.Samples != rehearsal.Incomparable }) {
+		verdict = "The task resumes after an eviction and a kill, but what it computes was not compared."
+	}
+	_, err := fmt.Fprintln(out, verdict)
 	return err
 }

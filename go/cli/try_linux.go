@@ -10,13 +10,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"time"
 
+	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/flyte-elastic/flyte-elastic/go/inpod"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/rehearsal"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/local"
 	"github.com/flyte-elastic/flyte-elastic/python"
 )
@@ -27,6 +29,9 @@ const minSteps = 5
 func runRuntime(ctx context.Context, args []string) int { return inpod.RunFrom(ctx, args[0], args[1:]) }
 
 func (f *tryFlags) rehearse(ctx context.Context, words []string, out, progress io.Writer) (err error) {
+	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil { // so that it can end what a task leaves running
+		return err
+	}
 	folder, err := os.MkdirTemp("", "try")
 	if err != nil {
 		return err
@@ -45,10 +50,11 @@ func (f *tryFlags) rehearse(ctx context.Context, words []string, out, progress i
 	}
 	undisturbed := rehearsal.Comparison(first.Before)
 	if len(undisturbed) < minSteps {
-		return fmt.Errorf("the task took %d steps with one of torch's optimizers, and try needs %d or more. Has it found an earlier run's checkpoint?", len(undisturbed), minSteps)
+		return fmt.Errorf("the task took %d steps with one of torch's optimizers, and try needs %d or more. It does not see a compiled optimizer step. "+
+			"Or has the task found an earlier run's checkpoint?", len(undisturbed), minSteps)
 	}
-	s.patience = 10*first.took + 2*time.Minute
-	rows, said, err := s.compare(ctx, undisturbed)
+	s.patience = 10*first.took + timing.TryPatience
+	rows, said, err := s.compare(ctx, undisturbed, first.said.Generations[0].Resume.By == report.ByAdapter)
 	if err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/rehearsal"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/restart"
@@ -22,13 +23,8 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/python"
 )
 
-const (
-	tryPoll, tryProgress = 20 * time.Millisecond, 5 * time.Second
-	// settleTime lets a snapshot's copy arrive, which a task of ordinary steps has had the time for.
-	settleTime = time.Second
-	// shownBytes is how much of a pod's log an error has.
-	shownBytes = 2000
-)
+// shownBytes is how much of a pod's log an error has.
+const shownBytes = 2000
 
 // stage has all runs of one task.
 type stage struct {
@@ -44,6 +40,8 @@ type stage struct {
 type fault struct {
 	step   int
 	isKill bool
+	// keepsSize has a spare take over, also in a task with a range.
+	keepsSize bool
 }
 
 type finishedRun struct {
@@ -55,10 +53,11 @@ type finishedRun struct {
 // taskError is a run that the task has failed.
 type taskError struct{ error }
 
-// compare runs the task undisturbed once more only if that could clear it.
-func (s *stage) compare(ctx context.Context, undisturbed rehearsal.Comparison) (rows []tryRow, said report.Report, _ error) {
+// compare runs the task undisturbed once more only if that could clear it. One with no adapter learns something else at
+// another size, so it keeps its size through the eviction.
+func (s *stage) compare(ctx context.Context, undisturbed rehearsal.Comparison, hasAdapter bool) (rows []tryRow, said report.Report, _ error) {
 	repeats, isKnown := true, false
-	for _, f := range []fault{{step: max(len(undisturbed)*2/5, 3)}, {step: max(len(undisturbed)*3/5, 3), isKill: true}} {
+	for _, f := range []fault{{step: max(len(undisturbed)*2/5, 3), keepsSize: !hasAdapter}, {step: max(len(undisturbed)*3/5, 3), isKill: true}} {
 		row := tryRow{name: map[bool]string{true: "kill", false: "eviction"}[f.isKill]}
 		run, err := s.run(ctx, row.name, f)
 		if failed := new(taskError); err != nil && !errors.As(err, failed) {
@@ -130,6 +129,9 @@ func (s *stage) prepare(name string, f fault) (*performance, error) {
 	if err = errors.Join(err, os.MkdirAll(own, 0o750), os.Mkdir(trace, 0o750)); err != nil {
 		return nil, err
 	}
+	if f.keepsSize && p.task.Max > 1 {
+		p.task.Spares = 1
+	}
 	if f.step == 0 {
 		p.task.Spares = 0
 	} else if err := errors.Join(os.WriteFile(p.hold(f.step-1), nil, 0o600), os.WriteFile(p.hold(f.step), nil, 0o600)); err != nil {
@@ -175,7 +177,7 @@ func (p *performance) strike(ctx context.Context, f fault) error {
 		if readyAt.IsZero() && p.hasReached(f.step-1) && p.said.Workers+p.said.Standby == len(p.pods) {
 			readyAt = time.Now()
 		}
-		return !readyAt.IsZero() && time.Since(readyAt) >= settleTime
+		return !readyAt.IsZero() && time.Since(readyAt) >= timing.TrySettling
 	})
 	if err == nil {
 		err = os.Remove(p.hold(f.step - 1))
@@ -211,7 +213,7 @@ func (p *performance) notify(ctx context.Context, victim *local.Process) error {
 	}
 	sentAt := time.Now()
 	return p.await(ctx, func() bool {
-		return victim.HasEnded() || strings.Contains(victim.Read("log"), "will save at the next step") || time.Since(sentAt) >= settleTime
+		return victim.HasEnded() || strings.Contains(victim.Read("log"), "will save at the next step") || time.Since(sentAt) >= timing.TrySettling
 	})
 }
 
@@ -229,7 +231,7 @@ func (p *performance) finish(ctx context.Context) error {
 
 // await returns an error if the run ends first.
 func (p *performance) await(ctx context.Context, done func() bool) error {
-	for polls := time.Tick(tryPoll); ; {
+	for polls := time.Tick(timing.TryPoll); ; {
 		failed := p.failedPod()
 		p.listen()
 		switch ending := p.said.Ending; {
@@ -280,7 +282,7 @@ func (p *performance) listen() {
 			p.tell("%d ranks start again, because %s", g.Ranks, restart.Why(g.Cause))
 		}
 	}
-	if time.Since(p.toldAt) >= tryProgress {
+	if time.Since(p.toldAt) >= timing.TryProgress {
 		run := p.result()
 		p.tell("%d steps taken", len(run.Before)+len(run.After))
 	}
@@ -309,6 +311,9 @@ func (p *performance) clear() error {
 			file := filepath.Join(p.keep, fmt.Sprintf("%s-%d.log", strings.ReplaceAll(p.name, " ", "-"), i))
 			errs = append(errs, os.MkdirAll(p.keep, 0o750), os.WriteFile(file, []byte(process.Read("log")), 0o600))
 		}
+	}
+	for _, orphan := range local.Descendants(os.Getpid()) {
+		_ = syscall.Kill(orphan, syscall.SIGKILL)
 	}
 	return errors.Join(append(errs, os.RemoveAll(p.job.Folder))...)
 }

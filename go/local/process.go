@@ -64,6 +64,11 @@ func (p *Process) Family() []int {
 	if p.HasEnded() {
 		return nil
 	}
+	return append([]int{p.Process.Pid}, Descendants(p.Process.Pid)...)
+}
+
+// Descendants returns the ids of all processes below one.
+func Descendants(pid int) []int {
 	all, _ := procfs.AllProcs()
 	children := map[int][]int{}
 	for _, other := range all {
@@ -71,11 +76,11 @@ func (p *Process) Family() []int {
 			children[stat.PPID] = append(children[stat.PPID], other.PID)
 		}
 	}
-	pids := []int{p.Process.Pid}
+	pids := []int{pid}
 	for i := 0; i < len(pids); i++ {
 		pids = append(pids, children[pids[i]]...)
 	}
-	return pids
+	return pids[1:]
 }
 
 // SignalAll reaches its family, as the kernel does for a container.

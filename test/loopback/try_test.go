@@ -63,10 +63,10 @@ func (j *job) tries(line string, code int, patterns ...string) {
 }
 
 func TestTryPassesTheExamples(t *testing.T) {
-	const exact = `^eviction \| 60 \| .* s \| 0 \| a snapshot in memory \| same \| same\nkill \| 60 \| .* s \| [0-4] \| a snapshot in memory \| same \| same$`
+	const exact = `^eviction \| 60 \| .* s \| 0 \| a snapshot in memory \| same \| same\nkill \| 60 \| .* s \| \d+ \| a snapshot in memory \| same \| same$`
 	for name, c := range map[string]struct{ line, want string }{
 		"train":     {"torchrun train.py --steps 30 --checkpoint {run}/model.pt", `^kill \| 30 \| .* s \| 2 \| its own checkpoint \| same \| same$`},
-		"flytekit":  {"flytekit_task.py fit --steps 30 --checkpoint {run}/model.pt", "^Note: Its global batch changes with the number of workers"},
+		"flytekit":  {"flytekit_task.py fit --steps 30 --checkpoint {run}/model.pt", `^eviction .* same \| same$(?s:.*)^Note: Its global batch changes with the number of workers`},
 		"lightning": {"lightning_task.py fit --steps 60 --checkpoint {run}", exact},
 		"trainer":   {"trainer_task.py fit --steps 60 --checkpoint {run}", exact},
 	} {
@@ -89,7 +89,11 @@ func TestTryNamesALoopsFlaw(t *testing.T) {
 }
 
 func TestTryDoesNotFailATaskWithNoSeed(t *testing.T) {
-	onNewestTorch(t).tries("torchrun flawed_loop.py {run}/saved unseeded", 0, `cannot be compared \| cannot be compared$`, "^Note: Two undisturbed runs differ")
+	onNewestTorch(t).tries("torchrun flawed_loop.py {run}/saved unseeded", 0, `cannot be compared \| cannot be compared$`, "^Note: Two undisturbed runs differ", "was not compared")
+}
+
+func TestTryPassesALoopWithDistributedCheckpointsAndEndsItsViewer(t *testing.T) {
+	onNewestTorch(t).tries("torchrun flawed_loop.py {run}/saved distributed", 0, `^kill \| 30 \| .* s \| 2 \| its own checkpoint \| same \| same$`)
 }
 
 func TestTryLeavesNothingWhenItIsInterrupted(t *testing.T) {

@@ -1,5 +1,6 @@
 """A loop with checkpoints of its own, as people write one, and with the flaw that its second argument names."""
 
+import subprocess
 import sys
 from pathlib import Path
 
@@ -20,6 +21,11 @@ def main(checkpoint, flaw):
     done = 0
     if checkpoint.exists() and flaw != "forgets":
         state = torch.load(checkpoint)
+        if flaw == "distributed":  # no flaw, but it takes an empty step, and leaves a process
+            from torch.distributed.checkpoint.state_dict import get_state_dict
+
+            get_state_dict(model, optimizer)
+            subprocess.Popen(["sleep", "600"], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         model.load_state_dict(state["model"])
         done = state["steps" if flaw == "misspells" else "step"]
         if flaw != "momentum":

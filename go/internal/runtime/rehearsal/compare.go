@@ -60,6 +60,10 @@ func (c Comparison) Judge(run Run, repeats bool) Finding {
 		f.Failed, f.Advice = true, neverResumes(run)
 		return f
 	}
+	if own := Comparison(run.Before); len(run.After) > 0 && !own.isNear(run.After[0].Before, own.weightsAfter(done)) {
+		f.Failed, f.Advice = true, "It resumed with weights that no step had left. Save all of the model between two steps, and load that before it trains."
+		return f
+	}
 	if !repeats {
 		f.Advice = "Two undisturbed runs differ, so nothing can be compared with them. Set a seed, before the model and the data are made."
 		return f
@@ -98,8 +102,6 @@ func because(why string) string {
 func (c Comparison) adviceFor(run Run, f Finding, done, firstOff int) string {
 	var advice string
 	switch {
-	case len(run.After) > 0 && !c.isNear(run.After[0].Before, c.weightsAfter(done)):
-		advice = "It resumed with weights that no step had left. Save all of the model between two steps, and load that before it trains."
 	case f.Samples == Different && !c.hasSamples(run.After[firstOff-done], firstOff):
 		advice = fmt.Sprintf("It resumed with the weights of step %d, but step %d had other samples. Restore its place in the data, with the epoch and "+
 			"the random state that it shuffles or augments by, or give the loader to flyte_elastic.resumable.", done, firstOff+1)

@@ -42,7 +42,7 @@ func TestWhatARunShows(t *testing.T) {
 		"other samples":  {steps(6, 20, otherSamples, off(1)), "3 different different", "weights of step 5, but step 6 had other samples"},
 		"other momentum": {steps(6, 20, off(1)), "3 same different", "Step 6 had the right samples, and left other weights"},
 		"too many steps": {steps(6, 25), "3 same same", "It resumed after step 5 and took 20 more, but a whole run has 20"},
-		"half loaded":    {foreign, "3 same same", "weights that no step had left"},
+		"half loaded":    {foreign, "3 cannot be compared cannot be compared", "weights that no step had left"},
 	} {
 		f := undisturbed.Judge(rehearsal.Run{Before: steps(1, 8), After: c.after}, true)
 		require.Equal(t, c.want, fmt.Sprintf("%d %s %s", f.Redone, f.Samples, f.Weights), name)
