@@ -67,7 +67,7 @@ func (s *stage) compare(ctx context.Context, undisturbed rehearsal.Comparison, h
 			row.after = said.Generations[1]
 		}
 		if row.Finding = undisturbed.Judge(run.Run, repeats); err != nil {
-			row.Finding = rehearsal.Finding{Failed: true, Advice: "It has to start a second time, and find what its first start has left. But " + err.Error()}
+			row.Finding = rehearsal.Finding{Failed: true, Advice: "It did not get through its restart: " + err.Error()}
 		}
 		if row.IsDoubtful && !isKnown {
 			again, err := s.run(ctx, "undisturbed again", fault{})
@@ -312,8 +312,15 @@ func (p *performance) clear() error {
 			errs = append(errs, os.MkdirAll(p.keep, 0o750), os.WriteFile(file, []byte(process.Read("log")), 0o600))
 		}
 	}
-	for _, orphan := range local.Descendants(os.Getpid()) {
-		_ = syscall.Kill(orphan, syscall.SIGKILL)
-	}
+	endOrphans()
 	return errors.Join(append(errs, os.RemoveAll(p.job.Folder))...)
+}
+
+// endOrphans returns once this process has no child left.
+func endOrphans() {
+	for err := error(nil); !errors.Is(err, syscall.ECHILD); _, err = syscall.Wait4(-1, nil, 0, nil) {
+		for _, orphan := range local.Descendants(os.Getpid()) {
+			_ = syscall.Kill(orphan, syscall.SIGKILL)
+		}
+	}
 }

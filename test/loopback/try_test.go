@@ -66,7 +66,7 @@ func TestTryPassesTheExamples(t *testing.T) {
 	const exact = `^eviction \| 60 \| .* s \| 0 \| a snapshot in memory \| same \| same\nkill \| 60 \| .* s \| \d+ \| a snapshot in memory \| same \| same$`
 	for name, c := range map[string]struct{ line, want string }{
 		"train":     {"torchrun train.py --steps 30 --checkpoint {run}/model.pt", `^kill \| 30 \| .* s \| 2 \| its own checkpoint \| same \| same$`},
-		"flytekit":  {"flytekit_task.py fit --steps 30 --checkpoint {run}/model.pt", `^eviction .* same \| same$(?s:.*)^Note: Its global batch changes with the number of workers`},
+		"flytekit":  {"flytekit_task.py fit --steps 30 --checkpoint {run}/model.pt", `^eviction .* same \| same(?s:.*)^Note: Its global batch changes with the number of workers`},
 		"lightning": {"lightning_task.py fit --steps 60 --checkpoint {run}", exact},
 		"trainer":   {"trainer_task.py fit --steps 60 --checkpoint {run}", exact},
 	} {
@@ -82,7 +82,7 @@ func TestTryNamesALoopsFlaw(t *testing.T) {
 		"rewinds":   "It resumed with the weights of step 15, but step 16 had other samples. Restore its place in the data",
 		"momentum":  "Step 16 had the right samples, and left other weights. Save and load the optimizer",
 		"divides":   `in the run "undisturbed". Fix this error first:(?s:.*)flawed_loop.py(?s:.*)ZeroDivisionError`,
-		"misspells": `It has to start a second time(?s:.*)KeyError: 'steps'`,
+		"misspells": `It did not get through its restart(?s:.*)KeyError: 'steps'`,
 	} {
 		t.Run(flaw, func(t *testing.T) { onNewestTorch(t).tries("torchrun flawed_loop.py {run}/saved "+flaw, 1, want) })
 	}
