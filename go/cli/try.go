@@ -29,6 +29,11 @@ const (
 
 var errInterrupted = errors.New("interrupted")
 
+// misuse is a command that cannot be run at all.
+type misuse struct{ error }
+
+func (m misuse) Unwrap() error { return m.error }
+
 type tryFlags struct{ nodes, keep string }
 
 func tryCommand() *cobra.Command {
@@ -50,10 +55,11 @@ func tryCommand() *cobra.Command {
 			}
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 			defer stop()
-			if err := flags.rehearse(ctx, args, command.OutOrStdout(), command.ErrOrStderr()); err != nil {
-				return failure{err}
+			err := flags.rehearse(ctx, args, command.OutOrStdout(), command.ErrOrStderr())
+			if err == nil || errors.As(err, &misuse{}) && ctx.Err() == nil {
+				return err
 			}
-			return nil
+			return failure{err}
 		},
 	}
 	command.Flags().SetInterspersed(false)
@@ -92,8 +98,12 @@ func (r tryRow) cells() []string {
 	if r.after.Number == 0 {
 		return []string{r.name, strconv.Itoa(r.steps), "-", "-", "-", "-", "-"}
 	}
+	source := cmp.Or(restart.Source(r.after.Resume), "unknown")
+	if r.LacksOptimizer {
+		source = "its weights alone"
+	}
 	return []string{
-		r.name, strconv.Itoa(r.steps), restart.Span(r.after.TruePause()), strconv.Itoa(r.Redone), cmp.Or(restart.Source(r.after.Resume), "unknown"),
+		r.name, strconv.Itoa(r.steps), restart.Span(r.after.TruePause()), strconv.Itoa(r.Redone), source,
 		cmp.Or(string(r.Samples), "-"), cmp.Or(string(r.Weights), "-"),
 	}
 }
@@ -116,6 +126,9 @@ func printRehearsal(out io.Writer, rows []tryRow, said report.Report) error {
 	for _, row := range rows {
 		if row.after.Resume.IsKnown() {
 			lines = append(lines, fmt.Sprintf("The pause after the %s: %s.", row.name, restart.Split(row.after)))
+		}
+		if row.after.Resume.From == report.FromMemory && row.Redone > 0 {
+			lines = append(lines, "A kill costs the steps since the last snapshot, and those are at least a second apart.")
 		}
 	}
 	for _, row := range rows {

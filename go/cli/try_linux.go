@@ -18,7 +18,6 @@ import (
 	"github.com/flyte-elastic/flyte-elastic/go/internal/launch/command"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/rehearsal"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
-	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/local"
 	"github.com/flyte-elastic/flyte-elastic/python"
 )
@@ -39,7 +38,7 @@ func (f *tryFlags) rehearse(ctx context.Context, words []string, out, progress i
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
 	task, err := f.taskOf(ctx, words, folder)
 	if err != nil {
-		return err
+		return misuse{err}
 	}
 	_, _ = fmt.Fprintf(progress, "Each run has a fresh folder, %s or $%s. Any other path is shared between the runs, so a checkpoint there would spoil them.\n",
 		runPlaceholder, runVariable)
@@ -50,11 +49,11 @@ func (f *tryFlags) rehearse(ctx context.Context, words []string, out, progress i
 	}
 	undisturbed := rehearsal.Comparison(first.Before)
 	if len(undisturbed) < minSteps {
-		return fmt.Errorf("the task took %d steps with one of torch's optimizers, and try needs %d or more. It does not see a compiled optimizer step. "+
-			"Or has the task found an earlier run's checkpoint?", len(undisturbed), minSteps)
+		return fmt.Errorf("the task took %d steps, and try needs %d or more. Has it found an earlier run's checkpoint? "+
+			"Only the steps of torch's optimizers are seen, and not where they are compiled", len(undisturbed), minSteps)
 	}
 	s.patience = 10*first.took + timing.TryPatience
-	rows, said, err := s.compare(ctx, undisturbed, first.said.Generations[0].Resume.By == report.ByAdapter)
+	rows, said, err := s.compare(ctx, undisturbed)
 	if err != nil {
 		return err
 	}
@@ -81,6 +80,9 @@ func (f *tryFlags) taskOf(ctx context.Context, words []string, folder string) (t
 	}
 	if task.Min, task.Max, err = readNodes(nodes); task.Min == task.Max && task.Max > 1 {
 		task.Spares = 1
+	}
+	if low, high, _ := readNodes(f.nodes); err == nil && f.nodes != "" && (low != task.Min || high != task.Max) {
+		return task, fmt.Errorf("--nodes is %s, but the task has a size of its own, %s: change that instead", f.nodes, nodes)
 	}
 	return task, err
 }

@@ -38,10 +38,9 @@ type stage struct {
 
 // fault strikes rank 0's pod in a step. The zero value is none.
 type fault struct {
-	step   int
+	step int
+	// An eviction always has a spare, since less can be compared at another size.
 	isKill bool
-	// keepsSize has a spare take over, also in a task with a range.
-	keepsSize bool
 }
 
 type finishedRun struct {
@@ -53,11 +52,10 @@ type finishedRun struct {
 // taskError is a run that the task has failed.
 type taskError struct{ error }
 
-// compare runs the task undisturbed once more only if that could clear it. One with no adapter learns something else at
-// another size, so it keeps its size through the eviction.
-func (s *stage) compare(ctx context.Context, undisturbed rehearsal.Comparison, hasAdapter bool) (rows []tryRow, said report.Report, _ error) {
+// compare runs the task undisturbed once more only if that could clear it.
+func (s *stage) compare(ctx context.Context, undisturbed rehearsal.Comparison) (rows []tryRow, said report.Report, _ error) {
 	repeats, isKnown := true, false
-	for _, f := range []fault{{step: max(len(undisturbed)*2/5, 3), keepsSize: !hasAdapter}, {step: max(len(undisturbed)*3/5, 3), isKill: true}} {
+	for _, f := range []fault{{step: max(len(undisturbed)*2/5, 3)}, {step: max(len(undisturbed)*3/5, 3), isKill: true}} {
 		row := tryRow{name: map[bool]string{true: "kill", false: "eviction"}[f.isKill]}
 		run, err := s.run(ctx, row.name, f)
 		if failed := new(taskError); err != nil && !errors.As(err, failed) {
@@ -129,7 +127,7 @@ func (s *stage) prepare(name string, f fault) (*performance, error) {
 	if err = errors.Join(err, os.MkdirAll(own, 0o750), os.Mkdir(trace, 0o750)); err != nil {
 		return nil, err
 	}
-	if f.keepsSize && p.task.Max > 1 {
+	if !f.isKill && p.task.Max > 1 {
 		p.task.Spares = 1
 	}
 	if f.step == 0 {
@@ -272,6 +270,9 @@ func (p *performance) failure(pod, traceback string) error {
 			return taskError{fmt.Errorf("the command ended in %s, and had not started torchrun with the job's %d nodes:\n%s", pod, p.task.Max, traceback)}
 		}
 	}
+	if len(p.said.Generations) == 0 {
+		traceback += "\nIt had not come to torch's launcher. The command has to start torchrun, or accelerate launch with --multi_gpu."
+	}
 	return taskError{fmt.Errorf("the task failed in %s, in the run %q. Fix this error first:\n%s", pod, p.name, strings.TrimSpace(plaintext.Clean(traceback)))}
 }
 
@@ -279,7 +280,7 @@ func (p *performance) listen() {
 	p.said, _ = report.Latest(p.coordinator.Read("log"))
 	for _, g := range p.said.Generations[min(p.toldGenerations, len(p.said.Generations)):] {
 		if p.toldGenerations++; g.Cause.Reason != "" {
-			p.tell("%d ranks start again, because %s", g.Ranks, restart.Why(g.Cause))
+			p.tell("training starts again with a world size of %d, because %s", g.Ranks, restart.Why(g.Cause))
 		}
 	}
 	if time.Since(p.toldAt) >= timing.TryProgress {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -18,6 +20,8 @@ type Process struct {
 	// Folder has its log, its termination message and its temporary files.
 	Folder string
 	Ended  chan struct{}
+
+	sharedBefore []string
 }
 
 // start gives it a group of its own, so that a terminal's Ctrl-C reaches only the caller.
@@ -38,6 +42,7 @@ func start(args, env []string, dir, folder string, place Place) (*Process, error
 	defer output.Close() //nolint:errcheck // the process has its own copy
 
 	p := &Process{Cmd: exec.CommandContext(context.Background(), args[0], args[1:]...), Folder: folder, Ended: make(chan struct{})} //nolint:gosec // the user's own command
+	p.sharedBefore = allSharedMemory()
 	p.Env, p.Dir, p.Stdout, p.Stderr, p.SysProcAttr = env, dir, output, output, &syscall.SysProcAttr{Setpgid: true}
 	if err := place.Within(p.Start); err != nil {
 		return nil, err
@@ -93,8 +98,37 @@ func (p *Process) SignalAll(signal syscall.Signal) {
 // Kill stops its family first, so that none of them sees another die.
 func (p *Process) Kill() {
 	p.SignalAll(syscall.SIGSTOP)
+	left := p.sharedMemory()
 	p.SignalAll(syscall.SIGKILL)
 	<-p.Ended
+	for _, file := range left {
+		_ = os.Remove(file) // it may have gone by itself
+	}
+}
+
+func allSharedMemory() []string {
+	files, _ := filepath.Glob("/dev/shm/*") // the pattern is valid
+	return files
+}
+
+// sharedMemory returns the files that would go with a pod: those that its family has mapped, and that came after its start.
+// It goes by their inodes, since a semaphore is mapped under another name.
+func (p *Process) sharedMemory() []string {
+	mapped := map[uint64]bool{}
+	for _, pid := range p.Family() {
+		member, err := procfs.NewProc(pid)
+		if err != nil {
+			continue
+		}
+		maps, _ := member.ProcMaps()
+		for _, each := range maps {
+			mapped[each.Inode] = mapped[each.Inode] || strings.HasPrefix(each.Pathname, "/dev/shm/")
+		}
+	}
+	return slices.DeleteFunc(allSharedMemory(), func(file string) bool {
+		var stat syscall.Stat_t
+		return syscall.Stat(file, &stat) != nil || !mapped[stat.Ino] || slices.Contains(p.sharedBefore, file)
+	})
 }
 
 // Read returns a file in its folder, or "".

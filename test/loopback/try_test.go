@@ -65,6 +65,7 @@ func (j *job) tries(line string, code int, patterns ...string) {
 func TestTryPassesTheExamples(t *testing.T) {
 	const exact = `^eviction \| 60 \| .* s \| 0 \| a snapshot in memory \| same \| same\nkill \| 60 \| .* s \| \d+ \| a snapshot in memory \| same \| same$`
 	for name, c := range map[string]struct{ line, want string }{
+		"loop":      {"torchrun loop.py", strings.ReplaceAll(exact, "60", "40")},
 		"train":     {"torchrun train.py --steps 30 --checkpoint {run}/model.pt", `^kill \| 30 \| .* s \| 2 \| its own checkpoint \| same \| same$`},
 		"flytekit":  {"flytekit_task.py fit --steps 30 --checkpoint {run}/model.pt", `^eviction .* same \| same(?s:.*)^Note: Its global batch changes with the number of workers`},
 		"lightning": {"lightning_task.py fit --steps 60 --checkpoint {run}", exact},
@@ -80,7 +81,7 @@ func TestTryNamesALoopsFlaw(t *testing.T) {
 	for flaw, want := range map[string]string{
 		"forgets":   `^kill \| 30 \| .* s \| 17 \| zero (?s:.*)It began again from zero, after 17 steps. Go through its steps with flyte_elastic.resumable`,
 		"rewinds":   "It resumed with the weights of step 15, but step 16 had other samples. Restore its place in the data",
-		"momentum":  "Step 16 had the right samples, and left other weights. Save and load the optimizer",
+		"momentum":  "its weights alone(?s:.*)It resumed with the weights of step 15, but its optimizer began anew",
 		"divides":   `in the run "undisturbed". Fix this error first:(?s:.*)flawed_loop.py(?s:.*)ZeroDivisionError`,
 		"misspells": `It did not get through its restart(?s:.*)KeyError: 'steps'`,
 	} {
@@ -94,6 +95,12 @@ func TestTryDoesNotFailATaskWithNoSeed(t *testing.T) {
 
 func TestTryPassesALoopWithDistributedCheckpointsAndEndsItsViewer(t *testing.T) {
 	onNewestTorch(t).tries("torchrun flawed_loop.py {run}/saved distributed", 0, `^kill \| 30 \| .* s \| 2 \| its own checkpoint \| same \| same$`)
+}
+
+func TestTryNamesAMistakeInItsCommand(t *testing.T) {
+	onNewestTorch(t).tries("lightning_task.py fitt", 2, "has no task fitt")
+	onNewestTorch(t).tries("--nodes 1:2 torchrun --nnodes 2 loop.py", 2, "the task has a size of its own")
+	onNewestTorch(t).tries("python train.py --steps 9 --checkpoint {run}/saved", 1, "The command has to start torchrun")
 }
 
 func TestTryLeavesNothingWhenItIsInterrupted(t *testing.T) {

@@ -41,6 +41,8 @@ type Finding struct {
 	Failed bool
 	// IsDoubtful is true if undisturbed runs that differ from each other would explain it too.
 	IsDoubtful bool
+	// LacksOptimizer is true if it went on with its weights, and with an optimizer that began anew.
+	LacksOptimizer bool
 }
 
 // Comparison is an undisturbed run.
@@ -62,6 +64,11 @@ func (c Comparison) Judge(run Run, repeats bool) Finding {
 	}
 	if own := Comparison(run.Before); len(run.After) > 0 && !own.isNear(run.After[0].Before, own.weightsAfter(done)) {
 		f.Failed, f.Advice = true, "It resumed with weights that no step had left. Save all of the model between two steps, and load that before it trains."
+		return f
+	}
+	if run.Resume.By == report.ByOptimizer && run.Resume.From == report.FromZero {
+		f.Failed, f.LacksOptimizer = true, true
+		f.Advice = fmt.Sprintf("It resumed with the weights of step %d, but its optimizer began anew. Save and load that too, with any scheduler.", done)
 		return f
 	}
 	if !repeats {
