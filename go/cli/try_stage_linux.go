@@ -15,6 +15,7 @@ import (
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/plaintext"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/rehearsal"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/supervisor"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/setup"
@@ -314,6 +315,7 @@ func (p *performance) clear() error {
 		}
 	}
 	endOrphans()
+	supervisor.RemoveOpenMPFiles()
 	return errors.Join(append(errs, os.RemoveAll(p.job.Folder))...)
 }
 

@@ -42,12 +42,12 @@ func (s *supervisor) clearLeftovers() {
 	for files := range s.leftovers.temporary {
 		go files.remove()
 	}
-	go removeOpenMPFiles()
+	go RemoveOpenMPFiles()
 	s.leftovers = leftovers{startedAt: uptime(), temporary: map[markedFiles]bool{}}
 }
 
-// removeOpenMPFiles removes the file that LLVM's and Intel's OpenMP keep for each process, where that has died.
-func removeOpenMPFiles() {
+// RemoveOpenMPFiles removes the file that LLVM's and Intel's OpenMP keep for each process, where that has died.
+func RemoveOpenMPFiles() {
 	const prefix = "/dev/shm/__KMP_REGISTERED_LIB_"
 	files, _ := filepath.Glob(prefix + "*") // the pattern is well formed
 	for _, file := range files {
