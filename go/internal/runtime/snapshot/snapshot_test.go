@@ -146,6 +146,21 @@ func TestThePaceKeepsTheCostUnderTwoPercent(t *testing.T) {
 	}
 }
 
+func TestTheFirstUseOfMemoryDoesNotSetThePace(t *testing.T) {
+	var (
+		pace  snapshot.Pace
+		waits []time.Duration
+	)
+	now := time.Unix(1e9, 0)
+	for _, cost := range []time.Duration{17 * time.Second, 9 * time.Second, time.Second} {
+		pace.Begin(now)
+		pace.Charge(cost, now)
+		waits = append(waits, pace.Wait(now))
+		now = now.Add(pace.Wait(now))
+	}
+	require.Equal(t, []time.Duration{20 * time.Second, 20 * time.Second, time.Minute}, waits)
+}
+
 func TestTheAdvisedLimitHasRoom(t *testing.T) {
 	memory := snapshot.Memory{Limit: 1000 << 20, Needed: 900 << 20}
 	footprint := snapshot.Footprint(pair, 100<<20, 0)

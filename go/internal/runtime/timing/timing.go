@@ -117,6 +117,8 @@ const (
 	SnapshotInterval = time.Second
 	// SnapshotCredit is what they may cost before the training has paid for it, so that a busy moment delays none.
 	SnapshotCredit = 500 * time.Millisecond
+	// SnapshotWarmUp is the longest time that follows one of a generation's first two.
+	SnapshotWarmUp = 20 * time.Second
 	// SnapshotRetry is the pause after one that found no room, or could not be copied.
 	SnapshotRetry = 20 * time.Second
 	// Handover is how long a pod with a notice stays for successors that are to fetch what only it holds.
