@@ -60,7 +60,7 @@ func (h *Holder) listenToPeers(ctx context.Context) (err error) {
 		count     int
 	)
 	go wire.Accept(listener, func(connection net.Conn) {
-		secured, waiting := tls.Server(connection, h.trust), &strangers[count%maxStrangers]
+		secured, waiting := secure(connection, tls.Server, h.trust), &strangers[count%maxStrangers]
 		peer := newLine(secured, timing.Silence)
 		if oldest := waiting.Swap(peer); oldest != nil {
 			oldest.hangUp()
@@ -69,7 +69,7 @@ func (h *Holder) listenToPeers(ctx context.Context) (err error) {
 		go func() {
 			defer peer.hangUp()
 			peer.extend()
-			if err := secured.HandshakeContext(ctx); waiting.CompareAndSwap(peer, nil) && err == nil {
+			if err := secured.handshake(ctx); waiting.CompareAndSwap(peer, nil) && err == nil {
 				h.metered(func() { h.servePeer(ctx, peer) })
 			}
 		}()
@@ -81,12 +81,17 @@ func (h *Holder) dial(ctx context.Context, address string) (*line, error) {
 	if h.trust == nil {
 		return nil, errNotHeld
 	}
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: timing.Dial}, Config: h.trust}
-	connection, err := dialer.DialContext(ctx, "tcp", address)
+	ctx, cancel := context.WithTimeout(ctx, timing.Dial)
+	defer cancel()
+	connection, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	return newLine(connection, timing.Silence), nil
+	secured := secure(connection, tls.Client, h.trust)
+	if err := secured.handshake(ctx); err != nil {
+		return nil, errors.Join(err, connection.Close())
+	}
+	return newLine(secured, timing.Silence), nil
 }
 
 // metered charges the pace with the CPU's time that some copying takes. That counts double, for what goes with it
