@@ -3,7 +3,7 @@
 # The scenarios take turns by themselves, as the CPUs allow.
 E2E = go test -tags e2e -count 1 -parallel 500 -v ./test/e2e
 
-# The releases that the tests upgrade from, and of which the benchmark takes the first. They are built from git's history.
+# The releases that the tests upgrade from, and of which the benchmarks take the last. They are built from git's history.
 FIRST_RELEASE = $(CACHE)/releases/b5ab77c
 LAST_RELEASE = $(CACHE)/releases/1a317f6
 
@@ -34,15 +34,20 @@ bench: ## Compare the control loop with the stock plugin's; needs only Go
 	go test ./go/plugin -run '^$$' -bench . -benchmem -count 6 >bin/bench.txt || { cat bin/bench.txt; exit 1; }
 	go tool -modfile boilerplate/tools/go.mod benchstat -col '/plugin@(stock elastic)' bin/bench.txt
 
+REGROUP = { go test -C $(1) ./go/inpod -run '^$$' -bench . -benchtime 20x >>$(2) || { cat $(2); exit 1; }; }
+
 .PHONY: bench-regroup
-bench-regroup: ## Time one coordinator that regroups thousands of members; needs only Go and Linux
+bench-regroup: $(LAST_RELEASE)/.built ## Time one coordinator that regroups thousands of members, and the last release's; needs only Go and Linux
 	@mkdir -p bin
-	go test ./go/inpod -run '^$$' -bench . -benchtime 20x -count 6 >bin/regroup.txt || { cat bin/regroup.txt; exit 1; }
-	go tool -modfile boilerplate/tools/go.mod benchstat bin/regroup.txt
+	rm -f bin/regroup.txt bin/regroup-released.txt
+	for turn in 1 2 3; do $(call REGROUP,$(LAST_RELEASE)/source,bin/regroup-released.txt) && $(call REGROUP,.,bin/regroup.txt); done
+	go tool -modfile boilerplate/tools/go.mod benchstat released=bin/regroup-released.txt this=bin/regroup.txt
 
 .PHONY: bench-faults
-bench-faults: $(FIRST_RELEASE)/.built ## Compare training under faults with stock and the release before the runtime, and redraw the plot
-	go run ./test/bench -released $(FIRST_RELEASE) $(or $(BENCHFLAGS),-plot docs/faults.png)
+bench-faults: $(LAST_RELEASE)/.built ## Compare training under faults with stock and the last release, and redraw the plot; RESUME=1 keeps the finished runs
+	$(if $(RESUME),,rm -rf $(CACHE)/results)
+	mkdir -p $(CACHE)/results
+	go run ./test/bench -released $(LAST_RELEASE) -results $(CACHE)/results $(or $(BENCHFLAGS),-plot docs/faults.png)
 
 .PHONY: bench-load
 bench-load: ## Run 200 tasks at once, with the race detector in propeller

@@ -23,10 +23,9 @@ test-python: $(NEWEST_TORCH)/.installed ## Run the shim's unit tests
 loopback: $(TORCH_FOLDERS:%=%/.installed) ## Run the runtime's tests on each of TORCHES, or those that match RUN; THOROUGH=1 adds the long ones
 	go test -tags e2e -count 1 -timeout 3h -v ./test/loopback -run '$(RUN)' -environments '$(TORCH_FOLDERS)' $(if $(THOROUGH),-thorough)
 
-.PHONY: bench-snapshots
-bench-snapshots: $(LAST_RELEASE)/.built $(NEWEST_TORCH)/.installed ## Measure an eviction and the cost of snapshots, with 1.2 GB of state
-	go test -tags e2e -count 1 -timeout 1h ./test/loopback -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x \
-		-environments $(NEWEST_TORCH) -released $(LAST_RELEASE)/flyte-elastic-runtime $(BENCHFLAGS)
+.PHONY: bench-compiled
+bench-compiled: $(NEWEST_TORCH)/.installed ## Measure the pause of a compiled model, whose spare has never compiled
+	go test -tags e2e -count 3 -timeout 1h ./test/loopback -run '^$$' -bench . -benchtime 1x -environments $(NEWEST_TORCH)
 
 .PHONY: gpu-tests
 gpu-tests: ## Pack the tests for a machine with a GPU into bin/flyte-elastic-gpu-tests.tar.gz; needs only Go

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"maps"
+	"strings"
 
 	"github.com/flyte-elastic/flyte-elastic/test/internal/cluster"
 	"github.com/flyte-elastic/flyte-elastic/test/internal/training"
@@ -16,11 +17,6 @@ type contender struct {
 	options, env map[string]string
 }
 
-// tunedTimers are arguments of flytekit's Elastic. torch takes only whole seconds for its rendezvous, and no 0 for the
-// last call. With two attempts and a spare, all workers restart every second and never take a step.
-const tunedTimers = `{"monitor_interval": 0.1, "rdzv_configs": {"timeout": 900, "join_timeout": 900,
-	"last_call_timeout": 1, "keep_alive_interval": 1, "keep_alive_max_attempt": 3}}`
-
 var (
 	ours            = contender{name: "flyte-elastic", plugin: "elastic"}
 	withoutOperator = contender{name: "flyte-elastic, no operator", plugin: "elastic", options: map[string]string{"backend": "pods"}}
@@ -30,11 +26,9 @@ var (
 // stock gets one setting that our plugin adds by itself. Without it, the task fails when a late replacement joins.
 var stock = contender{name: "stock", plugin: "pytorch", env: map[string]string{"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}}
 
-// tuned names its retry policy. With "auto" it would start a new attempt, since it cannot list the checkpoints' bucket.
-var tuned = contender{
-	name: "last release, tuned", plugin: "elastic", isRelease: true,
-	options: map[string]string{"retry-policy": "replica"}, env: map[string]string{"E2E_ELASTIC": tunedTimers},
-}
+var released = contender{name: "last release", plugin: "elastic", isRelease: true}
+
+const releasedImage = "localhost/runtime:released"
 
 func (c contender) usesSpares() bool { return c.plugin == ours.plugin }
 
@@ -56,7 +50,7 @@ func (b *bench) switchTo(ctx context.Context, who contender) error {
 	}
 	b.runsRelease = who.isRelease
 	if who.isRelease {
-		return b.propeller.StartRelease(ctx, *released, "")
+		return b.propeller.StartRelease(ctx, *releaseFolder, strings.Replace(cluster.WithRuntime, cluster.RuntimeImage, releasedImage, 1))
 	}
 	return b.propeller.Start(ctx, cluster.Elastic, cluster.WithRuntime)
 }

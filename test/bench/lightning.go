@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log"
 	"math/rand/v2"
 	"time"
 
@@ -20,9 +18,9 @@ const (
 	usageSpan = 15 * time.Second
 )
 
-// lightningTask is the Lightning example, with flytekit's defaults and no retries.
-func lightningTask(steps int) training.Task {
-	task := training.Saving("lightning", 2, 2, steps)
+// lightningTask has the Lightning example's model, with flytekit's defaults and no retries.
+func lightningTask(kind string, steps int) training.Task {
+	task := training.Saving(kind, 2, 2, steps)
 	task.Env = map[string]string{"E2E_STEP_SECONDS": fmt.Sprint(stepWait.Seconds())}
 	return task
 }
@@ -31,7 +29,7 @@ func lightningTask(steps int) training.Task {
 func (b *bench) overhead(ctx context.Context) error {
 	const settledAt, allSteps = 10, 3000
 	all, err := b.inTurns("Lightning, no fault", []contender{withoutRuntime, ours}, func(who contender, _ int) (*trial, error) {
-		return b.try(ctx, who, lightningTask(allSteps), func(t *trial) error { return t.measureUsage(ctx, settledAt) })
+		return b.try(ctx, who, lightningTask("lightning", allSteps), func(t *trial) error { return t.measureUsage(ctx, settledAt) })
 	})
 	printTable(all,
 		column{"Step, ms", 1, func(t *trial) float64 { return 1000 * meanStepTime(t.stepsBetween(t.began, t.releasedAt)) }},
@@ -70,36 +68,30 @@ func (t *trial) usageAfter(ctx context.Context, at time.Time) (usage cluster.Usa
 	return usage, err
 }
 
-// longRuns lose rank 0 once in each minute, and have one spare.
-func (b *bench) longRuns(ctx context.Context) error {
-	var all []series
-	var errs []error
-	span := time.Duration(*minutes) * time.Minute
-	for _, each := range []struct {
-		name  string
-		fault fault
-	}{{"SIGKILL each minute", kill}, {"An eviction each minute", evict}} {
-		if !b.wants(each.name, ours) {
-			continue
-		}
-		task := lightningTask(int(span/stepWait) + 100)
-		task.Options = map[string]string{"spares": "1"}
-		t, err := b.try(ctx, ours, task, func(t *trial) error { return t.strikeEachMinute(ctx, each.fault) })
-		if err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", each.name, err))
-			continue
-		}
-		log.Printf("%s: pauses %.2f s", each.name, t.pauses())
-		all = append(all, series{name: each.name, who: ours, trials: []*trial{t}})
+// longRun has no checkpoint code, and one spare.
+func (b *bench) longRun(ctx context.Context) error {
+	const name = "A small model, killed each minute"
+	if !b.wants(name, ours) {
+		return nil
 	}
-	printTable(all, column{"Time in kept steps, %", 1, func(t *trial) float64 { return t.keptShare(span) }}, restarts,
+	span := time.Duration(*minutes) * time.Minute
+	task := lightningTask("unsaved", int(span/stepWait)+100)
+	task.Options = map[string]string{"spares": "1"}
+	t, err := once(name, func() (*trial, error) {
+		return b.try(ctx, ours, task, func(t *trial) error { return t.killEachMinute(ctx) })
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	printTable([]series{{name: name, who: ours, trials: []*trial{t}}},
+		column{"Time in kept steps, %", 1, func(t *trial) float64 { return t.keptShare(span) }}, restarts,
 		column{"Median pause, s", 1, func(t *trial) float64 { return quantile(t.pauses(), 0.5) }},
 		column{"Longest pause, s", 1, func(t *trial) float64 { return quantile(t.pauses(), 1) }}, stepsRedone)
-	return errors.Join(errs...)
+	return nil
 }
 
-// strikeEachMinute varies the second, or each fault would come at the same point between two checkpoints.
-func (t *trial) strikeEachMinute(ctx context.Context, strike fault) error {
+// killEachMinute varies the second, or each fault would come at the same point between two snapshots.
+func (t *trial) killEachMinute(ctx context.Context) error {
 	if err := t.awaitStep(ctx, 1); err != nil {
 		return err
 	}
@@ -108,7 +100,7 @@ func (t *trial) strikeEachMinute(ctx context.Context, strike fault) error {
 		if err := t.awaitTime(ctx, minute.Add(25*time.Second+time.Duration(random.Int64N(int64(10*time.Second))))); err != nil {
 			return err
 		}
-		if err := t.strikeRankZero(ctx, strike); err != nil {
+		if err := t.strikeRankZero(ctx, kill); err != nil {
 			return err
 		}
 		minute = minute.Add(time.Minute)

@@ -16,12 +16,13 @@ import (
 )
 
 var (
-	seed     = flag.Uint64("seed", 1, "the seed of the fault schedules")
-	runs     = flag.Int("runs", 3, "runs of each short case")
-	minutes  = flag.Int("minutes", 10, "the length of each long run")
-	released = flag.String("released", "", "a folder with the flytepropeller of the last release")
-	only     = flag.String("only", "", "a pattern for the runs to make, as CASE/CONTENDER")
-	plotFile = flag.String("plot", "", "where to draw the first run of each case that all contenders take part in")
+	seed          = flag.Uint64("seed", 1, "the seed of the fault schedules")
+	runs          = flag.Int("runs", 3, "runs of each short case")
+	minutes       = flag.Int("minutes", 10, "the length of each long run")
+	releaseFolder = flag.String("released", "", "a folder with the programs of the last release")
+	results       = flag.String("results", "", "a folder that keeps each finished run; those that it has are not made again")
+	only          = flag.String("only", "", "a pattern for the runs to make, as CASE/CONTENDER")
+	plotFile      = flag.String("plot", "", "where to draw each contender's first eviction at real size")
 )
 
 // bench runs one task at a time.
@@ -36,7 +37,7 @@ type bench struct {
 
 func main() {
 	flag.Parse()
-	os.Exit(cluster.Main(cluster.Options{}, func(ctx context.Context, c *cluster.Cluster) int {
+	os.Exit(cluster.Main(cluster.Options{LimitedLinks: true}, func(ctx context.Context, c *cluster.Cluster) int {
 		if err := run(ctx, c); err != nil {
 			log.Print(err)
 			return 1
@@ -52,13 +53,13 @@ func run(ctx context.Context, c *cluster.Cluster) error {
 		return err
 	}
 	b := &bench{Cluster: c, propeller: c.NewPropeller("bench"), chosen: chosen}
-	if err := errors.Join(c.StartOperator(ctx), b.propeller.Start(ctx, cluster.Elastic, cluster.WithRuntime)); err != nil {
+	if err := errors.Join(c.StartOperator(ctx), c.LoadRuntime(ctx, releasedImage, *releaseFolder), b.propeller.Start(ctx, cluster.Elastic, cluster.WithRuntime)); err != nil {
 		return err
 	}
 	if err := b.warmUp(ctx); err != nil {
 		return fmt.Errorf("warming up: %w", err)
 	}
-	return errors.Join(b.storm(ctx), b.longRuns(ctx), b.overhead(ctx), b.peaks(ctx), b.pauses(ctx), b.starts(ctx))
+	return errors.Join(b.evictions(ctx), b.kills(ctx), b.smallPauses(ctx), b.longRun(ctx), b.starts(ctx), b.peaks(ctx), b.overhead(ctx), b.storm(ctx))
 }
 
 // warmUp keeps the first contender from paying for cold caches.
@@ -90,13 +91,13 @@ func (b *bench) inTurns(name string, contenders []contender, run func(who conten
 	var errs []error
 	for round := range *runs {
 		for i, s := range all {
-			t, err := run(s.who, round)
+			t, err := once(fmt.Sprint(name, "/", s.who.name, "/", round), func() (*trial, error) { return run(s.who, round) })
 			if err != nil {
 				errs = append(errs, fmt.Errorf("%s/%s: %w", name, s.who.name, err))
 				log.Print(errs[len(errs)-1])
 				continue
 			}
-			log.Printf("%s/%s: first step after %.1f s, pauses %.2f s, %d attempts", name, s.who.name, t.firstStep(), t.pauses(), t.result.Attempts)
+			log.Printf("%s/%s: first step after %.1f s, pauses of %.2f s", name, s.who.name, t.firstStep(), t.pauses())
 			all[i].trials = append(all[i].trials, t)
 		}
 	}

@@ -24,25 +24,23 @@ func (t *trial) restarts() []training.Restart {
 	return training.Restarts(t.steps, t.faults[0])
 }
 
-// pauses each end with the first step of a restart. They begin with the step before it, or with its fault if that is later.
+// pauses each run from a step to the next, less a usual step.
 func (t *trial) pauses() (pauses []float64) {
-	unanswered := t.faults
 	for _, restart := range t.restarts() {
-		began := restart.Before.At()
-		if len(unanswered) > 0 && unanswered[0].Before(restart.After.At()) {
-			began, unanswered = slices.MaxFunc([]time.Time{began, unanswered[0]}, time.Time.Compare), unanswered[1:]
-		}
-		pauses = append(pauses, restart.After.At().Sub(began).Seconds())
+		pauses = append(pauses, restart.After.Time-restart.Before.Time-usualStep(t.stepsBetween(t.began, t.releasedAt)))
 	}
 	return pauses
 }
 
-func (t *trial) paused() (sum float64) {
-	for _, pause := range t.pauses() {
-		sum += pause
+func usualStep(steps []training.Step) float64 {
+	var intervals []float64
+	for i, step := range steps[1:] {
+		intervals = append(intervals, step.Time-steps[i].Time)
 	}
-	return sum
+	return quantile(intervals, 0.5)
 }
+
+func (t *trial) paused() float64 { return sum(t.pauses()) }
 
 func (t *trial) stepsRedone() (count int) {
 	for _, restart := range t.restarts() {
@@ -66,12 +64,42 @@ func meanStepTime(steps []training.Step) float64 {
 func (t *trial) keptShare(span time.Duration) float64 {
 	first := t.steps[0]
 	steps := t.stepsBetween(first.At(), first.At().Add(span))
-	var intervals []float64
-	for i, step := range steps[1:] {
-		intervals = append(intervals, step.Time-steps[i].Time)
-	}
 	kept := steps[len(steps)-1].Step - first.Step
-	return 100 * float64(kept) * quantile(intervals, 0.5) / span.Seconds()
+	return 100 * float64(kept) * usualStep(steps) / span.Seconds()
+}
+
+// measured returns the measures with a name that ended in a span of time.
+func (t *trial) measured(name string, from, to time.Time) (found []training.Step) {
+	for _, each := range t.measures {
+		if each.Mark == name && !each.At().Before(from) && !each.At().After(to) {
+			found = append(found, each)
+		}
+	}
+	return found
+}
+
+func secondsOf(measures []training.Step) (seconds []float64) {
+	for _, each := range measures {
+		seconds = append(seconds, each.Seconds)
+	}
+	return seconds
+}
+
+func sum(values []float64) (total float64) {
+	for _, value := range values {
+		total += value
+	}
+	return total
+}
+
+// meanAge is how old the latest of some saves is, on average over a span that begins with the first.
+func meanAge(saves []training.Step, until time.Time) float64 {
+	var area float64
+	saves = append(slices.Clone(saves), training.Step{Time: float64(until.UnixMilli()) / 1000})
+	for i, next := range saves[1:] {
+		area += math.Pow(next.Time-saves[i].Time, 2) / 2
+	}
+	return area / (saves[len(saves)-1].Time - saves[0].Time)
 }
 
 // quantile is by nearest rank.

@@ -12,7 +12,7 @@ import (
 
 // peaks compares the most memory that rank 0's pod of the guide's task ever holds, from its first step to its end.
 func (b *bench) peaks(ctx context.Context) error {
-	task := lightningTask(120)
+	task := lightningTask("lightning", 120)
 	task.Pod = func(pod *corev1.PodSpec) {
 		pod.Containers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("1000Mi")
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
+	"strings"
 	"time"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -21,11 +23,13 @@ type trial struct {
 	*training.Run
 	began, releasedAt, lastEventAt time.Time
 	faults                         []time.Time
-	steps                          []training.Step
+	steps, measures                []training.Step
 	result                         training.Result
 	userRetries                    int
 	// memory, in MiB, and cores are what rank 0's pod used, where that was measured.
 	memory, cores float64
+	// runtime has what all of the runtime's processes had used, at some moments.
+	runtime []runtimeUsage
 }
 
 // try runs a task until the script has returned, and then lets it race to its end, which must be a success.
@@ -84,10 +88,12 @@ func (t *trial) finish(ctx context.Context) error {
 	if err := errors.Join(t.Release(), t.await(ctx, func() bool { return t.result.Succeeded })); err != nil {
 		return err
 	}
-	t.steps = t.Steps()
+	t.steps, t.measures = t.Steps(), t.Measures()
 	charged := map[uint32]bool{}
 	for _, event := range t.Events() {
-		t.lastEventAt = event.Received
+		if t.lastEventAt = event.Received; strings.Contains(training.Describe(event), "The pause: ") {
+			log.Print(training.Describe(event))
+		}
 		if failure := event.GetError(); failure != nil && failure.GetKind() != core.ExecutionError_SYSTEM {
 			charged[event.GetRetryAttempt()] = true
 		}

@@ -5,7 +5,6 @@ package loopback
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -62,8 +61,7 @@ type task struct {
 	cold                   bool
 	hangTimeout, keepState string
 	env                    []string
-	// runtime is another build of the program. memoryLimit is each pod's, in MiB.
-	runtime     string
+	// memoryLimit is each pod's, in MiB.
 	memoryLimit int
 }
 
@@ -114,7 +112,7 @@ func newJob(t testing.TB, environment string) *job {
 
 // install also gives the pod a disk of its own.
 func (j *job) install(folder string) ([]string, error) {
-	err := exec.CommandContext(j.t.Context(), cmp.Or(j.runtime, program), "install", folder).Run()
+	err := exec.CommandContext(j.t.Context(), program, "install", folder).Run()
 	return []string{filepath.Join(folder, filepath.Base(program))}, errors.Join(err, os.Mkdir(filepath.Join(folder, "disk"), 0o755))
 }
 

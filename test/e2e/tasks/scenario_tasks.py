@@ -1,6 +1,5 @@
 """The scenario as flytekit tasks."""
 
-import json
 import os
 from dataclasses import replace
 
@@ -9,11 +8,7 @@ from flytekitplugins.kfpytorch import Elastic
 
 from scenario import run
 
-elastic = Elastic(
-    nnodes=os.environ["E2E_NNODES"],
-    max_restarts=int(os.environ["E2E_MAX_RESTARTS"]),
-    **json.loads(os.environ.get("E2E_ELASTIC") or "{}"),
-)
+elastic = Elastic(nnodes=os.environ["E2E_NNODES"], max_restarts=int(os.environ["E2E_MAX_RESTARTS"]))
 
 
 @flytekit.task(task_config=elastic)

@@ -52,6 +52,7 @@ type Cluster struct {
 
 	home folders
 	processes
+	hasLimitedLinks   bool
 	operatorInstalled bool
 	shards            atomic.Int32
 }
@@ -76,7 +77,7 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 
 func up(ctx context.Context, home folders, options Options) (*Cluster, error) {
 	log.Print("Starting Kubernetes")
-	c := &Cluster{home: home, processes: processes{home: home}}
+	c := &Cluster{home: home, processes: processes{home: home}, hasLimitedLinks: options.LimitedLinks}
 	if options.Crowded {
 		c.variables = []string{"GOGC=400", "E2E_CROWDED=1"}
 	}
@@ -95,9 +96,9 @@ func (c *Cluster) writeFiles(context.Context) error {
 	if err != nil {
 		return err
 	}
-	values := map[string]string{
+	values := map[string]any{
 		"State": c.home.state(""), "Envs": c.home.env(""), "Logs": c.home.logs(), "Cgroup": cgroup, "Address": Address, "Admin": adminAddress,
-		"Storage": storageAddress, "StorageKey": storageKey,
+		"Storage": storageAddress, "StorageKey": storageKey, "LimitedLinks": c.hasLimitedLinks,
 	}
 	errs := []error{os.MkdirAll(c.Data(), 0o777)}
 	for _, file := range templates.Templates() {

@@ -34,6 +34,8 @@ type Options struct {
 	// Crowded makes room for many tasks at once: the node claims more CPUs, and Kubernetes and the pods' Python collect
 	// their garbage seldom. That is not for a benchmark.
 	Crowded bool
+	// LimitedLinks lets each pod receive 10 Gbit/s at most.
+	LimitedLinks bool
 }
 
 // Main runs use against a fresh cluster, and returns its exit code. It re-executes the program inside the sandbox,

@@ -18,6 +18,8 @@ type Step struct {
 	// Rank, PID and Mark are only in the record of a start. Mark is what a sitecustomize has left.
 	Rank, PID int
 	Mark      string
+	// Seconds is only in a measure, whose Mark names it.
+	Seconds float64
 }
 
 // At returns when the step ended.
@@ -31,6 +33,9 @@ func (r *Run) Starts() []Step { return r.read("starts") }
 
 // Weights returns, as the Mark of each rank that finished, a digest of its model.
 func (r *Run) Weights() []Step { return r.read("weights") }
+
+// Measures returns what rank 0 has timed.
+func (r *Run) Measures() []Step { return r.read("measures") }
 
 // Interruptions returns the times at which a rank found that it had lost a peer.
 func (r *Run) Interruptions() []Step { return r.read("interruptions") }

@@ -7,13 +7,11 @@ unseeded  sets no seed
 folds     fits three folds of one model in turn; with `skip`, only those that are not done
 stages    goes on from the first stage's best checkpoint, which is on rank 0's own disk
 nan       has its own checkpoints, and raises once, some steps after its weights have gone bad
-saves     has its own checkpoints, in a store that takes 100 MB/s
 """
 
 import copy
 import os
 import sys
-import time
 
 import torch
 import torchmetrics
@@ -21,7 +19,6 @@ from torch.utils.data import DataLoader, Subset
 
 from devices import BACKEND, DEVICE
 from oracle import RUN, VARIANT, Samples, record
-from steps import note
 from unsaved import EPOCHS, conclude, network, take_step, weights_of
 
 if "pytorch_lightning" in sys.argv:
@@ -118,32 +115,6 @@ class GoesBad(pl.Callback):
             raise FloatingPointError("the loss is NaN")
 
 
-class Clock(pl.Callback):
-    def on_train_start(self, *_):
-        """It also times all that the runtime does for snapshots, waits for the other rank included."""
-
-        def timed(*args, **kwargs):
-            began = time.monotonic()
-            pass_boundary(*args, **kwargs)
-            note(f"held-up-{os.environ['RANK']}", seconds=time.monotonic() - began)
-
-        if snapshots := sys.modules.get("_flyte_elastic.snapshot.snapshots"):
-            pass_boundary, snapshots.Snapshots.pass_boundary = snapshots.Snapshots.pass_boundary, timed
-
-    def on_train_batch_end(self, trainer, *_):
-        note(f"ends-{trainer.global_rank}")
-
-
-class SlowStore(pl.plugins.TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint, path, *args, **kwargs):
-        super().save_checkpoint(checkpoint, path, *args, **kwargs)
-        time.sleep(os.path.getsize(path) / 100e6)
-
-    def load_checkpoint(self, path, *args, **kwargs):
-        time.sleep(os.path.getsize(path) / 100e6)
-        return super().load_checkpoint(path, *args, **kwargs)
-
-
 def fit(model, data=None, callbacks=(), resume=None, **settings):
     strategy = pl.strategies.DDPStrategy(process_group_backend=BACKEND)
     if "sharded" in VARIANT:
@@ -163,7 +134,7 @@ def fit(model, data=None, callbacks=(), resume=None, **settings):
         enable_model_summary=False,
         **settings,
     )
-    training = DataLoader(data or Samples(int(os.environ.get("SAMPLES", "30")), noisy=True), 3, shuffle=True)
+    training = DataLoader(data or Samples(30, noisy=True), 3, shuffle=True)
     trainer.fit(model, training, DataLoader(Samples(4), 2), ckpt_path=resume)
     return weights_of(model)
 
@@ -198,9 +169,6 @@ def main():
     if "nan" in VARIANT:
         own = pl.callbacks.ModelCheckpoint(RUN / "checkpoints", save_last=True)
         return fit(Model(), callbacks=[GoesBad(), own], resume="last")
-    if "saves" in VARIANT:
-        own = pl.callbacks.ModelCheckpoint(RUN / "checkpoints", save_last=True, save_top_k=0)
-        return fit(Model(), callbacks=[Clock(), own], resume="last", plugins=[SlowStore()], num_sanity_val_steps=0)
     model = Sharded() if "sharded" in VARIANT else Manual() if "manual" in VARIANT else Model()
     return fit(model, callbacks=[Average()] if "average" in VARIANT else [])
 
