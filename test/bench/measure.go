@@ -97,7 +97,8 @@ func meanAge(saves []training.Step, until time.Time) float64 {
 	var area float64
 	saves = append(slices.Clone(saves), training.Step{Time: float64(until.UnixMilli()) / 1000})
 	for i, next := range saves[1:] {
-		area += math.Pow(next.Time-saves[i].Time, 2) / 2
+		gap := next.Time - saves[i].Time
+		area += gap * gap / 2
 	}
 	return area / (saves[len(saves)-1].Time - saves[0].Time)
 }

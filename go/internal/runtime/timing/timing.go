@@ -163,8 +163,10 @@ const (
 
 // A rehearsal with flyte-elastic try.
 const (
-	// TryPoll is how often it looks at the pods, and TryProgress how often it tells of their steps.
-	TryPoll, TryProgress = 20 * time.Millisecond, 5 * time.Second
+	// TryPoll is how often it looks at the pods.
+	TryPoll = 20 * time.Millisecond
+	// TryProgress is how often it tells of their steps.
+	TryProgress = 5 * time.Second
 	// TrySettling lets a snapshot's copy arrive, which a task of ordinary steps has had the time for.
 	TrySettling = time.Second
 	// TryPatience is what a run with a fault may take, beyond ten times as long as the undisturbed one.
