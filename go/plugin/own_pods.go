@@ -75,6 +75,7 @@ func (r *round) reviseAvoidedNodes(ctx context.Context, job *ownpods.Job, action
 // blame tells the platform team of a node, which the plugin itself leaves as it is.
 func (r *round) blame(fault *attempt.Fact) {
 	r.cluster.events.Event(fault.Member.Pod, corev1.EventTypeWarning, "NodeAvoided", narrate.NodeAvoided(fault))
+	r.countAvoided([]string{fault.Node})
 }
 
 // createPods tries one pod first, so that a full quota or an admission rule costs one refusal a round.

@@ -80,7 +80,9 @@ func (p *propeller) metrics() map[string]float64 {
 			for _, label := range metric.GetLabel() {
 				key += " " + label.GetValue()
 			}
-			values[key] = metric.GetCounter().GetValue() + metric.GetHistogram().GetSampleSum()
+			if value := metric.GetCounter().GetValue() + metric.GetHistogram().GetSampleSum(); value != 0 {
+				values[key] = value
+			}
 		}
 	}
 	return values
