@@ -14,7 +14,7 @@ func namesHangs(t *testing.T, on platform) {
 	t.Parallel()
 	hanging := func(t *testing.T, on platform, fault, timeout string) *scenario {
 		return on.start(t, training.Task{
-			Launcher: training.Flytekit, Min: 2, Max: 2, Steps: 8, Fault: fault + "@rank-1", Options: map[string]string{"hang-timeout": timeout},
+			Launcher: training.Flytekit, Min: 2, Max: 2, Steps: 30, Fault: fault + "@rank-1", Options: map[string]string{"hang-timeout": timeout},
 		})
 	}
 	straggler := func(s *scenario) string {

@@ -60,7 +60,7 @@ func savesOnAnEviction(t *testing.T, on platform) {
 	require.Regexp(t, `In all: .* training, .* paused, .* starting. 2 restarts, 2 with a save first: worker-\d was told to stop \(saved\); `, s.lastEvent())
 	require.Regexp(t, `(?m)^2 .* worker-\d was told to stop +yes`, s.explain())
 	page := s.explain("-o", "html")
-	require.Equal(t, 3, strings.Count(page, `class="lane"`))
+	require.Equal(t, 3, strings.Count(page, "<b>worker-"))
 	require.NoError(t, os.WriteFile(filepath.Join(t.ArtifactDir(), "story.html"), []byte(page), 0o600))
 }
 
