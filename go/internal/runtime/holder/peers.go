@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync/atomic"
+	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
@@ -94,14 +95,17 @@ func (h *Holder) dial(ctx context.Context, address string) (*line, error) {
 	return newLine(secured, timing.Silence), nil
 }
 
-// metered charges the pace with the CPU's time that some copying takes. That counts double, for what goes with it
-// and no worker's thread shows: a spare's fetch, and the kernel's work on the packets.
+// copyingFactor is for what goes with a copy, and no thread of this pod shows: the kernel's work on the packets, and
+// that of other pods on the same CPUs.
+const copyingFactor = 4
+
+// metered charges the pace with the share of all the pod's CPUs that some copying takes.
 func (h *Holder) metered(work func()) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	before := threadTime()
 	work()
-	h.charge(2 * (threadTime() - before))
+	h.charge(copyingFactor * (threadTime() - before) / time.Duration(runtime.GOMAXPROCS(0)))
 }
 
 func (h *Holder) servePeer(ctx context.Context, peer *line) {
