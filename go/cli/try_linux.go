@@ -60,7 +60,6 @@ func (f *tryFlags) rehearse(ctx context.Context, words []string, out, progress i
 	return printRehearsal(out, append([]tryRow{{name: "undisturbed", steps: len(undisturbed)}}, rows...), said)
 }
 
-// taskOf gives a task of a fixed size one spare. One with a range goes on without.
 func (f *tryFlags) taskOf(ctx context.Context, words []string, folder string) (task local.Task, err error) {
 	task.Command, task.Env = words, os.Environ()
 	nodes := cmp.Or(f.nodes, "2")
@@ -78,9 +77,7 @@ func (f *tryFlags) taskOf(ctx context.Context, words []string, folder string) (t
 	if written := torchrun.Command[command.Nodes]; written.Known() {
 		nodes = written.Value
 	}
-	if task.Min, task.Max, err = readNodes(nodes); task.Min == task.Max && task.Max > 1 {
-		task.Spares = 1
-	}
+	task.Min, task.Max, err = readNodes(nodes)
 	if low, high, _ := readNodes(f.nodes); err == nil && f.nodes != "" && (low != task.Min || high != task.Max) {
 		return task, fmt.Errorf("--nodes is %s, but the task has a size of its own, %s: change that instead", f.nodes, nodes)
 	}

@@ -39,9 +39,16 @@ type stage struct {
 
 // fault strikes rank 0's pod in a step. The zero value is none.
 type fault struct {
-	step int
-	// An eviction always has a spare, since less can be compared at another size.
+	step   int
 	isKill bool
+}
+
+// spares leaves only a kill to shrink a task with a range, since less can be compared at another size.
+func (f fault) spares(task local.Task) int {
+	if f.step == 0 || task.Max == 1 || f.isKill && task.Min < task.Max {
+		return 0
+	}
+	return 1
 }
 
 type finishedRun struct {
@@ -117,7 +124,7 @@ func (s *stage) prepare(name string, f fault) (*performance, error) {
 	folder := filepath.Join(s.folder, fmt.Sprint(s.runs))
 	own, trace := filepath.Join(folder, "run"), filepath.Join(folder, "trace")
 	p := &performance{stage: s, name: name, trace: trace, task: s.task, pods: map[string]*local.Process{}, began: time.Now(), toldAt: time.Now()}
-	p.task.Command = nil
+	p.task.Command, p.task.Spares = nil, f.spares(s.task)
 	for _, word := range s.task.Command {
 		p.task.Command = append(p.task.Command, strings.ReplaceAll(word, runPlaceholder, own))
 	}
@@ -128,13 +135,10 @@ func (s *stage) prepare(name string, f fault) (*performance, error) {
 	if err = errors.Join(err, os.MkdirAll(own, 0o750), os.Mkdir(trace, 0o750)); err != nil {
 		return nil, err
 	}
-	if !f.isKill && p.task.Max > 1 {
-		p.task.Spares = 1
-	}
-	if f.step == 0 {
-		p.task.Spares = 0
-	} else if err := errors.Join(os.WriteFile(p.hold(f.step-1), nil, 0o600), os.WriteFile(p.hold(f.step), nil, 0o600)); err != nil {
-		return nil, err
+	if f.step > 0 {
+		if err := errors.Join(os.WriteFile(p.hold(f.step-1), nil, 0o600), os.WriteFile(p.hold(f.step), nil, 0o600)); err != nil {
+			return nil, err
+		}
 	}
 	p.job, err = local.NewJob(folder, func(pod string) ([]string, error) { return []string{self, runtimeCommand, pod}, python.Install(pod) })
 	return p, err
