@@ -71,6 +71,16 @@ def test_a_resumed_epoch_has_the_first_size_s_batches(monkeypatch, ranks, drop_l
     assert sorted(got) == sorted(expected)
 
 
+def test_a_validation_counts_each_batch_once_and_leaves_each_rank_its_own():
+    for lanes, turns, ranks in itertools.product(range(1, 7), range(1, 5), range(1, 9)):
+        dealt = [deal.deal_validation(lanes, turns, ranks, rank) for rank in range(ranks)]
+        counted = [(each.lane, each.turn) for visits in dealt for each in visits if each.is_counted]
+        assert sorted(counted) == list(itertools.product(range(lanes), range(turns)))
+        assert len(set(map(len, dealt))) == 1
+        for rank, visits in enumerate(dealt):
+            assert [each[:2] for each in visits if each.is_own] == [(rank % lanes, turn) for turn in range(turns)]
+
+
 def test_a_backward_pass_within_another_is_weighted_once():
     weight = torch.ones(2, requires_grad=True)
     with passes.weighted(0.5):

@@ -187,7 +187,7 @@ func TestAChangeOfSizeDoesNotChangeTheTraining(t *testing.T) {
 
 func TestOtherTasksFollowAChangeOfSize(t *testing.T) {
 	down := []change{{step: 3, rank: 1, workers: 2}}
-	for _, script := range []string{"lightning.py gathers workers", "lightning.py unused", "lightning.py collects", "trainer.py tokens"} {
+	for _, script := range []string{"lightning.py gathers workers", "lightning.py unused limited", "lightning.py collects", "trainer.py tokens"} {
 		t.Run(script, func(t *testing.T) { consultAt(t, script, 3, 1, 3).follows(t, 2, 3, down...) })
 	}
 	for _, script := range []string{"lightning.py adapts derives", "trainer.py adapts tokens", "loop.py adapts"} {
@@ -234,6 +234,7 @@ func TestATaskThatCannotFollowKeepsItsSize(t *testing.T) {
 		"lightning.py sampler":      "it has a sampler or a batch sampler of its own",
 		"lightning.py manual":       "it has manual optimization",
 		"lightning.py counts":       "Model.batches counts its batches",
+		"lightning.py lists":        "in its validation, it collects its batches' results",
 		"lightning.py scales":       "its settings, its data or its schedule depend on the number of workers",
 	} {
 		t.Run(script, func(t *testing.T) {

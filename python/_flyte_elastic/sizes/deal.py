@@ -52,6 +52,25 @@ def deal(lanes: int, turns: int, ranks: int, rank: int) -> list[Pass]:
     ]
 
 
+class Visit(NamedTuple):
+    """One batch of a rank's validation, which that lane has in that turn at the first size."""
+
+    lane: int
+    turn: int
+    # Whether it counts for what the rank logs for itself, and for what all ranks add up.
+    is_own: bool
+    is_counted: bool
+
+
+def deal_validation(lanes: int, turns: int, ranks: int, rank: int) -> list[Visit]:
+    """Each rank has one lane whole, and as many batches as any other. Each batch is counted once."""
+    visits = [Visit(rank % lanes, turn, is_own=True, is_counted=rank < lanes) for turn in range(turns)]
+    left = [(lane, turn) for lane in range(ranks, lanes) for turn in range(turns)]
+    for number in range(rank, math.ceil(len(left) / ranks) * ranks, ranks):
+        visits.append(Visit(*left[number % len(left)], is_own=False, is_counted=number < len(left)))
+    return visits
+
+
 def at_first_size(own: GlobalBatch, first_ranks: int, earlier: Collection[GlobalBatch]) -> GlobalBatch | None:
     """Return the batch of a training that begins at another size, or None if the task may have adapted it to that."""
     unchanged = own._replace(ranks=first_ranks)

@@ -71,6 +71,9 @@ class Traces:
         """A task may gather such a list from all ranks, and then needs it as long in each."""
         return any(length > before.lengths.get(name, length) for name, length in self.lengths.items())
 
+    def counts_since(self, before: Traces) -> bool:
+        return any(count > before.counts.get(name, count) for name, count in self.counts.items())
+
     def moving_since(self, before: Traces) -> list[tuple[Any, str]]:
         """One that has another form now is a cache."""
         pairs = ((key, now, before.buffers.get(key, now)) for key, now in self.buffers.items())

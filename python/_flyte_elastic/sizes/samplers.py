@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ from torch.utils.data import BatchSampler, DistributedSampler
 from ..snapshot.identity import outline
 from ..state import loaders
 from . import world
-from .deal import GlobalBatch, Pass, deal
+from .deal import GlobalBatch, Pass, Visit, deal, deal_validation
 
 STREAM = "its dataset is an iterable, which shares itself out among the ranks"
 OWN_LOADER = "its loader is not torch's plain DataLoader"
@@ -46,6 +47,13 @@ def order_of(loader: Any) -> object:
     """What decides an epoch's order under a DistributedSampler."""
     sampler = loader.batch_sampler.sampler
     return outline(loader.dataset), sampler.shuffle and sampler.seed
+
+
+def with_batches(loader: Any, batches: Lane) -> Any:
+    """Return a copy, since the task may use its loader elsewhere too."""
+    other = copy.copy(loader)
+    vars(other).update(batch_sampler=batches, _iterator=None)
+    return other
 
 
 def distributed_lane(batches: Any, first: GlobalBatch, lane: int) -> Lane:
@@ -95,3 +103,23 @@ class Dealt:
     def loaded_before(self, index: int) -> int:
         steps, turn = divmod(index, self.batch.accumulation)
         return steps * len(self.step_with(0)) + sum(each.at < turn for each in self.step_with(index))
+
+
+class Validated:
+    """Stands for the batch sampler of a validation. Until it is cut, it has the length of one at the first size."""
+
+    def __init__(self, batches: Any, first_ranks: int, rank: int) -> None:
+        self.first_ranks, self.rank = first_ranks, rank
+        self.lane = functools.partial(distributed_lane, batches, GlobalBatch(first_ranks, size=batches.batch_size))
+        self.visits: list[Visit] = []
+
+    def cut(self, turns: int) -> None:
+        """Each rank of the first size validates as many batches."""
+        self.visits = deal_validation(self.first_ranks, turns, world(), self.rank)
+
+    def __len__(self) -> int:
+        return len(self.visits or self.lane(0))
+
+    def __iter__(self) -> Iterator[list[int]]:
+        batches_of = functools.cache(lambda number: list(self.lane(number)))
+        return (batches_of(each.lane)[each.turn] for each in self.visits)

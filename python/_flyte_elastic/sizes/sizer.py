@@ -28,6 +28,7 @@ OWN_DATA = "its ranks have different datasets, or shuffle with different seeds"
 CHANGING_BATCH = "its batch size or its accumulation changes as it trains"
 UNKNOWN_BATCH = "it has begun another training, whose batch may depend on the number of workers"
 SOME_RANKS = "one of its trainings does not use all ranks"
+IN_VALIDATION = "in its validation, "
 
 # What the task's own settings have stood for in this process's earlier trainings.
 settled: dict[GlobalBatch, GlobalBatch] = {}

@@ -17,6 +17,8 @@ EPOCHS, BATCH, WORLD = 12, 3, int(os.environ["WORLD_SIZE"])
 FIRST_RANKS, ACCUMULATION = int(os.environ["FIRST_RANKS"]), int(os.environ["ACCUMULATION"])
 # No batch divides it. An epoch has five steps, of which the last has one short batch in each rank.
 SAMPLES = BATCH * FIRST_RANKS * ACCUMULATION * 4 + FIRST_RANKS + 1
+# A prime, so that each size pads it in another way.
+VALIDATED = 13
 if "adapts" in VARIANT:
     ACCUMULATION = max(ACCUMULATION * FIRST_RANKS // WORLD, 1)
 

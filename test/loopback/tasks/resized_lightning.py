@@ -7,6 +7,7 @@ gathers   enters a collective of its own in every third batch
 collects  gathers a list of its losses from all ranks after each epoch
 unused    has a layer that only some micro-batches use, and an optimizer that would decay it
 derives   takes num_nodes from the environment, and leaves the strategy to Lightning
+limited   validates half of its batches
 saves     resumes from its own checkpoints
 
 These cannot follow:
@@ -14,6 +15,7 @@ stream    reads an iterable dataset
 sampler   has a batch sampler of its own
 manual    has manual optimization
 counts    warms its loss up by a count of its batches
+lists     averages a list of its validation losses
 scales    has a schedule that depends on the number of ranks
 """
 
@@ -26,7 +28,19 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from devices import BACKEND, DEVICE
 from oracle import RUN, VARIANT, Samples
-from resized import ACCUMULATION, BATCH, EPOCHS, FIRST_RANKS, SAMPLES, WORLD, conclude, happens, network, take_pass
+from resized import (
+    ACCUMULATION,
+    BATCH,
+    EPOCHS,
+    FIRST_RANKS,
+    SAMPLES,
+    VALIDATED,
+    WORLD,
+    conclude,
+    happens,
+    network,
+    take_pass,
+)
 
 RANK, DEVICES = int(os.environ["RANK"]), int(os.environ["LOCAL_WORLD_SIZE"])
 
@@ -35,7 +49,8 @@ class Model(pl.LightningModule):
     def __init__(self):
         super().__init__()
         self.layers, self.error, self.batches = network(), torchmetrics.MeanAbsoluteError(), 0
-        self.losses = []
+        self.losses, self.validated = [], []
+        self.val_error, self.val_labels = torchmetrics.MeanAbsoluteError(), torchmetrics.CatMetric()
         self.seldom = torch.nn.Linear(8, 1) if "unused" in VARIANT else None
         self.automatic_optimization = "manual" not in VARIANT
 
@@ -73,12 +88,28 @@ class Model(pl.LightningModule):
         happens(f"batch {index} ends", self.global_step)
 
     def validation_step(self, batch, index):
-        self.log(
-            "val_loss", torch.nn.functional.mse_loss(self.layers(batch["inputs"]), batch["labels"]), sync_dist=True
-        )
+        outputs = self.layers(batch["inputs"])
+        loss = torch.nn.functional.mse_loss(outputs, batch["labels"])
+        self.val_error.update(outputs, batch["labels"])
+        self.val_labels.update(batch["labels"])
+        self.log("val_loss", loss, sync_dist=True)
+        self.log_dict({"own_loss": loss, "val_error": self.val_error})
+        if "lists" in VARIANT:
+            self.validated.append(loss)
+
+    def on_validation_epoch_end(self):
+        happens("validated labels", self.global_step, self.val_labels.compute().sum())
+        self.val_labels.reset()
+        if self.validated:
+            happens("listed loss", self.global_step, torch.stack(self.validated).mean())
+            self.validated.clear()
 
     def on_validation_end(self):
-        happens("validation", self.global_step, self.trainer.callback_metrics["val_loss"])
+        for name in "val_loss", "own_loss", "val_error":
+            happens(name, self.global_step, self.trainer.callback_metrics[name])
+
+    def test_step(self, batch, index):
+        self.log("test", torch.nn.functional.mse_loss(self.layers(batch["inputs"]), batch["labels"]), sync_dist=True)
 
     def on_train_epoch_end(self):
         if self.losses:
@@ -146,11 +177,13 @@ def main():
         logger=Logger(),
         log_every_n_steps=3,
         num_sanity_val_steps=0,
+        limit_val_batches=0.5 if "limited" in VARIANT else None,
         enable_progress_bar=False,
         enable_model_summary=False,
     )
     model = Sharded() if "sharded" in VARIANT else Model()
-    trainer.fit(model, loader(), DataLoader(Samples(12), 1), ckpt_path="last" if "saves" in VARIANT else None)
+    trainer.fit(model, loader(), DataLoader(Samples(VALIDATED), 2), ckpt_path="last" if "saves" in VARIANT else None)
+    happens("test", 0, trainer.test(model, DataLoader(Samples(VALIDATED), 3), verbose=False)[0]["test"])
     conclude(model)
 
 

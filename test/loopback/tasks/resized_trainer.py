@@ -11,7 +11,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from devices import BACKEND, DEVICE
 from oracle import RUN, VARIANT, Samples
-from resized import ACCUMULATION, BATCH, EPOCHS, SAMPLES, conclude, happens, network, take_pass
+from resized import ACCUMULATION, BATCH, EPOCHS, SAMPLES, VALIDATED, conclude, happens, network, take_pass
 
 
 class Model(torch.nn.Module):
@@ -20,15 +20,14 @@ class Model(torch.nn.Module):
         self.layers = network()
 
     def forward(self, inputs, labels):
-        return {"loss": torch.nn.functional.mse_loss(self.layers(inputs), labels)}
+        outputs = self.layers(inputs)
+        return {"loss": torch.nn.functional.mse_loss(outputs, labels), "outputs": outputs}
 
 
 def texts(count):
-    """Those for training differ in their number of tokens that count."""
+    """They differ in their number of tokens that count."""
     rows = torch.randint(20, (count, 10), generator=torch.Generator().manual_seed(count))
-    labels = [
-        row.masked_fill(torch.arange(10) > (1 + i % 8 if count == SAMPLES else 5), -100) for i, row in enumerate(rows)
-    ]
+    labels = [row.masked_fill(torch.arange(10) > 1 + i % 8, -100) for i, row in enumerate(rows)]
     return [{"index": i, "input_ids": row, "labels": labels[i]} for i, row in enumerate(rows)]
 
 
@@ -41,7 +40,9 @@ class Recording(Trainer):
 
 class Events(TrainerCallback):
     def on_log(self, args, state, control, logs, **_):
-        for name in sorted(logs.keys() & {"loss", "grad_norm", "eval_loss", "epoch", "num_input_tokens_seen"}):
+        for name in sorted(
+            logs.keys() & {"loss", "grad_norm", "eval_loss", "eval_score", "epoch", "num_input_tokens_seen"}
+        ):
             happens(f"logs {name} with {min(logs)}", state.global_step, logs[name])
 
     def on_epoch_end(self, args, state, control, **_):
@@ -50,6 +51,11 @@ class Events(TrainerCallback):
     def on_save(self, args, state, control, **_):
         if state.global_step % 4 == 0:
             happens("saves", state.global_step)
+
+
+def score(predicted):
+    """It depends on the rows' number and order."""
+    return {"score": sum(i * row.mean().item() for i, row in enumerate(predicted.predictions)) / VALIDATED}
 
 
 def main():
@@ -62,7 +68,7 @@ def main():
         RUN / "checkpoints",
         num_train_epochs=EPOCHS,
         per_device_train_batch_size=BATCH,
-        per_device_eval_batch_size=1,
+        per_device_eval_batch_size=2,
         gradient_accumulation_steps=ACCUMULATION,
         learning_rate=0.001,
         adam_epsilon=1e-5,
@@ -78,9 +84,17 @@ def main():
         report_to="none",
         disable_tqdm=True,
     )
-    trainer = Recording(model, arguments, train_dataset=data(SAMPLES), eval_dataset=data(12), callbacks=[Events()])
+    trainer = Recording(
+        model,
+        arguments,
+        train_dataset=data(SAMPLES),
+        eval_dataset=data(VALIDATED),
+        compute_metrics=score,
+        callbacks=[Events()],
+    )
     resumes = "saves" in VARIANT and (RUN / "checkpoints").is_dir()
     trainer.train(get_last_checkpoint(RUN / "checkpoints") if resumes else None)
+    happens("test", 0, trainer.predict(data(VALIDATED + 4)).metrics["test_loss"])
     conclude(model)
 
 

@@ -47,6 +47,15 @@ def install(module: ModuleType) -> None:
             keeping.note_draws(trainer)
         plain(trainer, *args, **kwargs)
 
+    def evaluate(plain: Callable[..., Any], trainer: Any, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        if rank.current is None or missing:
+            return plain(trainer, dataloader, *args, **kwargs)
+        from .evaluation import as_at_first_size
+
+        with as_at_first_size(trainer, dataloader, rank.current):
+            return plain(trainer, dataloader, *args, **kwargs)
+
     wrap(module.Trainer, "__init__", rank.of_unknown_version(NAME, missing) if missing else note_draws)
     wrap(module.Trainer, "train", train)
+    wrap(module.Trainer, "evaluation_loop", evaluate)
     wrap(module.Trainer, "save_model", rank.as_save)

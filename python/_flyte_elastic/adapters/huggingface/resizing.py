@@ -7,8 +7,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -22,39 +21,12 @@ from ...sizes.passes import Passes
 from ...snapshot.identity import outline
 from ...state import loaders
 from . import NAME
-
-SAMPLERS = ("SeedableRandomSampler", "SequentialSampler")
+from .batches import Drawn, counting_as, emptied, lane_of, whole_batches, why_not_dealt
 
 
 def begin(trainer: Any, data: loaders.Loaders, current: rank.Rank) -> Resizing | None:
     found = sizer.begin(current, NAME)
     return Resizing(trainer, data, found) if found else None
-
-
-def whole_batches(loader: Any) -> Any:
-    """The batch sampler from which accelerate shares out."""
-    batches = loader.batch_sampler
-    return batches.batch_sampler if type(batches).__name__ == "BatchSamplerShard" else batches
-
-
-class Drawn(list[list[int]]):
-    """An epoch's batches. accelerate fills the last one up in place, so each reader gets its own."""
-
-    def __init__(self, batches: Any) -> None:
-        super().__init__(batches)
-        self.batch_size, self.drop_last = batches.batch_size, batches.drop_last
-
-    def __iter__(self) -> Iterator[list[int]]:
-        return map(list, super().__iter__())
-
-
-def lane_of(batches: Any, ranks: int, lane: int) -> Any:
-    return sys.modules["accelerate.data_loader"].BatchSamplerShard(batches, ranks, lane) if ranks > 1 else batches
-
-
-def emptied(batch: Mapping[str, Any]) -> dict[str, Any]:
-    """A filler has no token that counts."""
-    return {name: each[:0] if isinstance(each, torch.Tensor) and each.dim() else each for name, each in batch.items()}
 
 
 class Resizing:
@@ -74,7 +46,11 @@ class Resizing:
             yield
             return
         trainer = self.trainer
-        hooks = all_wrapped((trainer, "get_train_dataloader", self.take_loader), (trainer, "training_step", self.run))
+        hooks = all_wrapped(
+            (trainer, "get_train_dataloader", self.take_loader),
+            (trainer, "training_step", self.run),
+            (trainer, "evaluation_loop", self.evaluate),
+        )
         with hooks, self.while_dealt:
             yield
         self.sizer.end()
@@ -96,22 +72,12 @@ class Resizing:
             return "it averages its loss over each rank's tokens: set average_tokens_across_devices"
         return "it has ignore_data_skip" if args.ignore_data_skip else ""
 
-    def why_not_dealt(self, prepared: Any) -> str:
-        if why := samplers.why_not_dealt(loader := loaders.base_of(prepared)):
-            return why
-        accelerator, batches = self.trainer.accelerator, whole_batches(loader)
-        if type(batches) is not BatchSampler or type(batches.sampler).__name__ not in SAMPLERS:
-            return samplers.OWN_SAMPLER
-        if type(prepared).__name__ != "DataLoaderShard" or accelerator.split_batches or not accelerator.even_batches:
-            return "accelerate splits its batches, dispatches them or leaves them uneven"
-        return ""
-
     def take_loader(self, plain: Callable[[], Any]) -> Any:
         prepared = plain()
         if self.has_loader:
             return prepared
         self.has_loader, loader = True, loaders.base_of(prepared)
-        if why := self.why_not_dealt(prepared):
+        if why := why_not_dealt(self.trainer.accelerator, prepared):
             self.sizer.settle(GlobalBatch(sizes.world()), why, None)
             return prepared
         now = whole_batches(loader)
@@ -137,6 +103,11 @@ class Resizing:
         )
         self.while_dealt.enter_context(hooks)
         self.while_dealt.enter_context(replaced(self.args, "gradient_accumulation_steps", first.accumulation))
+
+    def evaluate(self, plain: Callable[..., Any], dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        if why := why_not_dealt(self.trainer.accelerator, dataloader):
+            self.sizer.keep(sizer.IN_VALIDATION + why)
+        return plain(dataloader, *args, **kwargs)
 
     def start(self) -> None:
         """It is called once the model and the data are set up."""
@@ -171,9 +142,10 @@ class Resizing:
             with self.passes.learning():
                 return plain(model, inputs, *args, **kwargs)
         self.loaded, total = self.turns.popleft(), torch.zeros((), device=self.args.device)
-        # The Trainer multiplies a loss that is averaged over all tokens by the number of processes.
-        as_at_first = replaced(type(trainer.accelerator), "num_processes", property(lambda _: first_ranks))
-        with as_at_first, contextlib.closing(self.passes.through(self.loaded)) as passes:
+        with (
+            counting_as(trainer.accelerator, first_ranks),
+            contextlib.closing(self.passes.through(self.loaded)) as passes,
+        ):
             for each, batch in passes:
                 total += plain(model, batch, *args, **kwargs) * self.passes.weight_of(each)
         return total

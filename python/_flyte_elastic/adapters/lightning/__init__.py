@@ -25,6 +25,7 @@ NEEDED = {
         *(f"_FitLoop.{name}" for name in ("_load_combined_loader_states", "on_advance_end", "on_run_end")),
     ],
     "loops.training_epoch_loop": ["_TrainingEpochLoop._should_check_val_fx", "_TrainingEpochLoop.on_advance_end"],
+    "loops.evaluation_loop": ["_parse_num_batches", "_EvaluationLoop.setup_data", "_EvaluationLoop._evaluation_step"],
     "loops.optimization.automatic": [
         "Closure",
         "_AutomaticOptimization._make_closure",

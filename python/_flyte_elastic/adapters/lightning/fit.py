@@ -16,7 +16,7 @@ from ...snapshot.parcel import State
 from ...state import encoding, randomness
 from ...state.attributes import Attributes, Key, all_or_none, by_class, is_the_tasks
 from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost, why_lost
-from . import NAME, metrics, resizing
+from . import NAME, metrics, resizing, validation
 from .checkpoints import Checkpoints, saves_on_exception
 from .data import TrainingData
 from .epoch_start import EpochStartChanges, has_state
@@ -35,8 +35,11 @@ NEW_FOLDER = "it has started over, since its logger gives each process a new ver
 def install(package: str, module: ModuleType) -> None:
     def run(plain: Callable[..., Any], trainer: Any, *args: Any, **kwargs: Any) -> Any:
         current, is_within_another = rank.current, hasattr(type(trainer)._run_stage, "__wrapped__")
-        if current is None or not trainer.training or is_within_another:
+        if current is None or is_within_another:
             return plain(trainer, *args, **kwargs)
+        if not trainer.training:
+            with validation.following(package, trainer, current, None):
+                return plain(trainer, *args, **kwargs)
         data, connector, records = TrainingData(trainer.fit_loop), trainer._checkpoint_connector, list[Any]()
         resized = resizing.begin(package, trainer, data, current)
         keeping = Keeping(package, trainer, current, resized.sizer if resized else None)
@@ -53,6 +56,7 @@ def install(package: str, module: ModuleType) -> None:
         with (
             data.following(),
             resized.following() if resized else contextlib.nullcontext(),
+            validation.following(package, trainer, current, keeping.sizer),
             keeping.following(),
             all_wrapped((connector, "restore_loops", restore_loops), (trainer, "_run_stage", run_stage)),
             all_wrapped(*((connector, name, current.progress.while_restoring) for name in LOADING)),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -97,22 +97,39 @@ def add_up(trainer: Any, inherited: Sequence[dict[str, Any]]) -> None:
         else:
             for name in logged._defaults:
                 setattr(logged, name, sum((each[name] for each in parts), torch.zeros_like(getattr(logged, name))))
-    count_in_fractions(trainer)
+    count_in_fractions(trainer.fit_loop.epoch_loop._results)
 
 
-def count_in_fractions(trainer: Any) -> None:
+def count_in_fractions(results: Any) -> None:
     """Lightning averages the ranks' counts of samples, and would round the mean of unequal ones down."""
-    for logged in trainer.fit_loop.epoch_loop._results.values():
+    for logged in results.values():
         if logged.is_tensor and logged.meta.is_mean_reduction:
             logged.cumulated_batch_size = logged.cumulated_batch_size.to(logged.value.dtype)
 
 
+def kept_by(trainer: Any, each_rank: bool = True, all_ranks: bool = True) -> list[Any]:
+    """The running loop's metrics: those that each rank has for itself, and those that all ranks add up."""
+    logged = [each for each in trainer._results.values() if (all_ranks if each.meta.sync.should else each_rank)]
+    measured = of(trainer.lightning_module).values()
+    return [*logged, *(each for each in measured if (all_ranks if each.sync_on_compute else each_rank))]
+
+
 @contextlib.contextmanager
-def undone(trainer: Any) -> Iterator[None]:
-    """What is logged or measured meanwhile does not count for the epoch."""
-    every = [*trainer.fit_loop.epoch_loop._results.values(), *of(trainer.lightning_module).values()]
-    states = [(each, name, getattr(each, name)) for each in every for name in each._defaults]
-    copies = [state.clone() if isinstance(state, torch.Tensor) else list(state) for *_, state in states]
+def undone(metrics: Callable[[], list[Any]]) -> Iterator[None]:
+    """What they take in meanwhile does not count. A list stays as long as the other ranks', with empty items."""
+    before = {(id(each), name): copied(getattr(each, name)) for each, name in states_of(metrics())}
     yield
-    for (each, name, _), copy in zip(states, copies):
-        setattr(each, name, copy)
+    for each, name in states_of(metrics()):
+        state = before.get((id(each), name), copied(each._defaults[name]))
+        if isinstance(state, list):
+            added = getattr(each, name)[len(state) :]
+            state += [torch.atleast_1d(item)[:0] for item in added if isinstance(item, torch.Tensor)]
+        setattr(each, name, state if isinstance(state, list) else state.to(getattr(each, name).device))
+
+
+def states_of(metrics: Sequence[Any]) -> list[tuple[Any, str]]:
+    return [(each, name) for each in metrics for name in each._defaults]
+
+
+def copied(state: Any) -> Any:
+    return state.clone() if isinstance(state, torch.Tensor) else list(state)

@@ -171,11 +171,12 @@ class Resizing:
         if not self.data.dealt:
             with self.passes.learning():
                 return make(batch).closure()
+        all_metrics = functools.partial(metrics.kept_by, self.trainer)
         with contextlib.closing(self.passes.through(self.loaded)) as passes:
             for number, (each, loaded) in enumerate(passes):
-                with metrics.undone(self.trainer) if each.is_filler else contextlib.nullcontext():
+                with metrics.undone(all_metrics) if each.is_filler else contextlib.nullcontext():
                     self.run_later_pass(make, loaded) if number else self.run_first_pass(make, batch)
-        metrics.count_in_fractions(self.trainer)
+        metrics.count_in_fractions(self.epoch_loop._results)
         return self.result
 
     def logs_synced_by(self, sync: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:

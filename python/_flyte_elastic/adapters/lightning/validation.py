@@ -1,0 +1,109 @@
+"""Has Lightning validate and test as at the run's first size: the same batches, with the same padding and limits."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from torch.utils.data import RandomSampler, SequentialSampler
+
+from ... import rank, sizes
+from ...patching import all_wrapped, wrapped
+from ...sizes import samplers, sizer
+from ...sizes.models import Traces
+from ...state.attributes import by_class, is_the_tasks
+from . import metrics
+
+COLLECTS = "it collects its batches' results by itself, and a rank would have other batches"
+
+
+def following(
+    package: str, trainer: Any, current: rank.Rank, in_fit: sizer.Sizer | None
+) -> contextlib.AbstractContextManager[None]:
+    """Outside a fit the size cannot be kept, so what cannot be dealt is left as it is."""
+    if not sizes.allowed() or trainer.predicting or trainer.world_size != sizes.world():
+        return contextlib.nullcontext()
+    own = Validation(package, trainer, current, in_fit)
+    return all_wrapped((own.loop, "setup_data", own.set_up), (own.loop, "_evaluation_step", own.run_batch))
+
+
+def is_whole_in_each_rank(loader: Any) -> bool:
+    sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+    return type(sampler) in (SequentialSampler, RandomSampler)
+
+
+class Validation:
+    def __init__(self, package: str, trainer: Any, current: rank.Rank, in_fit: sizer.Sizer | None) -> None:
+        self.package, self.trainer, self.rank, self.sizer = package, trainer, current, in_fit
+        self.loop = trainer.fit_loop.epoch_loop.val_loop if trainer.training else trainer._active_loop
+        # The loaders, by their index, of which a batch has shown what the task keeps of it.
+        self.watched: set[int] = set()
+
+    def loaders(self) -> list[Any]:
+        return list(self.loop._combined_loader.flattened)
+
+    def keep(self, why: str) -> None:
+        if self.sizer and not self.sizer.keeps:
+            self.sizer.keep(sizer.IN_VALIDATION + why)
+
+    def obstacle(self, loader: Any) -> str:
+        step = getattr(self.trainer.lightning_module, "test_step" if self.trainer.testing else "validation_step")
+        if "dataloader_iter" in inspect.signature(step).parameters:
+            return "its step fetches its own batches"
+        if not self.loop._is_sequential:
+            return "it combines several loaders into one batch"
+        return samplers.why_not_distributed(loader, self.trainer.global_rank)
+
+    def set_up(self, plain: Callable[[], None]) -> None:
+        """Lightning asks how many batches to run once for each loader that it has made anew."""
+        loaders: list[Any] = []
+
+        def count_batches(plain: Callable[..., float], stage: Any, length: float, limit: float) -> float:
+            loaders.append(loader := self.dealt(self.loaders()[len(loaders)]))
+            if not isinstance(batches := getattr(loader, "batch_sampler", None), samplers.Validated):
+                return plain(stage, length, limit)
+            batches.cut(int(plain(stage, len(batches), limit)))
+            return len(batches)
+
+        with wrapped(sys.modules[f"{self.package}.loops.evaluation_loop"], "_parse_num_batches", count_batches):
+            plain()
+        if loaders:
+            self.loop._combined_loader.flattened = loaders
+
+    def dealt(self, loader: Any) -> Any:
+        if is_whole_in_each_rank(loader):
+            return loader
+        if why := self.obstacle(loader):
+            self.keep(why)
+        first = self.sizer.batch.ranks if self.sizer else sizer.first_ranks(self.rank)
+        if why or first is None or first == sizes.world():
+            return loader
+        return samplers.with_batches(loader, samplers.Validated(loader.batch_sampler, first, self.trainer.global_rank))
+
+    def run_batch(self, plain: Callable[..., None], batch: Any, index: int, loader_index: int, *args: Any) -> None:
+        loader = self.loaders()[loader_index]
+        run = functools.partial(plain, batch, index, loader_index, *args)
+        is_usual = index > 0 or self.loop.batch_progress.is_last_batch  # many tasks keep the first as an example
+        if self.sizer and is_usual and loader_index not in self.watched and not is_whole_in_each_rank(loader):
+            self.watched.add(loader_index)
+            run = functools.partial(self.watch, run)
+        if not isinstance(batches := getattr(loader, "batch_sampler", None), samplers.Validated):
+            run()
+            return
+        visit = batches.visits[index]
+        with metrics.undone(lambda: metrics.kept_by(self.trainer, not visit.is_own, not visit.is_counted)):
+            run()
+        metrics.count_in_fractions(self.loop._results)
+
+    def watch(self, run: Callable[[], None]) -> None:
+        base = sys.modules[f"{self.package}.callbacks"].Callback
+        callbacks = by_class([each for each in self.trainer.callbacks if is_the_tasks(each, base)])
+        traces = functools.partial(Traces, [self.trainer.lightning_module], callbacks)
+        before = traces()
+        run()
+        if (after := traces()).collects_since(before) or after.counts_since(before):
+            self.keep(COLLECTS)
