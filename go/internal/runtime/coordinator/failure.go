@@ -109,7 +109,7 @@ func (s *State) excuseLostConnections() report.Cause {
 
 // sawConnectionBreak matches a member whose connection to the coordinator broke about when the ranks failed.
 func (g *generation) sawConnectionBreak(m *member) bool {
-	return m.brokeAt.After(g.formedAt) && g.failedAt.Sub(m.brokeAt) < timing.BreakSeen
+	return !m.brokeAt.Before(g.formedAt) && g.failedAt.Sub(m.brokeAt) < timing.BreakSeen
 }
 
 // allLostTheirPeers reports whether no rank can have been the first to go, or have kept the others waiting.

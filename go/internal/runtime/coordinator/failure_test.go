@@ -2,6 +2,7 @@ package coordinator_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -45,6 +46,10 @@ func TestConnectionsThatBreakBetweenRanks(t *testing.T) {
 			r.wait(1).disconnect("b").reconnect("b").failWith(lostPeer, "a", "b").because(report.Disconnected, "b", 0)
 		}
 		require.True(t, r.wait(1).disconnect("b").reconnect("b").failWith(lostPeer, "a", "b").ending().Failed, "but not for ever")
+	})
+	t.Run("also where the coordinator that saw that has been lost", func(t *testing.T) {
+		r := newRun(t, 2, 2, 0, 0).training().wait(1).disconnect("a").reconnect("a").failWith(lostPeer, "a")
+		r.replaceCoordinator().wait(20).because(report.Disconnected, "a", 15*time.Second)
 	})
 	t.Run("and else once, and again after progress", func(t *testing.T) {
 		r := newRun(t, 2, 2, 0, 0).training().failWith(lostPeer, "a", "b").is("2: a b").wait(60).failWith(lostPeer, "a", "b").is("3: a b")

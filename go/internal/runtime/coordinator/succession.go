@@ -23,6 +23,7 @@ func (s *State) learnFrom(m *member, now time.Time) {
 	}
 	if g := s.current; g.hasVacant(seat) {
 		g.members[seat.Index], m.seat, g.standstillIsKnown = m, seat, false
+		m.brokeAt = now // its last connection may have broken before that coordinator was lost
 	}
 }
 
