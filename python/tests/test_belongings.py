@@ -63,6 +63,37 @@ def test_changes_are_put_back_in_place():
     assert draw(callback) == (draw(undisturbed), draw(undisturbed))[1]
 
 
+batches_seen = 0
+
+
+def count_batch():
+    global batches_seen
+    batches_seen += 1
+
+
+def test_the_variables_that_a_callback_uses_are_put_back():
+    def set_up():
+        global batches_seen
+        batches_seen, best, history, unchanged = 0, None, [], random.random()
+
+        class Tracking:
+            def step(self, loss):
+                nonlocal best
+                count_batch()
+                history.append(loss)
+                best = min(history)
+
+            def state(self):
+                return best, history, unchanged
+
+        drawn.append(unchanged)
+        return torch.nn.Linear(1, 1), Tracking()
+
+    drawn = []
+    _, callback = through_a_restart(set_up, lambda _, callback: [callback.step(loss) for loss in (3, 1, 2)])
+    assert (batches_seen, *callback.state()) == (3, 1, [3, 1, 2], drawn[1])
+
+
 def test_a_callbacks_own_model_stays_with_its_optimizer():
     def set_up():
         torch.manual_seed(1)

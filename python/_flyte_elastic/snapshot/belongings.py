@@ -1,8 +1,8 @@
 """What changes on a model and its callbacks outside any state_dict: a counter, a list, an average of the weights.
 
-All that can be reached from them is a node, named by its path. A snapshot has what has changed in each node since
-training began. That is put back in place, so whatever else refers to a node sees it too. What has not changed is left
-to the new process, which sets it up by itself.
+All that can be reached from them, or from the variables that their code uses, is a node, named by its path. A snapshot
+has what has changed in each node since training began. That is put back in place, so whatever else refers to a node
+sees it too. What has not changed is left to the new process, which sets it up by itself.
 """
 
 from __future__ import annotations
@@ -29,6 +29,7 @@ from ..rank import LIBRARIES, CannotSave
 from ..state.attributes import MAX_BYTES
 from . import tensors
 from .skeleton import ATOMS, Packed, pack, unpack
+from .variables import Variables
 
 Path = tuple[object, ...]
 
@@ -36,6 +37,8 @@ VALUES = (numbers.Number, str, enum.Enum, pathlib.PurePath, datetime.date, datet
 SEQUENCES = (list, collections.deque, set)
 # The attributes that torch gives every module. Only these of them are state.
 MODULE_PARTS = ("_modules", "_parameters", "_buffers", "training")
+# The first word in the path of a global, or of a variable in a closure.
+VARIABLES = "variable"
 # A longer container is compared as a whole.
 MAX_ITEMS = 10_000
 MAX_NODES = 100_000
@@ -157,10 +160,12 @@ class Belongings:
         ignored: Mapping[str, Collection[str]],
     ) -> None:
         """The models' weights are kept apart. So are the others, and each owner's attributes with the ignored names."""
-        self.models, self.owners, self.others, self.ignored = models, owners, others, ignored
+        self.models, self.others, self.ignored = models, others, ignored
         self.packages = {package_of(each) for each in owners.values()} - NOT_THE_TASKS
         for model in models:
             model.state_dict()  # this has a sharded one put back its shards, as it has them at each snapshot
+        layers = [each for model in models for each in model.modules()]
+        self.owners = {**owners, VARIABLES: Variables([*owners.values(), *layers], self.is_the_tasks_code, MAX_ITEMS)}
         self.weights, self.structure = weights_of(models), structure_of(models)
         self.at_first: dict[Path, object] = {}
         # The nodes that cannot be looked into stay alive, so that no other object gets their id.
@@ -169,6 +174,12 @@ class Belongings:
             self.at_first[path] = self.content_of(node) if items is None else tokens_of(items)
             if self.at_first[path] is None and not isinstance(node, torch.Tensor):
                 self.kept_alive.append(node)
+
+    def is_the_tasks_code(self, module: str) -> bool:
+        package = module.partition(".")[0]
+        return package not in {*NOT_THE_TASKS, "_flyte_elastic"} and (
+            package in self.packages or not is_installed(package)
+        )
 
     def is_open(self, value: object) -> bool:
         """Whether its attributes are the task's state. Those of a logger, a client or a dataset are not."""
@@ -181,7 +192,7 @@ class Belongings:
         return hasattr(value, "__dict__") and (has_state or package in self.packages or not is_installed(package))
 
     def items_of(self, path: Path, node: Any) -> dict[object, object] | None:
-        if isinstance(node, dict):
+        if isinstance(node, (dict, Variables)):
             return {name_for(key, i): value for i, (key, value) in enumerate(list(node.items()))}
         if isinstance(node, (*SEQUENCES, tuple)):
             return dict(enumerate(list(node)))
@@ -323,7 +334,7 @@ def put_into(node: Any, saved: Any) -> None:
 @torch.no_grad()
 def apply(kind: str, node: Any, change: Any) -> None:
     if kind == "some":
-        entries = node if isinstance(node, dict) else vars(node)
+        entries = node if isinstance(node, (dict, Variables)) else vars(node)
         for name, value in change[0].items():
             entries[name] = value
         for name in change[1]:

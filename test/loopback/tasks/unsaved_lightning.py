@@ -84,8 +84,11 @@ class Manual(Model):
         return [torch.optim.AdamW(part.parameters(), lr=0.003) for part in (self.layers[:3], self.layers[3:])]
 
 
+RATES = []
+
+
 class Average(pl.Callback):
-    """It has a copy of the layers from the start, and makes a dict of tensors only later."""
+    """It has a copy of the layers from the start, makes a dict of tensors only later, and keeps a list in a global."""
 
     def __init__(self):
         self.count, self.sums = 0, None
@@ -95,8 +98,9 @@ class Average(pl.Callback):
 
     def on_train_batch_end(self, trainer, model, *_):
         self.count += 1
+        RATES.append(1 / (len(RATES) + 2))
         for average, weight in zip(self.layers.parameters(), model.layers.parameters()):
-            average.data.lerp_(weight.data, 0.1)
+            average.data.lerp_(weight.data, RATES[-1])
         if self.count >= 2:
             sums = self.sums or {name: 0 for name, _ in model.named_parameters()}
             self.sums = {name: sums[name] + weight.detach() for name, weight in model.named_parameters()}

@@ -1,0 +1,92 @@
+"""The globals and the closures' variables that some objects' methods use, also through the task's own functions."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dis
+import inspect
+import types
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from typing import Any
+
+CONTAINERS = (dict, list, set, tuple, collections.deque)
+# A library's own kind of container may load what is asked of it.
+PLAIN_CONTAINERS = (*CONTAINERS, collections.Counter, collections.OrderedDict, collections.defaultdict)
+MISSING = object()
+
+
+def globals_in(code: types.CodeType) -> Iterator[str]:
+    yield from (each.argval for each in dis.get_instructions(code) if each.opname in ("LOAD_GLOBAL", "STORE_GLOBAL"))
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from globals_in(inner)
+
+
+def functions_in(value: object) -> list[types.FunctionType]:
+    """A function without its decorators, or a class's methods."""
+    members = [each for kind in value.__mro__ for each in vars(kind).values()] if isinstance(value, type) else [value]
+    found = (each.fget if isinstance(each, property) else each for each in members)
+    plain = (each.__func__ if isinstance(each, (staticmethod, classmethod)) else each for each in found)
+    unwrapped = (inspect.unwrap(each) for each in plain if isinstance(each, types.FunctionType))
+    return [each for each in unwrapped if isinstance(each, types.FunctionType)]
+
+
+class Variables(MutableMapping[str, Any]):
+    """Each has a name that is the same in another process. One that has no value is not among its items."""
+
+    def __init__(self, users: Iterable[object], is_the_tasks: Callable[[str], bool], max_items: int) -> None:
+        """A longer container is taken for data."""
+        self.homes: dict[str, tuple[Any, str]] = {}
+        seen: set[object] = set()
+        queue = [each for user in users for each in (type(user), *getattr(user, "__dict__", {}).values())]
+        for used in queue:
+            if id(used) in seen or not isinstance(used, (type, types.FunctionType)):
+                continue
+            seen.add(id(used))
+            for function in (each for each in functions_in(used) if is_the_tasks(each.__globals__.get("__name__", ""))):
+                for name, home, key in homes_of(function):
+                    queue.append(value := read(home, key))
+                    if (id(home), key) not in seen and may_be_state(value, max_items):
+                        seen.add((id(home), key))
+                        self.homes[f"{name}{len(self.homes)}" if name in self.homes else name] = home, key
+
+    def __getitem__(self, name: str) -> Any:
+        if (value := read(*self.homes[name])) is MISSING:
+            raise KeyError(name)
+        return value
+
+    def __setitem__(self, name: str, value: object) -> None:
+        if name in self.homes:
+            home, key = self.homes[name]
+            home.update({key: value}) if isinstance(home, dict) else setattr(home, key, value)
+
+    def __delitem__(self, name: str) -> None:
+        home, key = self.homes[name]
+        home.pop(key) if isinstance(home, dict) else delattr(home, key)
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, home in self.homes.items() if read(*home) is not MISSING)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def homes_of(function: types.FunctionType) -> Iterator[tuple[str, Any, str]]:
+    """Yield each variable's name, the module's dict or the cell that has it, and its key there."""
+    module = function.__globals__.get("__name__")
+    yield from ((f"{module}.{name}", function.__globals__, name) for name in globals_in(function.__code__))
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
+        yield f"{module}.{function.__qualname__}.{name}", cell, "cell_contents"
+
+
+def read(home: Any, key: str) -> Any:
+    with contextlib.suppress(KeyError, ValueError):
+        return home[key] if isinstance(home, dict) else getattr(home, key)
+    return MISSING
+
+
+def may_be_state(value: Any, max_items: int) -> bool:
+    if isinstance(value, CONTAINERS):
+        return type(value) in PLAIN_CONTAINERS and len(value) <= max_items
+    return not isinstance(value, (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType))
