@@ -234,6 +234,7 @@ func TestATaskThatCannotFollowKeepsItsSize(t *testing.T) {
 		"lightning.py sampler":      "it has a sampler or a batch sampler of its own",
 		"lightning.py manual":       "it has manual optimization",
 		"lightning.py counts":       "Model.batches counts its batches",
+		"lightning.py contrasts":    "its step gathers the samples of all ranks",
 		"lightning.py lists":        "in its validation, it collects its batches' results",
 		"lightning.py scales":       "its settings, its data or its schedule depend on the number of workers",
 	} {

@@ -15,6 +15,7 @@ stream    reads an iterable dataset
 sampler   has a batch sampler of its own
 manual    has manual optimization
 counts    warms its loss up by a count of its batches
+contrasts has a loss over the outputs of all ranks
 lists     averages a list of its validation losses
 scales    has a schedule that depends on the number of ranks
 """
@@ -65,6 +66,8 @@ class Model(pl.LightningModule):
         self.log("loss", loss, on_step=True, on_epoch=True, sync_dist=True, batch_size=len(outputs))
         if "gathers" in VARIANT and index % 3 == 2:
             self.all_gather(loss.detach())
+        if "contrasts" in VARIANT:
+            loss = loss + self.all_gather(outputs, sync_grads=True).var()
         if "collects" in VARIANT:
             self.losses.append(loss.detach())
         if "counts" in VARIANT:
