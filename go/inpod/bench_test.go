@@ -104,16 +104,23 @@ func join(b *testing.B, address string, index, members int) (leave context.Cance
 	go func() {
 		defer close(orders)
 		for order, err := stream.Receive(); err == nil; order, err = stream.Receive() {
-			orders <- order
+			orders <- *order
 		}
 	}()
 	go obey(w, stream, orders)
 	return leave
 }
 
-// obey sends each change of status, and the heartbeats. An error in sending also ends the orders.
+// obey sends what a supervisor does: each status that cannot wait, and the heartbeats. An error in sending also ends the orders.
 func obey(w *worker.Worker, stream wire.ClientStream, orders <-chan wire.Order) {
-	_ = stream.Send(&w.Status)
+	var last wire.Status
+	tell := func() {
+		if !w.CanWait(&last) {
+			_ = stream.Send(&w.Status)
+		}
+		last = w.Status
+	}
+	tell()
 	for beats := time.Tick(timing.Heartbeat); ; {
 		select {
 		case <-beats:
@@ -124,16 +131,15 @@ func obey(w *worker.Worker, stream wire.ClientStream, orders <-chan wire.Order) 
 			}
 			if w.Order = order; order.Probe != w.Probed.Of { // only the lost are probed
 				w.Probed = wire.ProbeResult{Of: order.Probe}
-				_ = stream.Send(&w.Status)
+				tell()
 			}
 			for next := w.Next(); next != worker.Wait; next = w.Next() {
-				_ = stream.Send(&w.Status)
-				if next == worker.StartRanks {
+				if tell(); next == worker.StartRanks {
 					w.Phase = wire.Running
 				} else {
 					w.RanksEnded(worker.RankEnd{})
 				}
-				_ = stream.Send(&w.Status)
+				tell()
 			}
 		}
 	}

@@ -36,7 +36,7 @@ func FuzzWire(f *testing.F) {
 		for turn, line := range strings.Split(lines+"\n\n\n\n", "\n") {
 			var status wire.Status
 			if json.Unmarshal([]byte(line), &status) == nil && status.Check() == nil {
-				state.Hear(coordinator.Peer(turn%3), status, now)
+				state.Hear(coordinator.Peer(turn%3), &status, now)
 			}
 			now = now.Add(2 * time.Second)
 			state.Decide(now)

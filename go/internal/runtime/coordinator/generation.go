@@ -72,7 +72,7 @@ func (g *generation) all(matches func(*member) bool) bool {
 
 // in reports whether a member has taken its seat, and is in a phase there.
 func (m *member) in(phases ...wire.Phase) bool {
-	return m.Seat == m.seat && slices.Contains(phases, m.Phase)
+	return slices.Contains(phases, m.Phase) && m.Seat == m.seat
 }
 
 func (m *member) succeeded() bool { return m.in(wire.Succeeded) }

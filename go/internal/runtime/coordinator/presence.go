@@ -31,7 +31,7 @@ func (p *presence) isInTouch(now time.Time) bool {
 }
 
 // admit returns nil for a connection that its pod has given up. Those wait in line while the coordinator stands still.
-func (s *State) admit(peer Peer, status wire.Status, now time.Time) *member {
+func (s *State) admit(peer Peer, status *wire.Status, now time.Time) *member {
 	m := s.byPod[status.Pod]
 	switch {
 	case m == nil:
@@ -54,7 +54,7 @@ func (s *State) admit(peer Peer, status wire.Status, now time.Time) *member {
 }
 
 // isSameRun is false for a container that was restarted, and for one that another coordinator has seated meanwhile.
-func (s *State) isSameRun(m *member, status wire.Status) bool {
+func (s *State) isSameRun(m *member, status *wire.Status) bool {
 	generation := status.Seat.Generation
 	return status.ProbeAddress == m.ProbeAddress && m.Seat.Generation <= generation && generation <= s.latest
 }

@@ -72,7 +72,7 @@ func TestAConnectionThatWasGivenUpIsNotHeard(t *testing.T) {
 	r := newRun(t, 2, 2, 0, 0).training()
 	old, stale := r.workers["a"].peer, r.workers["a"].Status
 	stale.Phase = wire.Ready
-	r.reconnect("a").state.Hear(old, stale, r.now)
+	r.reconnect("a").state.Hear(old, &stale, r.now)
 	r.state.Drop(old, r.now)
 	r.wait(60).is("1: a b")
 }

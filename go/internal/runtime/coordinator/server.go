@@ -17,7 +17,7 @@ import (
 const (
 	// restPerDecision is how many times its own duration a decision is followed by none. Each walks all members, so one
 	// for each status would cost the square of their number.
-	restPerDecision = 8
+	restPerDecision = 2
 	// spareGreeters is how many more connections than the job has workers may be yet to show the token.
 	spareGreeters = 128
 )
@@ -44,10 +44,10 @@ type server struct {
 
 // line is the way to one peer. Orders replace each other, so a slow peer holds nothing up.
 type line struct {
-	peer   Peer
-	status wire.Status
-	// order is nil until one has been decided.
-	order *wire.Order
+	peer Peer
+	// status is nil until one has been heard, and order until one has been decided.
+	status *wire.Status
+	order  *wire.Order
 	// due has a value while the order is to be sent.
 	due    chan struct{}
 	hangUp context.CancelFunc
@@ -90,8 +90,10 @@ func (s *server) decide() (report string, took time.Duration) {
 		case l == nil:
 		case dispatch.HangUp:
 			s.close(l)
+		case dispatch.CanWait:
+			l.order = dispatch.Order
 		default:
-			l.order = &dispatch.Order
+			l.order = dispatch.Order
 			signal(l.due)
 		}
 	}
@@ -169,7 +171,10 @@ func (s *server) listen(stream wire.ServerStream, l *line) error {
 		if err != nil {
 			return err
 		}
-		if err := heard.Check(); err != nil {
+		if heard != l.status {
+			err = heard.Check()
+		}
+		if err != nil {
 			return fmt.Errorf("the status is refused: %w", err)
 		}
 		s.locked(func() { s.hear(l, heard) })
@@ -177,17 +182,17 @@ func (s *server) listen(stream wire.ServerStream, l *line) error {
 }
 
 // hear answers a heartbeat with the standing order, and anything new with a decision.
-func (s *server) hear(l *line, heard wire.Status) {
+func (s *server) hear(l *line, heard *wire.Status) {
 	if s.lines[l.peer] == nil {
 		return
 	}
 	s.state.Hear(l.peer, heard, time.Now())
 	if heard.Equal(l.status) {
 		signal(l.due)
-		return
+	} else {
+		signal(s.changed)
 	}
 	l.status = heard
-	signal(s.changed)
 }
 
 func (s *server) locked(do func()) {

@@ -22,7 +22,7 @@ func TestBadPeersAreRefusedAndDisturbNothing(t *testing.T) {
 	require.NoError(t, err)
 	go coordinator.Serve(t.Context(), listener, coordinator.Options{Token: "secret", Job: coordinator.Job{Workers: 1}, Reports: io.Discard})
 
-	exchange := func(stream wire.ClientStream, status wire.Status) (wire.Order, error) {
+	exchange := func(stream wire.ClientStream, status wire.Status) (*wire.Order, error) {
 		_ = stream.Send(&status) // the reason for an error comes with the answer
 		return stream.Receive()
 	}

@@ -1,7 +1,6 @@
 package coordinator
 
 import (
-	"reflect"
 	"time"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/snapshot"
@@ -16,17 +15,16 @@ const maxSpoilt = 4 * snapshot.MaxFits
 
 // snapshots is what the coordinator knows of them. It learns all but spoilt from the statuses.
 type snapshots struct {
-	// census is nil while it has to be taken again. forSpares is the plan that was last made from one.
-	census    *snapshot.Census
-	forSpares *snapshot.Plan
-	spoilt    []manifest.ID
+	// census is nil while it has to be taken again.
+	census *snapshot.Census
+	spoilt []manifest.ID
 	// These follow from the members, and hold for one decision.
 	compiledAt             string
 	hasNotice, keepsQuorum bool
 }
 
-func (s *State) noteHoldings(m *member, status wire.Status) {
-	if m.Notified != status.Notified || !reflect.DeepEqual(m.Keeping.Holdings, status.Keeping.Holdings) {
+func (s *State) noteHoldings(m *member, status *wire.Status) {
+	if m.Notified != status.Notified || !isSame(m.Keeping.Holdings, status.Keeping.Holdings) {
 		s.snapshots.census = nil
 	}
 }
@@ -45,9 +43,6 @@ func (s *State) census() *snapshot.Census {
 		}
 	}
 	census := snapshot.Count(staying, leaving)
-	if plan := census.ForSpare(s.needs()); !reflect.DeepEqual(plan, s.snapshots.forSpares) {
-		s.snapshots.forSpares = plan
-	}
 	s.snapshots.census = &census
 	return &census
 }
@@ -107,12 +102,8 @@ func (s *State) addSnapshots(order *wire.Order, m *member, now time.Time) {
 		return
 	}
 	known, isSeated := &s.snapshots, order.Seat.Generation > 0
-	switch {
-	case isSeated && m.Seat != m.seat:
+	if isSeated && m.Seat != m.seat {
 		order.Snapshots = m.plan
-	case !s.current.seats(m) && !m.Notified:
-		s.census()
-		order.Snapshots = known.forSpares
 	}
 	if !m.Keeping.HasCompiled && m.Seat.Generation == 0 {
 		order.CompiledAt = known.compiledAt

@@ -51,7 +51,6 @@ func withSnapshots(t *testing.T, spares int) *run {
 
 func TestEachSeatIsOfferedTheLastWholeSnapshot(t *testing.T) {
 	r := withSnapshots(t, 1)
-	require.Equal(t, takenAt(6), r.workers["c"].order.Snapshots.Offers[0].ID, "a spare fetches it in advance")
 	require.Equal(t, map[string]int{"b": 6, "c": 6}, r.offers(func() { r.replaceCoordinator().kill("a").is("2: c b") }))
 	require.Nil(t, r.workers["b"].order.Snapshots, "a plan is not repeated once its seat is taken")
 }

@@ -98,11 +98,13 @@ type pause struct {
 	since, stoppedAt time.Time
 }
 
-// Dispatch is an order for one peer, or the word to hang up on it.
+// Dispatch is an order for one peer, or the word to hang up on it. The order is not to be modified.
 type Dispatch struct {
 	Peer   Peer
-	Order  wire.Order
+	Order  *wire.Order
 	HangUp bool
+	// CanWait is true if it has only news, which the answer to the next heartbeat brings.
+	CanWait bool
 }
 
 // NewState returns the state of a coordinator that has just started.
@@ -114,7 +116,7 @@ func NewState(job Job, now time.Time) *State {
 }
 
 // Hear takes in a worker's status.
-func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
+func (s *State) Hear(peer Peer, status *wire.Status, now time.Time) {
 	m := s.byPeer[peer]
 	if m == nil {
 		if m = s.admit(peer, status, now); m == nil {
@@ -128,14 +130,14 @@ func (s *State) Hear(peer Peer, status wire.Status, now time.Time) {
 	if status.Probed != m.Probed {
 		s.noteProbeResult(status.Probed, now)
 	}
-	if g := s.current; g.seats(m) && (m.Phase != status.Phase || !reflect.DeepEqual(m.Stalled, status.Stalled)) {
+	if g := s.current; g.seats(m) && (m.Phase != status.Phase || !isSame(m.Stalled, status.Stalled)) {
 		g.standstillIsKnown = false
 	}
 	s.noteHoldings(m, status)
 	if !m.Notified || m.Phase.HasRanks() {
 		m.leftAt = now
 	}
-	m.Status, m.heardAt = status, now
+	m.Status, m.heardAt = *status, now
 	if m.readyAt.IsZero() && m.Phase != wire.Starting {
 		m.readyAt = now
 	}
@@ -163,10 +165,18 @@ func (s *State) Decide(now time.Time) (dispatches []Dispatch) {
 		order := s.orderFor(m, now)
 		s.addSnapshots(&order, m, now)
 		if order.Probe, order.News = m.probe, s.news; !m.away && (m.ordered == nil || order != *m.ordered) {
-			m.ordered, dispatches = new(order), append(dispatches, Dispatch{Peer: m.peer, Order: order})
+			dispatches = append(dispatches, m.dispatch(order))
 		}
 	}
 	return dispatches
+}
+
+func (m *member) dispatch(order wire.Order) Dispatch {
+	before := m.ordered
+	if m.ordered = new(order); before != nil {
+		order.News = before.News
+	}
+	return Dispatch{Peer: m.peer, Order: m.ordered, CanWait: before != nil && order == *before}
 }
 
 func (s *State) orderFor(m *member, now time.Time) wire.Order {
@@ -190,6 +200,11 @@ const (
 	maxSilent      = 6
 	maxGenerations = 16
 )
+
+// isSame spares the usual empty lists the cost of reflection.
+func isSame[T any](a, b []T) bool {
+	return len(a) == len(b) && (len(a) == 0 || reflect.DeepEqual(a, b))
+}
 
 func keepLast[T any](list []T, item T, limit int) []T {
 	return append(slices.Clone(list[max(0, len(list)+1-limit):]), item)

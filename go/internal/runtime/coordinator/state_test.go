@@ -120,13 +120,13 @@ func (r *run) settle() *run {
 			if byPeer[w.peer] = w; !w.frozen && !w.away {
 				w.obey()
 				r.probe(w)
-				r.state.Hear(w.peer, w.Status, r.now)
+				r.state.Hear(w.peer, &w.Status, r.now)
 			}
 		}
 		dispatches := r.state.Decide(r.now)
 		for _, dispatch := range dispatches {
 			if w := byPeer[dispatch.Peer]; w != nil && !dispatch.HangUp {
-				w.order = dispatch.Order
+				w.order = *dispatch.Order
 			}
 		}
 		changed = len(dispatches) > 0

@@ -23,6 +23,7 @@ type archive struct {
 	places   []string
 	couriers *couriers
 	onChange func()
+	restart  restart
 	// busy counts what is yet to be written.
 	busy     atomic.Int32
 	canWrite atomic.Bool
@@ -134,6 +135,7 @@ func (a *archive) inBackground(ctx context.Context, what string, run func(*line)
 		if before != nil {
 			<-*before
 		}
+		a.restart.await()
 		if err := a.couriers.persistently(ctx, run); err != nil {
 			log.Printf("could not write %s to the blob store: %v", what, err)
 		}
@@ -170,7 +172,7 @@ func (a *archive) writePart(courier *line, part *held) error {
 	}
 	for i, piece := range part.Pieces {
 		err := putFrom(courier, a.url(0, part.Part.FileOf(piece.Name)), piece.Size, func() error {
-			_, err := relay(courier, part.slots[i].from(0), piece, 0)
+			_, err := relay(yielding{courier, &a.restart}, part.slots[i].from(0), piece, 0)
 			return err
 		})
 		if err != nil {

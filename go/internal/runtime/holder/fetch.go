@@ -18,13 +18,13 @@ const fetchesAtOnce = 4
 
 // fetchOffered fetches what a pod is to keep, and all that its ranks need of the first offer. What fails is tried again
 // when a rank reads it.
-func (h *Holder) fetchOffered(ctx context.Context, plan *snapshot.Plan, mayEvict bool) {
+func (h *Holder) fetchOffered(ctx context.Context, plan *snapshot.Plan) {
 	var group errgroup.Group
 	group.SetLimit(fetchesAtOnce)
 	for i, offer := range plan.Offers {
 		for _, source := range offer.Sources {
 			if i == 0 || source.Keep {
-				group.Go(func() error { return h.fetch(ctx, offer.Part(source), source.From, mayEvict) })
+				group.Go(func() error { return h.fetch(ctx, offer.Part(source), source.From, false) })
 			}
 		}
 	}

@@ -40,8 +40,6 @@ type Holder struct {
 	fetches          singleflight.Group
 	archive          *archive
 	compiled         *compileCache
-	// forSpare has the latest plan that is yet to be fetched.
-	forSpare chan *snapshot.Plan
 
 	mutex sync.Mutex
 	seat  wire.Seat
@@ -66,7 +64,7 @@ type generation struct {
 func Start(ctx context.Context, ranks net.Listener, options Options) (*Holder, error) {
 	h := &Holder{
 		Options: options, Changed: make(chan struct{}, 1), CourierWanted: make(chan struct{}), machine: machine(),
-		compiled: &compileCache{}, forSpare: make(chan *snapshot.Plan, 1), counted: map[string]int64{},
+		compiled: &compileCache{}, counted: map[string]int64{},
 	}
 	root := os.DirFS("/")
 	h.shelf = &shelf{readMemory: func() snapshot.Memory { return readMemory(root) }, onChange: h.noteChange, reserved: make(chan struct{}, 1), parts: map[manifest.Part]*held{}}
@@ -79,7 +77,6 @@ func Start(ctx context.Context, ranks net.Listener, options Options) (*Holder, e
 	context.AfterFunc(ctx, func() { _ = ranks.Close() })
 	go wire.Accept(ranks, func(connection net.Conn) { go h.serveRank(ctx, newLine(connection, 0)) })
 	go h.shelf.defend(ctx)
-	go h.fetchInAdvance(ctx)
 	return h, nil
 }
 
@@ -123,12 +120,16 @@ func (h *Holder) TakeSeat(ctx context.Context, seat wire.Seat, plan *snapshot.Pl
 	h.shelf.drop(func(part *held) bool { return part.Part.ID.Errors != seat.Errors })
 	if plan != nil && len(plan.Offers) > 0 {
 		h.shelf.await(plan.Offers[0].ID.Fit)
-		go h.fetchOffered(ctx, plan, false)
+		h.archive.restart.begin(ctx)
+		go h.fetchOffered(ctx, plan)
 	}
 }
 
 // LeaveSeat is called once they have ended.
-func (h *Holder) LeaveSeat() { h.locked(func() { h.plan = nil }) }
+func (h *Holder) LeaveSeat() {
+	h.locked(func() { h.plan = nil })
+	h.archive.restart.end()
+}
 
 // NoteError marks in the blob store that the task has raised one in the last seat, so that no later attempt resumes from
 // before it. It may be called any number of times.
@@ -144,23 +145,8 @@ func (h *Holder) NoteError(ctx context.Context) {
 func (h *Holder) Follow(ctx context.Context, order wire.Order, isLeaving bool) {
 	h.locked(func() { h.leavesNoQuorum, h.isLeaving = order.Save.LeavesNoQuorum, isLeaving })
 	h.compiled.follow(ctx, order.CompiledAt, h.dial)
-	if order.Seat.Generation == 0 && order.Snapshots != nil {
-		select {
-		case <-h.forSpare:
-		default:
-		}
-		h.forSpare <- order.Snapshots
-	}
-}
-
-func (h *Holder) fetchInAdvance(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case plan := <-h.forSpare:
-			h.fetchOffered(ctx, plan, h.seated().Generation == 0)
-		}
+	if isLeaving {
+		h.archive.restart.end()
 	}
 }
 

@@ -154,7 +154,10 @@ func (h *Holder) find(ctx context.Context, v visit) (said answer, _ error) {
 		return said, nil
 	}
 	if offer, isHeld := v.plan.OfferFor(v.Fit); isHeld {
-		go h.archive.survey(ctx) // a notice needs to know whether the store can be written
+		go func() { // a notice needs to know whether the store can be written
+			h.archive.restart.await()
+			h.archive.survey(ctx)
+		}()
 		return answer{Found: &found{ID: offer.ID}}, nil
 	}
 	for _, offer := range v.plan.Offers {
@@ -201,6 +204,7 @@ func (h *Holder) read(ctx context.Context, v visit) (err error) {
 }
 
 func (h *Holder) due(ctx context.Context, v visit) (said answer) {
+	h.archive.restart.end()
 	if v.Rank == v.seat.FirstRank {
 		h.charge(time.Duration(v.Spent * float64(time.Second)))
 	}

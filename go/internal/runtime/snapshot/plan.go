@@ -100,15 +100,6 @@ func (c Census) firstHolders(id manifest.ID) (addresses []string) {
 	return addresses
 }
 
-// ForSpare returns what every seat would need of the latest snapshot, or nil.
-func (c Census) ForSpare(needs Needs) *Plan {
-	chosen := c.Choose(needs)
-	if len(chosen) == 0 {
-		return nil
-	}
-	return &Plan{Offers: []Offer{c.offer(chosen[0])}}
-}
-
 // offer has all shared parts, and the own parts of the workers whose parts the pod is to keep.
 func (c Census) offer(id manifest.ID, keeps ...int) Offer {
 	offer := Offer{ID: id}

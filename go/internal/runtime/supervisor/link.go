@@ -29,7 +29,7 @@ func newLink(target, token string, status wire.Status) *link {
 }
 
 func (l *link) tell(status wire.Status) {
-	if last := l.status.Swap(&status); !last.Equal(status) {
+	if last := l.status.Swap(&status); !status.CanWait(last) {
 		select {
 		case l.changed <- struct{}{}:
 		default:
@@ -66,7 +66,7 @@ func (l *link) converse(ctx context.Context) (heard bool, err error) {
 			return heard, cmp.Or(context.Cause(ctx), err)
 		}
 		select {
-		case l.orders <- order:
+		case l.orders <- *order:
 			heard = true
 		case <-ctx.Done():
 		}

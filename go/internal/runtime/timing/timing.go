@@ -123,6 +123,8 @@ const (
 	SnapshotRetry = 20 * time.Second
 	// Handover is how long a pod with a notice stays for successors that are to fetch what only it holds.
 	Handover = 30 * time.Second
+	// RestartFirst is how long a write to the blob store gives way to ranks that have yet to take their first step.
+	RestartFirst = 30 * time.Second
 	// BlobStore is how long the blob store may keep a request waiting without any progress.
 	BlobStore = time.Minute
 	// BlobStoreRetry is the pause after a request that has failed.

@@ -32,7 +32,7 @@ type Stream[In, Out any] struct {
 	unread *io.LimitedReader
 	lines  *bufio.Scanner
 	// last spares the decoding of a heartbeat, which repeats it.
-	last     In
+	last     *In
 	lastLine string
 }
 
@@ -94,16 +94,19 @@ func (s *Stream[In, Out]) Refuse(why error) {
 	_, _ = fmt.Fprintln(s.connection, Text(why.Error())) // it may have gone
 }
 
-// Receive quotes a line that is no message, as a refusal is.
-func (s *Stream[In, Out]) Receive() (message In, err error) {
+// Receive returns the same message again for a heartbeat, so none may be modified. It quotes a line that is no message, as
+// a refusal is.
+func (s *Stream[In, Out]) Receive() (*In, error) {
 	line, err := s.nextLine()
-	switch {
-	case err != nil:
-		return message, err
-	case len(line) > 0 && string(line) == s.lastLine:
+	if err != nil {
+		return nil, err
+	}
+	if s.last != nil && string(line) == s.lastLine {
 		return s.last, nil
-	case json.Unmarshal(line, &message) != nil:
-		return message, fmt.Errorf("the other end said: %s", Text(string(line)))
+	}
+	message := new(In)
+	if json.Unmarshal(line, message) != nil {
+		return nil, fmt.Errorf("the other end said: %s", Text(string(line)))
 	}
 	s.last, s.lastLine = message, string(line)
 	return message, nil

@@ -87,9 +87,26 @@ type Status struct {
 }
 
 // Equal reports whether a status says nothing new that a decision could follow from.
-func (s Status) Equal(other Status) bool {
-	s.Progress = other.Progress
-	return reflect.DeepEqual(s, other)
+func (s *Status) Equal(other *Status) bool {
+	if s == other || s == nil || other == nil || s.Phase != other.Phase {
+		return s == other
+	}
+	alike := *s
+	alike.Progress = other.Progress
+	return reflect.DeepEqual(&alike, other)
+}
+
+// CanWait reports whether a status may go with the next heartbeat. Ranks that are only about to start or to stop are no
+// news, and leaving those out halves what a restart costs the coordinator.
+func (s *Status) CanWait(last *Status) bool {
+	alike := *s
+	switch {
+	case s.Phase == Launching && last.Phase == Ready:
+		alike.Phase, alike.Seat, alike.DoneWith, alike.Failure = last.Phase, last.Seat, last.DoneWith, last.Failure
+	case s.Phase.HasRanks():
+		alike.DoneWith = last.DoneWith
+	}
+	return alike.Equal(last)
 }
 
 // Launcher is what the task told torch.
@@ -175,7 +192,7 @@ type Order struct {
 	Save    Save    `json:"save,omitzero"`
 	Inquiry Inquiry `json:"inquiry,omitzero"`
 	Probe   Probe   `json:"probe,omitzero"`
-	// Snapshots is for the seat, or else for a spare. CompiledAt is a peer that has a compile cache.
+	// Snapshots is for the seat. CompiledAt is a peer that has a compile cache.
 	Snapshots  *snapshot.Plan `json:"snapshots,omitempty"`
 	Custody    Custody        `json:"custody,omitempty"`
 	CompiledAt string         `json:"compiledAt,omitempty"`
@@ -190,7 +207,7 @@ func Text(words string) string { return plaintext.Start(plaintext.Line(words), M
 func Ended(ending report.Ending) bool { return !ending.At.IsZero() }
 
 // Check refuses a status that no supervisor sends.
-func (s Status) Check() error {
+func (s *Status) Check() error {
 	texts := []string{
 		s.Pod.Name, s.Pod.UID, s.Address.Host, s.Seat.RankZero.Host, s.Why, s.Failure.Summary, s.Inexact, s.Answer.Place,
 		s.Ending.Pod.Name, s.Ending.Pod.UID, s.Ending.Hang.Place, s.ProbeAddress.Host, s.LoneLaunch, string(s.Ending.Hang.How),

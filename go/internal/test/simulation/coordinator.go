@@ -78,11 +78,12 @@ func (c *coordinatorProcess) decide() bool {
 	c.dropped = nil
 	dispatches := c.Decide(c.world.time())
 	for _, dispatch := range dispatches {
-		if l := c.lines[dispatch.Peer]; dispatch.HangUp {
+		l := c.lines[dispatch.Peer]
+		if dispatch.HangUp {
 			l.hungUp = true
-		} else {
-			l.order = dispatch.Order
+			continue
 		}
+		l.order = *dispatch.Order
 		if order := dispatch.Order; order.Seat.Generation > c.formed && order.Snapshots != nil {
 			c.formed = order.Seat.Generation
 			c.world.checkChoice(c, order.Seat, order.Snapshots)
@@ -186,7 +187,7 @@ func (w *world) converse() (news bool) {
 			news = s.line.coordinator.decide()
 		}
 		if !s.line.hungUp {
-			s.line.coordinator.Hear(s.line.peer, s.Status, w.time())
+			s.line.coordinator.Hear(s.line.peer, &s.Status, w.time())
 			s.line.wasHeardAt = w.now
 		}
 	}

@@ -11,9 +11,9 @@ import (
 // holder stands for a pod's memory and its copying. What it keeps and fetches is decided by the real package.
 type holder struct {
 	parts map[manifest.Part]*heldPart
-	// plan is that of its last seat, and fetching the last that it has fetched by.
-	plan, fetching *snapshot.Plan
-	transfers      []transfer
+	// plan is that of its last seat.
+	plan      *snapshot.Plan
+	transfers []transfer
 }
 
 type heldPart struct {
@@ -76,15 +76,10 @@ func (s *supervisor) send(t transfer) {
 
 func (s *supervisor) takeSeat() {
 	s.plan, s.Keeping.Unrestored = s.Order.Snapshots, manifest.ID{}
-	s.fetch(s.plan)
-}
-
-func (s *supervisor) fetch(plan *snapshot.Plan) {
-	if plan == nil || plan == s.fetching {
+	if s.plan == nil {
 		return
 	}
-	s.fetching = plan
-	for _, offer := range plan.Offers {
+	for _, offer := range s.plan.Offers {
 		for _, source := range offer.Sources {
 			s.send(transfer{part: offer.Part(source), from: source.From})
 		}
@@ -93,9 +88,6 @@ func (s *supervisor) fetch(plan *snapshot.Plan) {
 
 // moveParts has a rank or a peer that has ended meanwhile leave nothing.
 func (s *supervisor) moveParts() {
-	if s.Order.Seat.Generation == 0 {
-		s.fetch(s.Order.Snapshots)
-	}
 	due := where(s.transfers, func(t transfer) bool { return t.dueAt <= s.world.now })
 	s.transfers = where(s.transfers, func(t transfer) bool { return t.dueAt > s.world.now })
 	for _, t := range due {
