@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import importlib.util
 import os
@@ -28,6 +29,7 @@ class Couriers:
                 return
             try:
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                gc.freeze()  # a collection would walk the launcher's objects, and so copy its memory
                 serve()
             finally:
                 os._exit(0)

@@ -117,10 +117,12 @@ func (s *State) addSnapshots(order *wire.Order, m *member, now time.Time) {
 func (s *State) custodyOf(m *member, now time.Time) wire.Custody {
 	isBetweenGenerations := s.current == nil || s.current.phase == Stopping
 	switch {
-	case !m.Notified && s.snapshots.hasNotice && isBetweenGenerations:
-		return wire.Write
-	case !m.Notified:
+	case !m.Notified && (!s.snapshots.hasNotice || !isBetweenGenerations):
 		return ""
+	case !m.Notified && s.snapshots.keepsQuorum:
+		return wire.WriteLater
+	case !m.Notified:
+		return wire.Write
 	case s.census().CanDoWithout(m.Keeping.Holdings):
 		return wire.Relieved
 	case s.snapshots.keepsQuorum && now.Sub(m.leftAt) < timing.Handover:

@@ -87,6 +87,10 @@ func TestWhatAPodWithANoticeOwesToItsSnapshots(t *testing.T) {
 	require.Equal(t, wire.Write, r.workers["b"].order.Custody)
 	require.Empty(t, leave(r, "b").workers["b"].order.Custody, "it writes them, and goes")
 
+	r = withSnapshots(t, 1)
+	r.workers["b"].frozen = true // so that its ranks are yet to end
+	require.Equal(t, wire.WriteLater, leave(r, "a").workers["c"].order.Custody, "a spare is about to take over")
+
 	r = leave(withSnapshots(t, 2), "a", "b").is("2: c d")
 	require.Equal(t, wire.Awaited, r.workers["a"].order.Custody)
 	require.Empty(t, r.wait(30).workers["a"].order.Custody)

@@ -127,8 +127,12 @@ func (h *Holder) TakeSeat(ctx context.Context, seat wire.Seat, plan *snapshot.Pl
 
 // LeaveSeat is called once they have ended.
 func (h *Holder) LeaveSeat() {
-	h.locked(func() { h.plan = nil })
-	h.archive.restart.end()
+	h.locked(func() {
+		if h.plan != nil {
+			h.archive.restart.end()
+		}
+		h.plan = nil
+	})
 }
 
 // NoteError marks in the blob store that the task has raised one in the last seat, so that no later attempt resumes from
@@ -145,16 +149,18 @@ func (h *Holder) NoteError(ctx context.Context) {
 func (h *Holder) Follow(ctx context.Context, order wire.Order, isLeaving bool) {
 	h.locked(func() { h.leavesNoQuorum, h.isLeaving = order.Save.LeavesNoQuorum, isLeaving })
 	h.compiled.follow(ctx, order.CompiledAt, h.dial)
-	if isLeaving {
-		h.archive.restart.end()
-	}
 }
 
 // NoteCompileCache takes in the folders in which a rank's compiler keeps its results.
 func (h *Holder) NoteCompileCache(folders []string) { h.compiled.note(folders) }
 
 // Write has what the pod holds written to the blob store, in the background. It may be called any number of times.
-func (h *Holder) Write(ctx context.Context) {
+func (h *Holder) Write(ctx context.Context, afterRestart bool) {
+	if afterRestart {
+		h.archive.restart.begin(ctx)
+	} else {
+		h.archive.restart.end()
+	}
 	var parts []manifest.Part
 	holdings := h.shelf.holdings()
 	h.locked(func() {

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/snapshot"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/manifest"
 )
@@ -329,7 +330,7 @@ func TestOneHolderWritesAllForALaterAttempt(t *testing.T) {
 	require.True(t, a.ask(request{Do: due}).IsEnough)
 	for takenAt := range int64(2) {
 		take(takenAt+1, takenAt, a, b)
-		a.Write(t.Context())
+		a.Write(t.Context(), false)
 		a.awaitWrites()
 	}
 	folders, _ := filepath.Glob(place + "/*")
@@ -349,6 +350,27 @@ func TestOneHolderWritesAllForALaterAttempt(t *testing.T) {
 	a.awaitWrites()
 	_, f = nextAttempt()
 	require.Nil(t, f, "the task has raised an error since")
+}
+
+func TestAWriteWaitsForTheFirstStepAfterARestart(t *testing.T) {
+	place := t.TempDir()
+	a, b := startPod(t, "token", place), startPod(t, "token", place)
+	a.carry()
+	seat(1, []*pod{a, b})
+	a.ask(request{Do: find})
+	take(1, 0, a, b)
+	written := func() bool {
+		files, _ := filepath.Glob(place + "/*/*")
+		return len(files) > 0
+	}
+	a.LeaveSeat()
+	a.Write(t.Context(), true)
+	seat(2, []*pod{a, b})
+	a.restores(*a.ask(request{Do: find}).Found, 1)
+	require.Never(t, written, 100*time.Millisecond, time.Millisecond)
+	a.ask(request{Do: due})
+	require.Eventually(t, func() bool { return !a.IsWriting() }, timing.RestartFirst/2, time.Millisecond)
+	require.True(t, written())
 }
 
 func TestAStoredSnapshotOfVersion1IsRead(t *testing.T) {

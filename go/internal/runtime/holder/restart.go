@@ -3,41 +3,39 @@ package holder
 import (
 	"context"
 	"io"
-	"sync"
+	"sync/atomic"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/timing"
 )
 
-// restart is the time from a seat to its ranks' first step. The blob store waits for its end, since it would take the
-// pod's link and CPUs from the restore.
+// restart lasts until the ranks of a pod's next seat have taken a step. The blob store waits for its end, since it would
+// take the pod's link and CPUs from the restore.
 type restart struct {
-	mutex  sync.Mutex
-	ended  <-chan struct{}
+	current atomic.Pointer[deadline]
+}
+
+type deadline struct {
+	passed <-chan struct{}
 	cancel context.CancelFunc
 }
 
+// begin leaves one that has begun as it is.
 func (r *restart) begin(ctx context.Context) {
-	r.end()
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	ctx, r.cancel = context.WithTimeout(ctx, timing.RestartFirst)
-	r.ended = ctx.Done()
+	if r.current.Load() == nil {
+		ctx, cancel := context.WithTimeout(ctx, timing.RestartFirst)
+		r.current.Store(&deadline{ctx.Done(), cancel})
+	}
 }
 
 func (r *restart) end() {
-	r.mutex.Lock()
-	defer r.mutex.Unlock()
-	if r.cancel != nil {
-		r.cancel()
+	if ended := r.current.Swap(nil); ended != nil {
+		ended.cancel()
 	}
 }
 
 func (r *restart) await() {
-	r.mutex.Lock()
-	ended := r.ended
-	r.mutex.Unlock()
-	if ended != nil {
-		<-ended
+	if current := r.current.Load(); current != nil {
+		<-current.passed
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/holder"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/runtime/wire"
 )
 
 // KeepState is how the ranks' state is kept through a restart.
@@ -46,7 +47,7 @@ func (s *supervisor) consultHolder(ctx context.Context) {
 		s.holder.NoteError(ctx)
 	}
 	if s.OwesWrite() {
-		s.holder.Write(ctx)
+		s.holder.Write(ctx, s.Order.Custody == wire.WriteLater && !s.Notified)
 	}
 	s.Keeping, s.Writing = s.holder.Keeping(), s.holder.IsWriting() && s.launcher != nil
 }

@@ -21,6 +21,8 @@ type Custody string
 const (
 	// Write has a pod that stays write them there too.
 	Write Custody = "write"
+	// WriteLater has it do so once training goes on, since enough workers are there for that.
+	WriteLater Custody = "write-later"
 	// Relieved may go at once, since pods that stay hold them.
 	Relieved Custody = "relieved"
 	// Awaited stays a while, since its successors are to fetch them.

@@ -93,10 +93,11 @@ func (w *Worker) followNotice() Action {
 	}
 }
 
-// OwesWrite reports whether the snapshots that it holds are to go to the blob store now.
+// OwesWrite reports whether the snapshots that it holds are to go to the blob store. A spare has none.
 func (w *Worker) OwesWrite() bool {
 	isLeaving := w.Notified && !w.noticePassedOn && !w.isRelieved()
-	return (isLeaving || w.Order.Custody == wire.Write) && w.Phase == wire.Ready && !w.RunIsOver()
+	isAsked := w.Order.Custody == wire.Write || w.Order.Custody == wire.WriteLater
+	return (isLeaving || isAsked) && w.Seat.Generation > 0 && w.Phase == wire.Ready && !w.RunIsOver()
 }
 
 // HasRaised reports whether the coordinator has put its ranks' error down to the task, and not to a loss.
