@@ -48,7 +48,10 @@ func last(name string) func(*trial) float64 {
 	}
 }
 
-func (t *trial) setUp() float64 { return t.measured("set-up", t.began, t.lastEventAt)[0].Seconds }
+// setUp is the shortest, since the first process may have found the machine's caches and memory cold.
+func (t *trial) setUp() float64 {
+	return slices.Min(secondsOf(t.measured("set-up", t.began, t.lastEventAt)))
+}
 
 func (t *trial) lowerBound() float64 { return t.setUp() + last("copy")(t) + last("transfer")(t) }
 
@@ -59,7 +62,8 @@ func (b *bench) evictions(ctx context.Context) error {
 	large, err := b.compare(ctx, "1.2 GB, evicted, with a replacement in 120 s", evicted(realWidth), stock, released, ours)
 	tenth, otherErr := b.compare(ctx, "120 MB, evicted", evicted(tenthWidth), ours)
 	all := slices.Concat(large, tenth)
-	printTable(all, column{"Pause, s", 1, (*trial).paused}, stepsRedone, userRetries, column{"Step, s", 2, func(t *trial) float64 { return usualStep(t.steps) }})
+	printTable(all, column{"Pause, s", 1, (*trial).paused}, column{"The next steps are slower by, s", 1, (*trial).slowerAfterwards},
+		stepsRedone, userRetries, column{"Step, s", 2, func(t *trial) float64 { return usualStep(t.steps) }})
 	printTable(slices.DeleteFunc(all, func(s series) bool { return s.who.name != ours.name }),
 		column{"Set-up, s", 2, (*trial).setUp}, column{"Copy, s", 2, last("copy")}, column{"Transfer, s", 2, last("transfer")},
 		column{"Pause over their sum", 2, func(t *trial) float64 { return t.paused() / t.lowerBound() }},

@@ -68,7 +68,7 @@ func (t *trial) usageAfter(ctx context.Context, at time.Time) (usage cluster.Usa
 	return usage, err
 }
 
-// longRun has no checkpoint code, and one spare.
+// longRun has no checkpoint code, and one spare. It validates one batch, so that its own time is in its steps.
 func (b *bench) longRun(ctx context.Context) error {
 	const name = "A small model, killed each minute"
 	if !b.wants(name, ours) {
@@ -76,7 +76,7 @@ func (b *bench) longRun(ctx context.Context) error {
 	}
 	span := time.Duration(*minutes) * time.Minute
 	task := lightningTask("unsaved", int(span/stepWait)+100)
-	task.Options = map[string]string{"spares": "1"}
+	task.Options, task.Env["E2E_VALIDATED_BATCHES"] = map[string]string{"spares": "1"}, "1"
 	t, err := once(name, func() (*trial, error) {
 		return b.try(ctx, ours, task, func(t *trial) error { return t.killEachMinute(ctx) })
 	})

@@ -42,6 +42,13 @@ func usualStep(steps []training.Step) float64 {
 
 func (t *trial) paused() float64 { return sum(t.pauses()) }
 
+// slowerAfterwards is how much longer than usual the steps that follow the last pause take together.
+func (t *trial) slowerAfterwards() float64 {
+	first := t.restarts()[len(t.restarts())-1].After
+	later := t.stepsBetween(first.At(), t.lastEventAt)[stepsAfterRecovery]
+	return later.Time - first.Time - stepsAfterRecovery*usualStep(t.stepsBetween(t.began, t.releasedAt))
+}
+
 func (t *trial) stepsRedone() (count int) {
 	for _, restart := range t.restarts() {
 		count += max(0, restart.Before.Step+1-restart.After.Step)

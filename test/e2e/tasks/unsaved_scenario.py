@@ -24,6 +24,7 @@ def fit() -> float:
         devices=1,
         max_steps=saving.STEPS,
         callbacks=[Steps()],
+        limit_val_batches=int(os.environ.get("E2E_VALIDATED_BATCHES", "100")),
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
