@@ -126,7 +126,7 @@ func putFrom(courier *line, url string, size int64, write func() error) error {
 }
 
 // inBackground runs one write after the other.
-func (a *archive) inBackground(ctx context.Context, what string, run func(*line) error, then func()) {
+func (a *archive) inBackground(what string, write func() error) {
 	ended := make(chan struct{})
 	before := a.lastWrite.Swap(&ended)
 	a.busy.Add(1)
@@ -135,11 +135,9 @@ func (a *archive) inBackground(ctx context.Context, what string, run func(*line)
 		if before != nil {
 			<-*before
 		}
-		a.restart.await()
-		if err := a.couriers.persistently(ctx, run); err != nil {
+		if err := write(); err != nil {
 			log.Printf("could not write %s to the blob store: %v", what, err)
 		}
-		then()
 		a.busy.Add(-1)
 		a.onChange()
 	}()
@@ -149,7 +147,8 @@ func (a *archive) inBackground(ctx context.Context, what string, run func(*line)
 func (a *archive) revoke(ctx context.Context, at time.Time) {
 	if len(a.places) > 0 {
 		mark := func(courier *line) error { return put(courier, a.url(0, manifest.ErrorFile(at.UnixMilli())), nil) }
-		a.inBackground(ctx, "that its snapshots are out of date", mark, func() {})
+		a.restart.end() // the mark comes after any write that waits for it
+		a.inBackground("that its snapshots are out of date", func() error { return a.couriers.persistently(ctx, mark) })
 	}
 }
 
@@ -161,7 +160,11 @@ func (a *archive) write(ctx context.Context, from *shelf, parts []manifest.Part)
 		}
 		if opened, err := from.open(part); err == nil {
 			a.tried[part] = true
-			a.inBackground(ctx, "a snapshot", func(courier *line) error { return a.writePart(courier, opened) }, func() { from.release(opened.slots...) })
+			a.inBackground("a snapshot", func() error {
+				defer from.release(opened.slots...)
+				a.restart.await()
+				return a.couriers.persistently(ctx, func(courier *line) error { return a.writePart(courier, opened) })
+			})
 		}
 	}
 }

@@ -154,10 +154,9 @@ func (h *Holder) find(ctx context.Context, v visit) (said answer, _ error) {
 		return said, nil
 	}
 	if offer, isHeld := v.plan.OfferFor(v.Fit); isHeld {
-		go func() { // a notice needs to know whether the store can be written
-			h.archive.restart.await()
-			h.archive.survey(ctx)
-		}()
+		if !h.archive.isInOrder() {
+			go h.archive.survey(ctx) // a notice needs to know whether the store can be written
+		}
 		return answer{Found: &found{ID: offer.ID}}, nil
 	}
 	for _, offer := range v.plan.Offers {
