@@ -94,6 +94,25 @@ def test_the_variables_that_a_callback_uses_are_put_back():
     assert (batches_seen, *callback.state()) == (3, 1, [3, 1, 2], drawn[1])
 
 
+def test_data_and_a_process_s_own_set_up_are_left_to_the_new_one(tmp_path):
+    def set_up():
+        rows, inputs, log, is_ready = {"train": [{"id": i} for i in range(120_000)]}, torch.randn(1 << 19), None, False
+
+        class Logging:
+            def step(self):
+                nonlocal log, is_ready
+                log, is_ready = (tmp_path / "log").open("w"), True
+                log.close()
+
+            def state(self):
+                return len(rows["train"]), len(inputs), log, is_ready
+
+        return torch.nn.Linear(1, 1), Logging()
+
+    _, callback = through_a_restart(set_up, lambda _, callback: callback.step())
+    assert callback.state() == (120_000, 1 << 19, None, False)
+
+
 def test_a_callbacks_own_model_stays_with_its_optimizer():
     def set_up():
         torch.manual_seed(1)

@@ -151,6 +151,17 @@ def name_for(key: object, position: int) -> object:
     return key if type(key) in ATOMS else ("item", position)
 
 
+def variables_of(owners: Sequence[object], parts: Sequence[object] = ()) -> Variables:
+    """An installed package counts as the task's code only if an owner is from it."""
+    packages = {package_of(each) for each in owners}
+
+    def is_the_tasks(module: str) -> bool:
+        package = module.partition(".")[0]
+        return package not in {*NOT_THE_TASKS, "_flyte_elastic"} and (package in packages or not is_installed(package))
+
+    return Variables([*owners, *parts], is_the_tasks)
+
+
 class Belongings:
     def __init__(
         self,
@@ -165,7 +176,9 @@ class Belongings:
         for model in models:
             model.state_dict()  # this has a sharded one put back its shards, as it has them at each snapshot
         layers = [each for model in models for each in model.modules()]
-        self.owners = {**owners, VARIABLES: Variables([*owners.values(), *layers], self.is_the_tasks_code, MAX_ITEMS)}
+        self.variables = variables_of([*owners.values()], layers)
+        self.variables.leave_out(self.is_data)
+        self.owners = {**owners, VARIABLES: self.variables}
         self.weights, self.structure = weights_of(models), structure_of(models)
         self.at_first: dict[Path, object] = {}
         # The nodes that cannot be looked into stay alive, so that no other object gets their id.
@@ -174,12 +187,6 @@ class Belongings:
             self.at_first[path] = self.content_of(node) if items is None else tokens_of(items)
             if self.at_first[path] is None and not isinstance(node, torch.Tensor):
                 self.kept_alive.append(node)
-
-    def is_the_tasks_code(self, module: str) -> bool:
-        package = module.partition(".")[0]
-        return package not in {*NOT_THE_TASKS, "_flyte_elastic"} and (
-            package in self.packages or not is_installed(package)
-        )
 
     def is_open(self, value: object) -> bool:
         """Whether its attributes are the task's state. Those of a logger, a client or a dataset are not."""
@@ -190,6 +197,24 @@ class Belongings:
         package = package_of(value)
         has_state = hasattr(type(value), "load_state_dict") and package not in LIBRARIES
         return hasattr(value, "__dict__") and (has_state or package in self.packages or not is_installed(package))
+
+    def is_data(self, value: object) -> bool:
+        """Whether a variable has more items, at any depth, than state would. A model counts as one."""
+        queue, seen = [value], {id(value), *map(id, self.others)}
+        for node in queue:
+            items = None if isinstance(node, (torch.nn.Module, torch.optim.Optimizer)) else self.items_of((), node)
+            fresh = {id(each): each for each in (items or {}).values() if not is_value(each) and id(each) not in seen}
+            seen.update(fresh)
+            queue.extend(fresh.values())
+            if max(len(queue), len(items or ())) > MAX_ITEMS:
+                return True
+        return False
+
+    def is_resource(self, value: object) -> bool:
+        """A file, a logger or a client. A new process makes its own."""
+        is_state = is_value(value) or tensor_in(value) is not None or generator_state(value) is not None
+        has_moved = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
+        return not (is_state or has_moved) and self.items_of((), value) is None
 
     def items_of(self, path: Path, node: Any) -> dict[object, object] | None:
         if isinstance(node, (dict, Variables)):
@@ -243,6 +268,10 @@ class Belongings:
         if not (isinstance(now, dict) and isinstance(before, dict)) or any(type(name) is tuple for name in now):
             return "entries", list(node.items())
         changed = {name: items[name] for name in now if now[name] != before.get(name)}
+        if node is self.variables:
+            changed = {
+                name: each for name, each in self.variables.but_set_up(changed).items() if not self.is_resource(each)
+            }
         return "some", (changed, list(before.keys() - now.keys()))
 
     def capture(self) -> tuple[Packed, bool]:
@@ -291,7 +320,7 @@ class Belongings:
         def restore() -> None:
             nodes = {**known, **{path: node for path, node, _ in self.walk(only_old=False)}}
             for path, (kind, change) in unpack(packed, sharded, known).items():
-                if kind == "same" and self.at_first.get(path, change) != change:
+                if kind == "same" and path[0] != VARIABLES and self.at_first.get(path, change) != change:
                     raise CannotSave(
                         f"{in_words(path)} is set up differently in each process, and is too large to keep"
                     )

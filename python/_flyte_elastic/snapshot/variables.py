@@ -35,9 +35,11 @@ def functions_in(value: object) -> list[types.FunctionType]:
 class Variables(MutableMapping[str, Any]):
     """Each has a name that is the same in another process. One that has no value is not among its items."""
 
-    def __init__(self, users: Iterable[object], is_the_tasks: Callable[[str], bool], max_items: int) -> None:
-        """A longer container is taken for data."""
+    def __init__(self, users: Iterable[object], is_the_tasks: Callable[[str], bool]) -> None:
         self.homes: dict[str, tuple[Any, str]] = {}
+        # Those that a snapshot has set, and the flags that this process has raised in its first step.
+        self.restored: set[str] = set()
+        self.raised: set[str] | None = None
         seen: set[object] = set()
         queue = [each for user in users for each in (type(user), *getattr(user, "__dict__", {}).values())]
         for used in queue:
@@ -47,9 +49,18 @@ class Variables(MutableMapping[str, Any]):
             for function in (each for each in functions_in(used) if is_the_tasks(each.__globals__.get("__name__", ""))):
                 for name, home, key in homes_of(function):
                     queue.append(value := read(home, key))
-                    if (id(home), key) not in seen and may_be_state(value, max_items):
+                    if (id(home), key) not in seen and may_be_state(value):
                         seen.add((id(home), key))
                         self.homes[f"{name}{len(self.homes)}" if name in self.homes else name] = home, key
+
+    def leave_out(self, is_unwanted: Callable[[object], bool]) -> None:
+        self.homes = {name: home for name, home in self.homes.items() if not is_unwanted(read(*home))}
+
+    def but_set_up(self, changed: dict[Any, object]) -> dict[Any, object]:
+        """A flag that the first step raises says that the process has been set up, which a new one has yet to be."""
+        raised = {name for name, value in changed.items() if value is True}
+        self.raised = raised - self.restored if self.raised is None else self.raised & raised
+        return {name: value for name, value in changed.items() if name not in self.raised}
 
     def __getitem__(self, name: str) -> Any:
         if (value := read(*self.homes[name])) is MISSING:
@@ -58,6 +69,7 @@ class Variables(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: object) -> None:
         if name in self.homes:
+            self.restored.add(name)
             home, key = self.homes[name]
             home.update({key: value}) if isinstance(home, dict) else setattr(home, key, value)
 
@@ -86,7 +98,7 @@ def read(home: Any, key: str) -> Any:
     return MISSING
 
 
-def may_be_state(value: Any, max_items: int) -> bool:
+def may_be_state(value: Any) -> bool:
     if isinstance(value, CONTAINERS):
-        return type(value) in PLAIN_CONTAINERS and len(value) <= max_items
+        return type(value) in PLAIN_CONTAINERS
     return not isinstance(value, (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType))
