@@ -3,11 +3,13 @@ import types
 
 import pytest
 import torch
+import torchmetrics
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, DistributedSampler
 
 import flyte_elastic
 from _flyte_elastic import sizes
+from _flyte_elastic.adapters.lightning import metrics
 from _flyte_elastic.messages import Sizing
 from _flyte_elastic.sizes import deal, models, passes, samplers, sizer
 from _flyte_elastic.sizes.deal import GlobalBatch
@@ -79,6 +81,19 @@ def test_a_validation_counts_each_batch_once_and_leaves_each_rank_its_own():
         assert len(set(map(len, dealt))) == 1
         for rank, visits in enumerate(dealt):
             assert [each[:2] for each in visits if each.is_own] == [(rank % lanes, turn) for turn in range(turns)]
+
+
+def test_a_metric_can_be_trained_on_after_a_batch_was_undone_in_inference_mode():
+    mean, labels = torchmetrics.MeanAbsoluteError(), torchmetrics.CatMetric()
+    mean.update(torch.ones(1), torch.zeros(1))
+    with (
+        torch.inference_mode(),
+        metrics.undone(lambda: metrics.within([types.SimpleNamespace(all={"a": mean}, b=labels)])),
+    ):
+        mean.update(torch.full((1,), 100.0), torch.zeros(1))
+        labels.update(torch.ones(2))
+    mean.update(torch.full((1,), 3.0), torch.zeros(1))
+    assert (mean.compute().item(), [len(each) for each in labels.value]) == (2, [0])
 
 
 def test_a_backward_pass_within_another_is_weighted_once():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -71,13 +72,21 @@ class Traces:
         """A task may gather such a list from all ranks, and then needs it as long in each."""
         return any(length > before.lengths.get(name, length) for name, length in self.lengths.items())
 
-    def counts_since(self, before: Traces) -> bool:
-        return any(count > before.counts.get(name, count) for name, count in self.counts.items())
-
     def moving_since(self, before: Traces) -> list[tuple[Any, str]]:
         """One that has another form now is a cache."""
         pairs = ((key, now, before.buffers.get(key, now)) for key, now in self.buffers.items())
         return [key for key, now, then in pairs if form_of(now) == form_of(then) and not torch.equal(now, then)]
+
+
+def amount_of(value: Any) -> object:
+    """What grows if the task adds its batches' results up in a value, or collects them there."""
+    if type(value) in (int, float):
+        return repr(value)
+    if isinstance(value, dict):
+        return [amount_of(each) for each in value.values() if not isinstance(each, dict)]
+    if isinstance(value, (list, set, collections.deque)):
+        return len(value)
+    return repr(value.sum().item()) if is_plain(value) and value.numel() <= MAX_WATCHED_BUFFER else None
 
 
 def form_of(tensor: Any) -> object:

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 NO_BACKWARD = "it does not run each micro-batch's backward pass before it takes the next"
 OWN_SYNC = "it decides by itself when DDP averages its gradients, as with no_sync"
+GATHERING = ("all_gather", "all_gather_into_tensor", "all_gather_single")
 GATHERS = "its step gathers the samples of all ranks, as a contrastive loss does"
 
 
@@ -58,7 +59,7 @@ def noting_gathers() -> Iterator[list[bool]]:
         gathered.append(isinstance(given, torch.Tensor) and given.is_floating_point() and given.dim() > 1)
         return plain(*args, **kwargs)
 
-    with all_wrapped(*((torch.distributed, name, gather) for name in ("all_gather", "all_gather_into_tensor"))):
+    with all_wrapped(*((torch.distributed, name, gather) for name in GATHERING)):
         yield gathered
 
 

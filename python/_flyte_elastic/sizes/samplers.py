@@ -12,7 +12,7 @@ from torch.utils.data import BatchSampler, DistributedSampler
 from ..snapshot.identity import outline
 from ..state import loaders
 from . import world
-from .deal import GlobalBatch, Pass, Visit, deal, deal_validation
+from .deal import GlobalBatch, Pass, deal, deal_validation
 
 STREAM = "its dataset is an iterable, which shares itself out among the ranks"
 OWN_LOADER = "its loader is not torch's plain DataLoader"
@@ -106,19 +106,17 @@ class Dealt:
 
 
 class Validated:
-    """Stands for the batch sampler of a validation. Until it is cut, it has the length of one at the first size."""
+    """Stands for the batch sampler of a validation."""
 
-    def __init__(self, batches: Any, first_ranks: int, rank: int) -> None:
-        self.first_ranks, self.rank = first_ranks, rank
+    def __init__(self, batches: Any, first_ranks: int, rank: int, limited: Callable[[int], float]) -> None:
+        """`limited` says how many of its batches a rank of the first size validates."""
         self.lane = functools.partial(distributed_lane, batches, GlobalBatch(first_ranks, size=batches.batch_size))
-        self.visits: list[Visit] = []
-
-    def cut(self, turns: int) -> None:
-        """Each rank of the first size validates as many batches."""
-        self.visits = deal_validation(self.first_ranks, turns, world(), self.rank)
+        turns = int(limited(len(self.lane(0))))
+        self.visits = deal_validation(first_ranks, turns, world(), rank)
+        self.has_repeats = len(self.visits) * world() > first_ranks * turns
 
     def __len__(self) -> int:
-        return len(self.visits or self.lane(0))
+        return len(self.visits)
 
     def __iter__(self) -> Iterator[list[int]]:
         batches_of = functools.cache(lambda number: list(self.lane(number)))

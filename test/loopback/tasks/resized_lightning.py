@@ -7,7 +7,7 @@ gathers   enters a collective of its own in every third batch
 collects  gathers a list of its losses from all ranks after each epoch
 unused    has a layer that only some micro-batches use, and an optimizer that would decay it
 derives   takes num_nodes from the environment, and leaves the strategy to Lightning
-limited   validates half of its batches
+limited   validates half of its batches, and once more after the fit
 saves     resumes from its own checkpoints
 
 These cannot follow:
@@ -186,7 +186,9 @@ def main():
     )
     model = Sharded() if "sharded" in VARIANT else Model()
     trainer.fit(model, loader(), DataLoader(Samples(VALIDATED), 2), ckpt_path="last" if "saves" in VARIANT else None)
-    happens("test", 0, trainer.test(model, DataLoader(Samples(VALIDATED), 3), verbose=False)[0]["test"])
+    if "limited" in VARIANT:
+        happens("test", 0, trainer.test(model, DataLoader(Samples(VALIDATED), 3), verbose=False)[0]["test"])
+        trainer.validate(model, trainer.val_dataloaders, verbose=False)
     conclude(model)
 
 

@@ -109,9 +109,18 @@ def count_in_fractions(results: Any) -> None:
 
 def kept_by(trainer: Any, each_rank: bool = True, all_ranks: bool = True) -> list[Any]:
     """The running loop's metrics: those that each rank has for itself, and those that all ranks add up."""
-    logged = [each for each in trainer._results.values() if (all_ranks if each.meta.sync.should else each_rank)]
-    measured = of(trainer.lightning_module).values()
-    return [*logged, *(each for each in measured if (all_ranks if each.sync_on_compute else each_rank))]
+    logged = ((each, each.meta.sync.should and not each.meta.sync.rank_zero_only) for each in trainer._results.values())
+    measured = ((each, each.sync_on_compute) for each in within([trainer.lightning_module, *trainer.callbacks]))
+    return [each for each, is_synced in (*logged, *measured) if (all_ranks if is_synced else each_rank)]
+
+
+def within(owners: Sequence[Any]) -> list[Any]:
+    """Their torchmetrics, also those in a plain dict or list."""
+    held = [*owners, *(each for owner in owners for each in vars(owner).values())]
+    held += [
+        item for each in held if type(each) in (dict, list) for item in (each.values() if type(each) is dict else each)
+    ]
+    return [metric for each in held if isinstance(each, torch.nn.Module) for metric in of(each).values()]
 
 
 @contextlib.contextmanager
@@ -120,11 +129,15 @@ def undone(metrics: Callable[[], list[Any]]) -> Iterator[None]:
     before = {(id(each), name): copied(getattr(each, name)) for each, name in states_of(metrics())}
     yield
     for each, name in states_of(metrics()):
-        state = before.get((id(each), name), copied(each._defaults[name]))
+        now, state = getattr(each, name), before.get((id(each), name), each._defaults[name])
         if isinstance(state, list):
-            added = getattr(each, name)[len(state) :]
-            state += [torch.atleast_1d(item)[:0] for item in added if isinstance(item, torch.Tensor)]
-        setattr(each, name, state if isinstance(state, list) else state.to(getattr(each, name).device))
+            setattr(
+                each,
+                name,
+                state + [torch.atleast_1d(item)[:0] for item in now[len(state) :] if isinstance(item, torch.Tensor)],
+            )
+        else:
+            setattr(each, name, copied(state.to(now.device)))
 
 
 def states_of(metrics: Sequence[Any]) -> list[tuple[Any, str]]:
@@ -132,4 +145,6 @@ def states_of(metrics: Sequence[Any]) -> list[tuple[Any, str]]:
 
 
 def copied(state: Any) -> Any:
-    return state.clone() if isinstance(state, torch.Tensor) else list(state)
+    """Under NCCL Lightning validates in inference mode, whose tensors the training could not update."""
+    with torch.inference_mode(False):
+        return state.detach().clone() if isinstance(state, torch.Tensor) else list(state)

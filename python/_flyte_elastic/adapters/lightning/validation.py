@@ -14,7 +14,8 @@ from torch.utils.data import RandomSampler, SequentialSampler
 from ... import rank, sizes
 from ...patching import all_wrapped, wrapped
 from ...sizes import samplers, sizer
-from ...sizes.models import Traces
+from ...sizes.models import amount_of, attributes_in
+from ...snapshot.belongings import variables_of
 from ...state.attributes import by_class, is_the_tasks
 from . import metrics
 
@@ -24,7 +25,6 @@ COLLECTS = "it collects its batches' results by itself, and a rank would have ot
 def following(
     package: str, trainer: Any, current: rank.Rank, in_fit: sizer.Sizer | None
 ) -> contextlib.AbstractContextManager[None]:
-    """Outside a fit the size cannot be kept, so what cannot be dealt is left as it is."""
     if not sizes.allowed() or trainer.predicting or trainer.world_size != sizes.world():
         return contextlib.nullcontext()
     own = Validation(package, trainer, current, in_fit)
@@ -34,6 +34,10 @@ def following(
 def is_whole_in_each_rank(loader: Any) -> bool:
     sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
     return type(sampler) in (SequentialSampler, RandomSampler)
+
+
+def is_dealt(loader: Any) -> bool:
+    return isinstance(getattr(loader, "batch_sampler", None), samplers.Validated)
 
 
 class Validation:
@@ -63,26 +67,25 @@ class Validation:
         loaders: list[Any] = []
 
         def count_batches(plain: Callable[..., float], stage: Any, length: float, limit: float) -> float:
-            loaders.append(loader := self.dealt(self.loaders()[len(loaders)]))
-            if not isinstance(batches := getattr(loader, "batch_sampler", None), samplers.Validated):
-                return plain(stage, length, limit)
-            batches.cut(int(plain(stage, len(batches), limit)))
-            return len(batches)
+            loaders.append(self.dealt(self.loaders()[len(loaders)], lambda batches: plain(stage, batches, limit)))
+            return len(loaders[-1]) if is_dealt(loaders[-1]) else plain(stage, length, limit)
 
         with wrapped(sys.modules[f"{self.package}.loops.evaluation_loop"], "_parse_num_batches", count_batches):
             plain()
         if loaders:
             self.loop._combined_loader.flattened = loaders
 
-    def dealt(self, loader: Any) -> Any:
-        if is_whole_in_each_rank(loader):
+    def dealt(self, loader: Any, limited: Callable[[int], float]) -> Any:
+        """Outside a fit the size cannot be kept. So no batch is run twice there, since the task may collect them."""
+        if is_whole_in_each_rank(loader) or is_dealt(loader):
             return loader
         if why := self.obstacle(loader):
             self.keep(why)
         first = self.sizer.batch.ranks if self.sizer else sizer.first_ranks(self.rank)
         if why or first is None or first == sizes.world():
             return loader
-        return samplers.with_batches(loader, samplers.Validated(loader.batch_sampler, first, self.trainer.global_rank))
+        batches = samplers.Validated(loader.batch_sampler, first, self.trainer.global_rank, limited)
+        return loader if batches.has_repeats and not self.sizer else samplers.with_batches(loader, batches)
 
     def run_batch(self, plain: Callable[..., None], batch: Any, index: int, loader_index: int, *args: Any) -> None:
         loader = self.loaders()[loader_index]
@@ -91,19 +94,26 @@ class Validation:
         if self.sizer and is_usual and loader_index not in self.watched and not is_whole_in_each_rank(loader):
             self.watched.add(loader_index)
             run = functools.partial(self.watch, run)
-        if not isinstance(batches := getattr(loader, "batch_sampler", None), samplers.Validated):
+        if not is_dealt(loader):
             run()
             return
-        visit = batches.visits[index]
-        with metrics.undone(lambda: metrics.kept_by(self.trainer, not visit.is_own, not visit.is_counted)):
+        visit = loader.batch_sampler.visits[index]
+        if visit.is_own and visit.is_counted:
             run()
+        else:
+            with metrics.undone(lambda: metrics.kept_by(self.trainer, not visit.is_own, not visit.is_counted)):
+                run()
         metrics.count_in_fractions(self.loop._results)
 
     def watch(self, run: Callable[[], None]) -> None:
-        base = sys.modules[f"{self.package}.callbacks"].Callback
+        base, model = sys.modules[f"{self.package}.callbacks"].Callback, self.trainer.lightning_module
         callbacks = by_class([each for each in self.trainer.callbacks if is_the_tasks(each, base)])
-        traces = functools.partial(Traces, [self.trainer.lightning_module], callbacks)
-        before = traces()
+        variables = variables_of([model, *callbacks.values()])
+
+        def amounts() -> dict[str, object]:
+            return {name: amount_of(value) for name, value in (*attributes_in([model], callbacks), *variables.items())}
+
+        before = amounts()
         run()
-        if (after := traces()).collects_since(before) or after.counts_since(before):
+        if amounts() != before:
             self.keep(COLLECTS)
