@@ -13,7 +13,7 @@ const maxNamed = 5
 // Timeline tells what has happened since the last round.
 func Timeline(a *attempt.Attempt) (lines []string) {
 	if a.Change.Restarts > 0 {
-		if failed := a.Facts.Last(isRestartedStart); failed != nil {
+		if failed := a.Facts.Last(isRestartedStart); failed != nil && isAmongNewRestarts(a, failed.Member) {
 			lines = append(lines, loss(failed))
 		}
 		lines = append(lines, fmt.Sprintf("A container was restarted in place (%d so far)", a.Memory.Restarts))
@@ -38,6 +38,14 @@ func Timeline(a *attempt.Attempt) (lines []string) {
 
 func isRestartedStart(f *attempt.Fact) bool {
 	return f.Loss == attempt.FailedToStart && f.Member != nil && f.Member.Restarted
+}
+
+// isAmongNewRestarts is false for a run that an earlier round has told of. Its pod keeps showing it.
+func isAmongNewRestarts(a *attempt.Attempt, run *attempt.Member) bool {
+	later := a.Members.Where(func(m *attempt.Member) bool {
+		return m.Restarted && m.Exit != nil && run.Exit.FinishedAt.Before(&m.Exit.FinishedAt)
+	})
+	return len(later) < int(a.Change.Restarts)
 }
 
 func losses(a *attempt.Attempt) (lines []string) {

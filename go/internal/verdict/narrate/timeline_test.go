@@ -3,8 +3,12 @@ package narrate_test
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/diagnose"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
 	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/verdict/narrate"
 )
 
 func TestWhatHappensToPodsIsToldOnce(t *testing.T) {
@@ -28,4 +32,15 @@ func TestWhatHappensToPodsIsToldOnce(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { requireToldOnce(t, c.change, c.said, c.want) })
 	}
+}
+
+func TestAFailedStartIsNotToldAgainWithAnotherPodsRestart(t *testing.T) {
+	unjoined := report.Account{Exit: report.Unjoined, Error: report.Error{Kind: string(diagnose.TaskError), Summary: fixtures.Bug}}.Message()
+	first, _ := rounds(t, func(j job) {
+		j.pods["worker-1"].Exited(1, 50, unjoined).Running(51)
+		j.pods["worker-0"].Exited(137, 100).Running(101)
+	}, &report.Report{Training: true})
+	require.Contains(t, narrate.Timeline(first)[0], "failed before it had joined")
+	first.Change.Restarts = 1
+	require.Equal(t, "A container was restarted in place (2 so far)", narrate.Timeline(first)[0])
 }
