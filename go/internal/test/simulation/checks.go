@@ -48,7 +48,7 @@ func (w *world) noteTruth() {
 		t.resultAtRisk = t.resultAtRisk || p.isStopping() || w.now < p.node.backAt || p.exit != nil && p.exit.code != 0
 	}
 	for _, c := range w.coordinators {
-		canBeHeard := w.propeller.plugin != nil && c.pod.node.reports(w.now) && w.now >= w.propeller.staleUntil
+		canBeHeard := w.propeller.plugin != nil && c.pod.isLive() && c.pod.node.reports(w.now) && w.now >= w.propeller.staleUntil
 		if canBeHeard && c.reported.Training && t.steppedAt == w.now {
 			t.reportedAt = w.now
 		}

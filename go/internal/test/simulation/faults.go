@@ -149,7 +149,11 @@ func onRank(strike func(*world, *rank)) func(*world) string {
 
 func (w *world) loseCoordinator() string {
 	target := oneOf(w, where(w.api.pods, func(p *pod) bool { return p.coordinates() && w.canStrike(p) })...)
-	return w.strikePod(target, oneOf(w, (*world).evict, (*world).kill, (*world).killNode, (*world).partition))
+	struck := w.strikePod(target, oneOf(w, (*world).evict, (*world).kill, (*world).killNode, (*world).partition))
+	if target != nil && target.node.cutFrom == otherPods && !target.node.isConnected(w.now) {
+		w.truth.strikes += min(w.task.workers, blamedWhileAlone)
+	}
+	return struck
 }
 
 func (w *world) evict(p *pod) {
