@@ -96,6 +96,12 @@ func TestACoordinatorThatIsCutOffRestartsNobody(t *testing.T) {
 	r.is("1: a b")
 }
 
+func TestACutOffCoordinatorIsStillAloneAfterItHasStoodStill(t *testing.T) {
+	r := newRun(t, 2, 2, 0, 0).training().freeze("a", "b").wait(40)
+	r.state.Decide(r.now.Add(25 * time.Second))
+	require.True(t, r.state.Report().Alone, "or all that it misses would be replaced")
+}
+
 func TestAllWorkersAreLostAtOnce(t *testing.T) {
 	r := newRun(t, 2, 2, 0, 0).training().freeze("a", "b").kill("a").kill("b").wait(30)
 	r.join("a", "b").is("2: a b").because(report.Vanished, "a", 30*time.Second)

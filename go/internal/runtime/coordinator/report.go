@@ -59,7 +59,7 @@ func (g *generation) lastHeardAt() (at time.Time) {
 // isAlone gives the members their time to come back, so that a reset of all connections is no news.
 func (s *State) isAlone() bool {
 	return !slices.ContainsFunc(s.members, func(m *member) bool {
-		return s.decidedAt.Sub(latest(m.heardAt, s.stoodStillUntil)) < timing.Silence
+		return !m.missed && s.decidedAt.Sub(latest(m.heardAt, s.stoodStillUntil)) < timing.Silence
 	})
 }
 
