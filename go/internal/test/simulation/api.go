@@ -116,6 +116,7 @@ func (a *apiServer) delete(p *pod, grace int64) {
 	case grace == 0 || p.node == nil || p.ended():
 		a.remove(p)
 	case p.DeletionTimestamp == nil || deadline.Before(p.DeletionTimestamp):
+		a.world.propeller.witness.miscounted = a.world.propeller.witness.miscounted || p.DeletionTimestamp != nil
 		edited := p.edit()
 		edited.DeletionTimestamp, edited.DeletionGracePeriodSeconds = deadline, &grace
 	}

@@ -18,7 +18,8 @@ type witness struct {
 	well []*pod
 	told int
 	// ran has all that have been well. miscounted is true if another has been restarted since. Its status no longer
-	// tells when it first started, so the plugin may count it in the place of a pod that went meanwhile.
+	// tells when it first started, so the plugin may count it in the place of a pod that went meanwhile. The same goes
+	// for a pod whose deletion is made anew.
 	ran        map[*pod]bool
 	miscounted bool
 }
