@@ -187,8 +187,8 @@ def main():
     model = Sharded() if "sharded" in VARIANT else Model()
     trainer.fit(model, loader(), DataLoader(Samples(VALIDATED), 2), ckpt_path="last" if "saves" in VARIANT else None)
     if "limited" in VARIANT:
-        happens("test", 0, trainer.test(model, DataLoader(Samples(VALIDATED), 3), verbose=False)[0]["test"])
         trainer.validate(model, trainer.val_dataloaders, verbose=False)
+        happens("test", 0, trainer.test(model, DataLoader(Samples(VALIDATED), 3), verbose=False)[0]["test"])
     conclude(model)
 
 
