@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -77,7 +76,7 @@ func (e example) outlive(evictions int) {
 	}
 	e.awaitSave()
 	e.succeeds(0)
-	require.False(e.t, slices.ContainsFunc(e.Events(), func(event cluster.Event) bool { return strings.Contains(training.Describe(event), "checkpoint") }))
+	require.NotContains(e.t, e.timeline(), "Flyte checkpoint", "it has none that a restart could discard")
 }
 
 func TestTheFlytekitExampleOutlivesFiveEvictions(t *testing.T) {
