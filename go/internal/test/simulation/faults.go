@@ -151,7 +151,7 @@ func (w *world) loseCoordinator() string {
 	target := oneOf(w, where(w.api.pods, func(p *pod) bool { return p.coordinates() && w.canStrike(p) })...)
 	struck := w.strikePod(target, oneOf(w, (*world).evict, (*world).kill, (*world).killNode, (*world).partition))
 	if target != nil && target.node.cutFrom == otherPods && !target.node.isConnected(w.now) {
-		w.truth.strikes += min(w.task.workers, blamedWhileAlone)
+		w.truth.strikes++ // one worker is replaced, to see whether it is the coordinator that is cut off
 	}
 	return struck
 }

@@ -13,8 +13,6 @@ const (
 	// outageTime is how long many pods stay silent. They are to be replaced within replaceTime.
 	outageTime, replaceTime = 400, 150
 	largestOutage           = 40
-	// blamedWhileAlone is how many workers are replaced on the word of a coordinator that is itself cut off.
-	blamedWhileAlone = 6
 )
 
 // outage is pods that have fallen silent together, with nothing else amiss.

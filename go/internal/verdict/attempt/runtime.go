@@ -157,10 +157,14 @@ func (a *Attempt) SilentFor(m *Member) time.Duration {
 	if a.Report == nil {
 		return 0
 	}
-	if i := slices.IndexFunc(a.Report.Silent, func(s report.Silence) bool { return m.is(s.Pod) }); i >= 0 {
-		return a.Since(a.Report.Silent[i].Since)
+	named := a.Report.Silent
+	// A coordinator that hears nobody may be the one that is cut off. One replacement shows that, and a snapshot outlives it.
+	if a.Report.Alone && a.Ending == nil {
+		named = named[max(len(named)-1, 0):]
 	}
-	// A coordinator that hears nobody may be the one that is cut off. The first replacements will show that.
+	if i := slices.IndexFunc(named, func(s report.Silence) bool { return m.is(s.Pod) }); i >= 0 {
+		return a.Since(named[i].Since)
+	}
 	if outage := a.Report.AlsoSilent; !a.Report.Alone && m.Role == Worker && m.HasRun() && m.StartedAt.Before(outage.Since.Add(timing.ClockSlack)) {
 		if slot, numbered := report.SlotOf(m.Slot); numbered && outage.Slots.Has(slot) {
 			return a.Since(outage.Since)

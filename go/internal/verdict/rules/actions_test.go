@@ -73,6 +73,18 @@ func TestAllSilentPodsAreReplaced(t *testing.T) {
 	require.Empty(t, w.is(72, running).Remove, "it may be the coordinator that is cut off")
 }
 
+func TestACoordinatorThatHearsNobodyHasOneWorkerReplaced(t *testing.T) {
+	w := coordinated(t, flytekitTask).ranksRun()
+	for _, name := range []string{"worker-0", "worker-1"} {
+		pod := report.Pod{Name: w.pods[name].Name, UID: string(w.pods[name].UID)}
+		w.report.Silent = append(w.report.Silent, report.Silence{Pod: pod, Since: fixtures.At(10).Time})
+	}
+	w.report.Alone = true
+	require.Equal(t, []rules.Removal{{Pod: w.pods["worker-1"].Pod, Frozen: true}}, w.is(71, running).Remove)
+	w.report.Alone = false
+	require.Len(t, w.is(72, running).Remove, 2)
+}
+
 func TestTheOperatorGetsToReplaceASilentCoordinator(t *testing.T) {
 	w := coordinated(t, flytekitTask).ranksRun()
 	silent := w.pods["master-0"].Silent(10)
