@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -109,16 +110,23 @@ func (a *apiServer) Patch(_ context.Context, object client.Object, _ client.Patc
 	return nil
 }
 
-// delete can shorten a grace period, and never extends one.
+// delete can shorten a grace period, which still counts from the first deletion. One that is over leaves a second.
 func (a *apiServer) delete(p *pod, grace int64) {
-	deadline := new(fixtures.At(a.world.now + int(grace)))
-	switch {
+	now := fixtures.At(a.world.now)
+	began := now.Time
+	if p.DeletionTimestamp != nil {
+		began = p.DeletionTimestamp.Add(-time.Duration(*p.DeletionGracePeriodSeconds) * time.Second)
+	}
+	switch deadline := metav1.NewTime(began.Add(time.Duration(grace) * time.Second)); {
 	case grace == 0 || p.node == nil || p.ended():
 		a.remove(p)
-	case p.DeletionTimestamp == nil || deadline.Before(p.DeletionTimestamp):
-		a.world.propeller.witness.miscounted = a.world.propeller.witness.miscounted || p.DeletionTimestamp != nil
+	case p.DeletionTimestamp == nil || grace < *p.DeletionGracePeriodSeconds:
+		if deadline.Before(&now) {
+			deadline, grace = now, 1
+			a.world.propeller.witness.deletedAnew = append(a.world.propeller.witness.deletedAnew, p)
+		}
 		edited := p.edit()
-		edited.DeletionTimestamp, edited.DeletionGracePeriodSeconds = deadline, &grace
+		edited.DeletionTimestamp, edited.DeletionGracePeriodSeconds = &deadline, &grace
 	}
 }
 

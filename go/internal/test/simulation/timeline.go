@@ -18,10 +18,11 @@ type witness struct {
 	well []*pod
 	told int
 	// ran has all that have been well. miscounted is true if another has been restarted since. Its status no longer
-	// tells when it first started, so the plugin may count it in the place of a pod that went meanwhile. The same goes
-	// for a pod whose deletion is made anew.
+	// tells when it first started, so the plugin may count it in the place of a pod that went meanwhile.
 	ran        map[*pod]bool
 	miscounted bool
+	// deletedAnew no longer show their first deletion. The second may be told in the place of a pod that went unseen.
+	deletedAnew []*pod
 }
 
 func (s *witness) noteRestarts(pods []*pod) {
@@ -62,14 +63,16 @@ func (p *propeller) checkTimeline() {
 	}
 	timeline := p.admin.AttemptOf(&event.TaskExecutionEvent{}).Timeline
 	seen := &p.witness
+	isTold := func(lost *pod) bool { return tellsOfLoss(timeline[seen.told:], lost) }
 	for _, worker := range seen.well {
-		if taken := worker.removed || worker.DeletionTimestamp != nil; taken && !seen.miscounted && !tellsOfLoss(timeline[seen.told:], worker) {
+		isMistaken := worker.removed && slices.ContainsFunc(seen.deletedAnew, isTold)
+		if taken := worker.removed || worker.DeletionTimestamp != nil; taken && !seen.miscounted && !isTold(worker) && !isMistaken {
 			w.violate("a loss is missing from the timeline")
 			w.note("nothing tells of the loss of %s", worker.shortName())
 		}
 	}
 	seen.well = where(w.api.pods, func(p *pod) bool { return !p.coordinates() && p.isLive() && p.isReady() })
-	seen.told, seen.miscounted = len(timeline), false
+	seen.told, seen.miscounted, seen.deletedAnew = len(timeline), false, nil
 	for _, worker := range seen.well {
 		seen.ran[worker] = true
 	}
