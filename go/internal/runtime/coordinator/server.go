@@ -90,11 +90,10 @@ func (s *server) decide() (report string, took time.Duration) {
 		case l == nil:
 		case dispatch.HangUp:
 			s.close(l)
-		case dispatch.CanWait:
-			l.order = dispatch.Order
 		default:
-			l.order = dispatch.Order
-			signal(l.due)
+			if l.order = dispatch.Order; !dispatch.CanWait {
+				signal(l.due)
+			}
 		}
 	}
 	return s.state.Report().Line(), time.Since(now)

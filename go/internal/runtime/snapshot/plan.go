@@ -74,7 +74,7 @@ func (c Census) Plans(seated []Holder, needs Needs) []*Plan {
 			plans[seat].Partner = seated[partner].Address
 		}
 		for _, id := range chosen {
-			offer := c.offer(id, slices.Concat(inherited(id, partner, len(seated)), inherited(id, seat, len(seated)))...)
+			offer := c.offer(id, slices.Concat(inherited(id, partner, len(seated)), inherited(id, seat, len(seated))))
 			if id.Workers != len(seated) && id.Workers <= maxResharded {
 				offer.Shards = c.firstHolders(id)
 			}
@@ -101,7 +101,7 @@ func (c Census) firstHolders(id manifest.ID) (addresses []string) {
 }
 
 // offer has all shared parts, and the own parts of the workers whose parts the pod is to keep.
-func (c Census) offer(id manifest.ID, keeps ...int) Offer {
+func (c Census) offer(id manifest.ID, keeps []int) Offer {
 	offer := Offer{ID: id}
 	add := func(source Source) {
 		source.From, source.Keep = c.sources[offer.Part(source)], slices.Contains(keeps, source.Worker)
