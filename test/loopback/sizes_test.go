@@ -251,3 +251,14 @@ func TestATaskThatCannotFollowKeepsItsSize(t *testing.T) {
 		})
 	}
 }
+
+func TestATestAfterTheFitThatCannotFollowWaitsForTheFirstSize(t *testing.T) {
+	o := consultAt(t, "lightning.py reports", 3, 1, 1)
+	j := o.within(t, 2, 3, 3, change{step: 5})
+	victim := j.strike(fault{point: "step-5", rank: 1})
+	require.NoError(t, os.RemoveAll(j.file("slow")))
+	j.awaitPass(func(n note) bool { return n.World == 2 && n.Step == 60 })
+	j.awaitReport(`"why":"in its validation, it collects its batches' results`)
+	j.startPod(victim)
+	o.learnsTheSame(j)
+}

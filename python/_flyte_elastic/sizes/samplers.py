@@ -113,7 +113,6 @@ class Validated:
         self.lane = functools.partial(distributed_lane, batches, GlobalBatch(first_ranks, size=batches.batch_size))
         turns = int(limited(len(self.lane(0))))
         self.visits = deal_validation(first_ranks, turns, world(), rank)
-        self.has_repeats = len(self.visits) * world() > first_ranks * turns
 
     def __len__(self) -> int:
         return len(self.visits)

@@ -49,6 +49,11 @@ def begin(rank: ranks.Rank, framework: str, stated_ranks: int | None = None) -> 
     return Sizer(rank, framework, stated_ranks) if allowed() else None
 
 
+def outside_training(rank: ranks.Rank, framework: str) -> Sizer | None:
+    """For a validation before or after a training. Return None at the first size, or while that is not known."""
+    return begin(rank, framework) if first_ranks(rank) not in (None, world()) else None
+
+
 class Sizer:
     """Where the present size will not do, its methods do not return: the ranks are started again."""
 

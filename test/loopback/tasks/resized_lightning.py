@@ -17,6 +17,7 @@ manual    has manual optimization
 counts    warms its loss up by a count of its batches
 contrasts has a loss over the outputs of all ranks
 lists     averages a list of its validation losses
+reports   averages a list of its test losses, after the fit
 scales    has a schedule that depends on the number of ranks
 """
 
@@ -112,7 +113,14 @@ class Model(pl.LightningModule):
             happens(name, self.global_step, self.trainer.callback_metrics[name])
 
     def test_step(self, batch, index):
-        self.log("test", torch.nn.functional.mse_loss(self.layers(batch["inputs"]), batch["labels"]), sync_dist=True)
+        loss = torch.nn.functional.mse_loss(self.layers(batch["inputs"]), batch["labels"])
+        self.log("test", loss, sync_dist=True)
+        if "reports" in VARIANT:
+            self.validated.append(loss)
+
+    def on_test_epoch_end(self):
+        if self.validated:
+            happens("listed test loss", 0, torch.stack(self.validated).mean())
 
     def on_train_epoch_end(self):
         if self.losses:
@@ -188,7 +196,7 @@ def main():
     trainer.fit(model, loader(), DataLoader(Samples(VALIDATED), 2), ckpt_path="last" if "saves" in VARIANT else None)
     if "limited" in VARIANT:
         trainer.validate(model, trainer.val_dataloaders, verbose=False)
-        happens("test", 0, trainer.test(model, DataLoader(Samples(VALIDATED), 3), verbose=False)[0]["test"])
+    happens("test", 0, trainer.test(model, DataLoader(Samples(VALIDATED), 2), verbose=False)[0]["test"])
     conclude(model)
 
 

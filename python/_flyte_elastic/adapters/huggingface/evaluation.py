@@ -15,18 +15,20 @@ from typing import Any
 from ... import rank, sizes
 from ...patching import all_wrapped, replaced
 from ...sizes import samplers, sizer
+from . import NAME
 from .batches import Drawn, counting_as, emptied, lane_of, whole_batches, why_not_dealt
 
 
 @contextlib.contextmanager
 def as_at_first_size(trainer: Any, prepared: Any, current: rank.Rank) -> Iterator[None]:
     """It also serves an evaluation before or after the training."""
-    first = sizer.first_ranks(current)
-    is_resized = first and first != sizes.world() == trainer.args.world_size
-    if not first or not is_resized or why_not_dealt(trainer.accelerator, prepared):
+    resized = sizer.outside_training(current, NAME)
+    if not resized or trainer.args.world_size != sizes.world():
         yield
         return
-    with Rounds(trainer, prepared, first).following():
+    if why := why_not_dealt(trainer.accelerator, prepared):
+        resized.keep(sizer.IN_VALIDATION + why)
+    with Rounds(trainer, prepared, resized.batch.ranks).following():
         yield
 
 

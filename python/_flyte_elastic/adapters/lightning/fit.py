@@ -11,6 +11,7 @@ from typing import Any
 
 from ... import rank, restarts
 from ...patching import all_wrapped, wrap
+from ...sizes import sizer
 from ...sizes.inheritance import Inheritance
 from ...snapshot.parcel import State
 from ...state import encoding, randomness
@@ -38,7 +39,7 @@ def install(package: str, module: ModuleType) -> None:
         if current is None or is_within_another:
             return plain(trainer, *args, **kwargs)
         if not trainer.training:
-            with validation.following(package, trainer, current, None):
+            with validation.following(package, trainer, sizer.outside_training(current, NAME)):
                 return plain(trainer, *args, **kwargs)
         data, connector, records = TrainingData(trainer.fit_loop), trainer._checkpoint_connector, list[Any]()
         resized = resizing.begin(package, trainer, data, current)
@@ -56,7 +57,7 @@ def install(package: str, module: ModuleType) -> None:
         with (
             data.following(),
             resized.following() if resized else contextlib.nullcontext(),
-            validation.following(package, trainer, current, keeping.sizer),
+            validation.following(package, trainer, keeping.sizer),
             keeping.following(),
             all_wrapped((connector, "restore_loops", restore_loops), (trainer, "_run_stage", run_stage)),
             all_wrapped(*((connector, name, current.progress.while_restoring) for name in LOADING)),

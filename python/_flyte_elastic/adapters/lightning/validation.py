@@ -11,7 +11,7 @@ from typing import Any
 
 from torch.utils.data import RandomSampler, SequentialSampler
 
-from ... import rank, sizes
+from ... import sizes
 from ...patching import all_wrapped, wrapped
 from ...sizes import samplers, sizer
 from ...sizes.models import amount_of, attributes_in
@@ -22,12 +22,10 @@ from . import metrics
 COLLECTS = "it collects its batches' results by itself, and a rank would have other batches"
 
 
-def following(
-    package: str, trainer: Any, current: rank.Rank, in_fit: sizer.Sizer | None
-) -> contextlib.AbstractContextManager[None]:
-    if not sizes.allowed() or trainer.predicting or trainer.world_size != sizes.world():
+def following(package: str, trainer: Any, settled_by: sizer.Sizer | None) -> contextlib.AbstractContextManager[None]:
+    if not settled_by or trainer.predicting or trainer.world_size != sizes.world():
         return contextlib.nullcontext()
-    own = Validation(package, trainer, current, in_fit)
+    own = Validation(package, trainer, settled_by)
     return all_wrapped((own.loop, "setup_data", own.set_up), (own.loop, "_evaluation_step", own.run_batch))
 
 
@@ -41,8 +39,8 @@ def is_dealt(loader: Any) -> bool:
 
 
 class Validation:
-    def __init__(self, package: str, trainer: Any, current: rank.Rank, in_fit: sizer.Sizer | None) -> None:
-        self.package, self.trainer, self.rank, self.sizer = package, trainer, current, in_fit
+    def __init__(self, package: str, trainer: Any, settled_by: sizer.Sizer) -> None:
+        self.package, self.trainer, self.sizer = package, trainer, settled_by
         self.loop = trainer.fit_loop.epoch_loop.val_loop if trainer.training else trainer._active_loop
         # The loaders, by their index, of which a batch has shown what the task keeps of it.
         self.watched: set[int] = set()
@@ -51,7 +49,7 @@ class Validation:
         return list(self.loop._combined_loader.flattened)
 
     def keep(self, why: str) -> None:
-        if self.sizer and not self.sizer.keeps:
+        if not self.sizer.keeps:
             self.sizer.keep(sizer.IN_VALIDATION + why)
 
     def obstacle(self, loader: Any) -> str:
@@ -76,22 +74,20 @@ class Validation:
             self.loop._combined_loader.flattened = loaders
 
     def dealt(self, loader: Any, limited: Callable[[int], float]) -> Any:
-        """Outside a fit the size cannot be kept. So no batch is run twice there, since the task may collect them."""
         if is_whole_in_each_rank(loader) or is_dealt(loader):
             return loader
         if why := self.obstacle(loader):
             self.keep(why)
-        first = self.sizer.batch.ranks if self.sizer else sizer.first_ranks(self.rank)
-        if why or first is None or first == sizes.world():
+        if why or (first := self.sizer.batch.ranks) == sizes.world():
             return loader
         batches = samplers.Validated(loader.batch_sampler, first, self.trainer.global_rank, limited)
-        return loader if batches.has_repeats and not self.sizer else samplers.with_batches(loader, batches)
+        return samplers.with_batches(loader, batches)
 
     def run_batch(self, plain: Callable[..., None], batch: Any, index: int, loader_index: int, *args: Any) -> None:
         loader = self.loaders()[loader_index]
         run = functools.partial(plain, batch, index, loader_index, *args)
         is_usual = index > 0 or self.loop.batch_progress.is_last_batch  # many tasks keep the first as an example
-        if self.sizer and is_usual and loader_index not in self.watched and not is_whole_in_each_rank(loader):
+        if is_usual and loader_index not in self.watched and not is_whole_in_each_rank(loader):
             self.watched.add(loader_index)
             run = functools.partial(self.watch, run)
         if not is_dealt(loader):
