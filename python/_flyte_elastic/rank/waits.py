@@ -44,9 +44,9 @@ class Waits:
         return POINT_TO_POINT.sub("send", self.recorded or called_by_main_thread())
 
 
-def read_recorder(name: str, entries: bool = False) -> dict[str, Any]:
+def read_recorder(name: str, entries: bool = False, ended: bool = False) -> dict[str, Any]:
     with contextlib.suppress(Exception):  # not every torch has it
-        return dict(json.loads(getattr(sys.modules["torch._C._distributed_c10d"], name)(entries, True)))
+        return dict(json.loads(getattr(sys.modules["torch._C._distributed_c10d"], name)(entries, not ended)))
     return {}
 
 

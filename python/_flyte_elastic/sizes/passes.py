@@ -9,10 +9,10 @@ from typing import Any, TypeVar
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ..patching import all_wrapped, replaced, wrapped
+from ..patching import replaced, wrapped
 from ..rank import observe
 from ..snapshot.tensors import is_sharded
-from . import world
+from . import exchanges, world
 from .deal import Pass
 from .models import Traces, wrappers_in
 from .sizer import Sizer
@@ -21,7 +21,6 @@ T = TypeVar("T")
 
 NO_BACKWARD = "it does not run each micro-batch's backward pass before it takes the next"
 OWN_SYNC = "it decides by itself when DDP averages its gradients, as with no_sync"
-GATHERING = ("all_gather", "all_gather_into_tensor", "all_gather_single")
 GATHERS = "its step gathers the samples of all ranks, as a contrastive loss does"
 
 
@@ -47,20 +46,6 @@ def weighted(weight: float) -> Iterator[list[float]]:
 
     with wrapped(torch.autograd, "backward", backward):
         yield calls
-
-
-@contextlib.contextmanager
-def noting_gathers() -> Iterator[list[bool]]:
-    """What is yielded says of each gather whether it had rows of features, and not a loss or a count."""
-    gathered: list[bool] = []
-
-    def gather(plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        given = args[1] if len(args) > 1 else kwargs.get("tensor", kwargs.get("input_tensor"))
-        gathered.append(isinstance(given, torch.Tensor) and given.is_floating_point() and given.dim() > 1)
-        return plain(*args, **kwargs)
-
-    with all_wrapped(*((torch.distributed, name, gather) for name in GATHERING)):
-        yield gathered
 
 
 class Passes:
@@ -99,12 +84,12 @@ class Passes:
             yield
             return
         before = Traces(self.models, self.others)
-        with noting_gathers() as gathered:
+        with exchanges.noting() as exchanged:
             yield
         after = Traces(self.models, self.others)
         self.moving = after.moving_since(before)
         self.needs_fillers |= after.collects_since(before)
-        if why := GATHERS if any(gathered) else after.obstacle_since(before):
+        if why := GATHERS if any(exchanged) else after.obstacle_since(before):
             self.sizer.keep(why)
         elif self.moving:
             self.sizer.stay_within_first_size()
