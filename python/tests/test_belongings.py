@@ -94,6 +94,24 @@ def test_the_variables_that_a_callback_uses_are_put_back():
     assert (batches_seen, *callback.state()) == (3, 1, [3, 1, 2], drawn[1])
 
 
+def test_what_a_callback_keeps_on_its_class_is_put_back():
+    def set_up():
+        class Counting:
+            steps = 0
+
+        class Tracking(Counting):
+            losses = collections.deque()  # noqa: RUF012
+
+            def step(self, loss):
+                Counting.steps += 1
+                self.losses.append(loss)
+
+        return torch.nn.Linear(1, 1), Tracking()
+
+    _, callback = through_a_restart(set_up, lambda _, callback: [callback.step(loss) for loss in (3, 1)])
+    assert (callback.steps, list(callback.losses)) == (2, [3, 1])
+
+
 def test_data_and_a_process_s_own_set_up_are_left_to_the_new_one(tmp_path):
     def set_up():
         rows, inputs, log, is_ready = {"train": [{"id": i} for i in range(120_000)]}, torch.randn(1 << 19), None, False

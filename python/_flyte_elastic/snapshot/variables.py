@@ -1,4 +1,4 @@
-"""The globals and the closures' variables that some objects' methods use, also through the task's own functions."""
+"""Some objects' class attributes, and the globals and closures' variables that their code uses at any depth."""
 
 from __future__ import annotations
 
@@ -46,12 +46,11 @@ class Variables(MutableMapping[str, Any]):
             if id(used) in seen or not isinstance(used, (type, types.FunctionType)):
                 continue
             seen.add(id(used))
-            for function in (each for each in functions_in(used) if is_the_tasks(each.__globals__.get("__name__", ""))):
-                for name, home, key in homes_of(function):
-                    queue.append(value := read(home, key))
-                    if (id(home), key) not in seen and may_be_state(value):
-                        seen.add((id(home), key))
-                        self.homes[f"{name}{len(self.homes)}" if name in self.homes else name] = home, key
+            for name, home, key in homes_in(used, is_the_tasks):
+                queue.append(value := read(home, key))
+                if (id(home), key) not in seen and may_be_state(value):
+                    seen.add((id(home), key))
+                    self.homes[f"{name}{len(self.homes)}" if name in self.homes else name] = home, key
 
     def leave_out(self, is_unwanted: Callable[[object], bool]) -> None:
         self.homes = {name: home for name, home in self.homes.items() if not is_unwanted(read(*home))}
@@ -84,8 +83,18 @@ class Variables(MutableMapping[str, Any]):
         return sum(1 for _ in self)
 
 
+def homes_in(used: object, is_the_tasks: Callable[[str], bool]) -> Iterator[tuple[str, Any, str]]:
+    """Yield each variable's name, the class, the module's dict or the cell that has it, and its key there."""
+    for function in functions_in(used):
+        if is_the_tasks(function.__globals__.get("__name__", "")):
+            yield from homes_of(function)
+    for kind in used.__mro__ if isinstance(used, type) else ():
+        for name, value in vars(kind).items() if is_the_tasks(str(kind.__module__)) else ():
+            if not name.startswith(("__", "_abc_")) and not hasattr(type(value), "__get__"):
+                yield f"{kind.__module__}.{kind.__qualname__}.{name}", kind, name
+
+
 def homes_of(function: types.FunctionType) -> Iterator[tuple[str, Any, str]]:
-    """Yield each variable's name, the module's dict or the cell that has it, and its key there."""
     module = function.__globals__.get("__name__")
     yield from ((f"{module}.{name}", function.__globals__, name) for name in globals_in(function.__code__))
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
