@@ -15,7 +15,6 @@ import functools
 import io
 import numbers
 import pathlib
-import random
 import sys
 import sysconfig
 import types
@@ -26,6 +25,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from ..rank import LIBRARIES, CannotSave
+from ..state import randomness
 from ..state.attributes import MAX_BYTES
 from . import tensors
 from .skeleton import ATOMS, Packed, pack, unpack
@@ -82,19 +82,6 @@ def tensor_in(node: Any) -> Any:
 def to_keep(node: Any) -> Any:
     """A shard stays one, so that it can be laid out for another number of ranks."""
     return node.detach() if tensors.is_sharded(node) else tensor_in(node)
-
-
-def generator_state(value: Any) -> object:
-    """Return None for anything but a random generator."""
-    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-        return value.getstate()
-    if isinstance(value, torch.Generator) or package_of(value) == "numpy":
-        return value.get_state() if hasattr(value, "get_state") else getattr(bits_of(value), "state", None)
-    return None
-
-
-def bits_of(generator: Any) -> Any:
-    return getattr(generator, "bit_generator", None)
 
 
 def token(value: object) -> object:
@@ -212,7 +199,7 @@ class Belongings:
 
     def is_resource(self, value: object) -> bool:
         """A file, a logger or a client. A new process makes its own."""
-        is_state = is_value(value) or tensor_in(value) is not None or generator_state(value) is not None
+        is_state = is_value(value) or tensor_in(value) is not None or randomness.state_of(value) is not None
         has_moved = isinstance(value, Iterator) and not isinstance(value, io.IOBase)
         return not (is_state or has_moved) and self.items_of((), value) is None
 
@@ -233,7 +220,7 @@ class Belongings:
             return "weight", node.requires_grad
         if (part := tensor_in(node)) is not None:
             return tensors.digest(tensors.dense(part))
-        return None if generator_state(node) is None else object()
+        return None if randomness.state_of(node) is None else object()
 
     def walk(self, only_old: bool) -> Iterator[tuple[Path, Any, dict[object, object] | None]]:
         """Yield all nodes, or those that have been there from the start. Each has its items, unless it is a leaf."""
@@ -260,7 +247,9 @@ class Belongings:
                 return None
             if id(node) in self.weights:
                 return "requires_grad", node.requires_grad
-            return ("tensor", to_keep(node)) if tensor_in(node) is not None else ("generator", generator_state(node))
+            return (
+                ("tensor", to_keep(node)) if tensor_in(node) is not None else ("generator", randomness.state_of(node))
+            )
         if (now := tokens_of(items)) == before:
             return None
         if isinstance(node, SEQUENCES):
@@ -375,7 +364,5 @@ def apply(kind: str, node: Any, change: Any) -> None:
         put_into(node, change)
     elif kind == "requires_grad":
         node.requires_grad_(change)
-    elif bits_of(node):
-        bits_of(node).state = change
     else:
-        (node.setstate if isinstance(node, random.Random) else node.set_state)(change)
+        randomness.set_state(node, change)

@@ -13,11 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from torch.utils.data import DataLoader, IterableDataset
-from torch.utils.data.dataloader import _BaseDataLoaderIter
+from torch.utils.data.dataloader import _BaseDataLoaderIter, _SingleProcessDataLoaderIter
 
 from ..patching import around, replaced
 from ..rank import LIBRARIES
 from . import randomness
+from .datasets import DatasetState
 
 if TYPE_CHECKING:
     from ..sizes.samplers import Dealt
@@ -69,6 +70,9 @@ class Order:
 
     def __init__(self, loader: Any, reads_ahead: int = 0) -> None:
         self.loader = loader
+        # A stream is read again, and persistent workers go on with the dataset as it was at first.
+        self.dataset = DatasetState(None if is_stream(loader) or loader.persistent_workers else loader.dataset)
+        self.restored_dataset: dict[str, Any] | None = None
         # A copy of the loader may serve the rest of one pass.
         self.stand_in: Any = None
         self.began: dict[str, Any] | None = None
@@ -94,12 +98,14 @@ class Order:
 
     def capture(self) -> dict[str, Any]:
         place = {"began": self.began, "seed": self.seed, "fetched": self.fetched, "ahead": list(self.ahead)}
-        return {**place, "generators": self.generator_states()}
+        return {**place, "generators": self.generator_states(), "dataset": self.dataset.capture()}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.began, self.seed, self.fetched = state["began"], state["seed"], state["fetched"]
         self.ahead.extend(state["ahead"])
         self.set_generators(state["generators"])
+        self.restored_dataset = state["dataset"]
+        self.dataset.restore(state["dataset"])
 
     def go_on(self, skip: int, random: randomness.State | None = None) -> None:
         """Have the next pass be the rest of the one that was restored."""
@@ -123,7 +129,7 @@ class Order:
         for count, index in enumerate(indices, 1):
             self.fetched = count
             if self.ahead.maxlen:
-                self.ahead.append(randomness.on_host())
+                self.ahead.append({**randomness.on_host(), "dataset": self.dataset.draws()})
             yield index
 
     def rest(self, sampler: Any, skip: int, random: randomness.State | None) -> Iterator[Any]:
@@ -143,6 +149,7 @@ class Order:
     ) -> Iterator[Any]:
         for state, index in zip(ahead, indices):
             randomness.restore(state)
+            self.dataset.set_draws(state["dataset"])
             yield index
         randomness.restore(random)
         self.has_caught_up = True
@@ -183,7 +190,7 @@ class Loaders:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        plain = DataLoader._index_sampler.fget
+        plain, in_process = DataLoader._index_sampler.fget, _SingleProcessDataLoaderIter
 
         def index_sampler(loader: Any) -> Any:
             order, sampler = self.order_of(loader), self.dealt if loader is self.dealt_for else plain(loader)
@@ -192,14 +199,24 @@ class Loaders:
         with (
             replaced(DataLoader, "_index_sampler", property(index_sampler)),
             replaced(_BaseDataLoaderIter, "__init__", around(_BaseDataLoaderIter.__init__, self.begin_pass)),
+            replaced(in_process, "_next_data", around(in_process._next_data, self.load)),
         ):
             yield
+
+    def load(self, plain: Callable[[Any], Any], iterator: Any) -> Any:
+        """Another loader may have a part of the same dataset."""
+        with contextlib.ExitStack() as stack:
+            for order in self.orders:
+                stack.enter_context(order.dataset.loading())
+            return plain(iterator)
 
     def order_of(self, loader: Any) -> Order | None:
         return next((order for order in self.orders if loader is order.loader or loader is order.stand_in), None)
 
     def begin_pass(self, plain: Callable[..., None], iterator: Any, loader: Any) -> None:
         order, had_drawn = self.order_of(loader), False
+        if order and order.pending and order.restored_dataset:  # a hook for the epoch's start may have run again
+            order.dataset.restore(order.restored_dataset)
         if loader.persistent_workers and loader.num_workers:
             self.persistent.add(loader)
             had_drawn = self.awaited[kind(loader)] > 0

@@ -1,4 +1,4 @@
-"""The state of a rank's global random generators."""
+"""The state of a rank's random generators."""
 
 from __future__ import annotations
 
@@ -38,6 +38,23 @@ def restore(state: State, device: Any = None) -> None:
         numpy.random.set_state(state["numpy"])
     if device is not None and state.get("device", [None])[0] == device.type:
         getattr(torch, device.type).set_rng_state(state["device"][1], device)
+
+
+def state_of(value: Any) -> object:
+    """Return None for anything but a random generator."""
+    if isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
+        return value.getstate()
+    if isinstance(value, torch.Generator) or str(type(value).__module__).startswith("numpy.random."):
+        bits = getattr(value, "bit_generator", None)
+        return value.get_state() if hasattr(value, "get_state") else getattr(bits, "state", None)
+    return None
+
+
+def set_state(generator: Any, state: Any) -> None:
+    if hasattr(generator, "bit_generator"):
+        generator.bit_generator.state = state
+    else:
+        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
 
 
 def branched(state: State, rank: int) -> State:

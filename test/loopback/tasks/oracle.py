@@ -28,12 +28,13 @@ class Samples(torch.utils.data.Dataset):
             noisy,
             1.0,
         )
+        self.generator = numpy.random.default_rng(size)
 
     def __len__(self):
         return len(self.rows)
 
     def __getitem__(self, index):
-        noise = torch.rand(()).item() + random.random() + numpy.random.random()
+        noise = torch.rand(()).item() + random.random() + numpy.random.random() + self.generator.random()
         if "draws" in VARIANT:
             note("draws", point=f"{noise:.12f}")
         inputs = self.scale * self.rows[index] + (0.1 * noise if self.noisy else 0)
