@@ -97,19 +97,38 @@ def test_the_variables_that_a_callback_uses_are_put_back():
 def test_what_a_callback_keeps_on_its_class_is_put_back():
     def set_up():
         class Counting:
-            steps = 0
+            steps = inherited = 0
 
         class Tracking(Counting):
             losses = collections.deque()  # noqa: RUF012
 
             def step(self, loss):
                 Counting.steps += 1
+                type(self).inherited += 2
                 self.losses.append(loss)
 
         return torch.nn.Linear(1, 1), Tracking()
 
     _, callback = through_a_restart(set_up, lambda _, callback: [callback.step(loss) for loss in (3, 1)])
-    assert (callback.steps, list(callback.losses)) == (2, [3, 1])
+    assert (callback.steps, callback.inherited, list(callback.losses)) == (2, 4, [3, 1])
+
+
+def test_a_later_flag_is_kept_unless_it_stands_for_a_resource():
+    def set_up():
+        class Phases:
+            is_unfrozen, is_connected, client = False, False, None
+
+        return Phases, Belongings([], {"callback": Phases()}, [], {})
+
+    phases, belongings = set_up()
+    belongings.capture()
+    phases.is_unfrozen = True
+    belongings.capture()
+    phases.is_connected, phases.client = True, threading.Lock()
+    packed, _ = belongings.capture()
+    phases, belongings = set_up()
+    belongings.restorer(packed)()
+    assert (phases.is_unfrozen, phases.is_connected, phases.client) == (True, False, None)
 
 
 def test_data_and_a_process_s_own_set_up_are_left_to_the_new_one(tmp_path):

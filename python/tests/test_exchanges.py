@@ -38,3 +38,11 @@ def test_without_a_flight_recorder(exchange, monkeypatch):
     monkeypatch.setattr(exchanges, "FLIGHT_RECORDERS", ())
     assert has_rows(exchange, torch.ones(3, 2))
     assert not has_rows(exchange, torch.ones(3))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_gradients_of_ddp_are_no_features(sparse):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Embedding(4, 2, sparse=sparse))
+    with exchanges.noting() as found:
+        model(torch.tensor([1, 2])).sum().backward()
+    assert not any(found)

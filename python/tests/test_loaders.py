@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader, IterableDataset, Sampler, Subset, WeightedRandomSampler
 
-from _flyte_elastic.state import encoding, loaders, randomness
+from _flyte_elastic.state import datasets, encoding, loaders, randomness
 
 
 class Noisy:
@@ -95,6 +95,15 @@ def test_a_dataset_keeps_its_draws_and_what_is_set_on_it_but_fills_its_cache_ane
         watch.orders[0].go_on(2)
         loader.dataset.dataset.level += 2  # as the Trainer's on_epoch_begin runs again
         assert [batch.tolist() for batch in itertools.chain(loader, loader)] == expected
+
+
+def test_a_number_that_stands_for_other_data_is_not_kept():
+    state = datasets.DatasetState(dataset := Curriculum())
+    dataset.level = numpy.float64(2)
+    (reloaded := datasets.DatasetState(dataset)).go_on_from(state)
+    assert reloaded.capture()["numbers"]["0 Curriculum"] == {"level": 2}
+    dataset.shard, dataset.rows = 1, [8, 9]
+    assert not reloaded.capture()["numbers"]["0 Curriculum"]
 
 
 def test_only_torchs_own_samplers_are_skipped_in():

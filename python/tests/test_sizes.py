@@ -1,6 +1,7 @@
 import itertools
 import types
 
+import numpy
 import pytest
 import torch
 import torchmetrics
@@ -235,3 +236,15 @@ def test_what_a_pass_does_beside_its_gradients(does, obstacle, collects, moving)
     after = models.Traces([model], {})
     assert " ".join(after.obstacle_since(before).split()[:2]) == obstacle
     assert (after.collects_since(before), len(after.moving_since(before))) == (collects, moving)
+
+
+def test_results_are_seen_wherever_a_task_collects_them():
+    class Evaluator:
+        def __init__(self):
+            self.confusion, self.by_split = numpy.zeros((2, 2)), {"test": {"losses": []}}
+
+    amounts = [models.amount_of(evaluator := Evaluator()), models.amount_of(evaluator)]
+    evaluator.confusion[0, 1] += 1
+    amounts.append(models.amount_of(evaluator))
+    evaluator.by_split["test"]["losses"].append(1.0)
+    assert amounts[0] == amounts[1] != amounts[2] != models.amount_of(evaluator)

@@ -37,7 +37,7 @@ def noting() -> Iterator[list[bool]]:
 
     def exchange(plain: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         given = [each for each in tree_leaves(args) if isinstance(each, torch.Tensor)]
-        found.extend(each.is_floating_point() and each.dim() > 1 for each in given[-1:])
+        found.extend(each.is_floating_point() and each.dim() > 1 and not each.is_sparse for each in given[-1:])
         return plain(*args, **kwargs)
 
     before = recorded()
@@ -58,5 +58,5 @@ def recorded() -> dict[tuple[str, int], dict[str, Any]]:
 
 def has_rows(entry: dict[str, Any]) -> bool:
     inputs = zip(entry["input_sizes"], entry["input_dtypes"])
-    is_exchange = any(each in entry["profiling_name"] for each in RECORDED)
+    is_exchange = entry["profiling_name"].partition(":")[2].lstrip("_").startswith(RECORDED)
     return is_exchange and any(len(size) > 1 and dtype in FLOATS for size, dtype in inputs)

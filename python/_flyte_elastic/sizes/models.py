@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
+import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import Dataset
 
 from ..snapshot import reshard
-from ..snapshot.belongings import MODULE_HOOKS, MODULE_PARTS, is_a_librarys
+from ..snapshot.belongings import MODULE_HOOKS, MODULE_PARTS, is_a_librarys, is_installed, package_of, tensor_in
 from ..snapshot.identity import sample
 from ..snapshot.tensors import is_plain, is_sharded, plain_part
 from . import processes, world
@@ -78,15 +80,17 @@ class Traces:
         return [key for key, now, then in pairs if form_of(now) == form_of(then) and not torch.equal(now, then)]
 
 
-def amount_of(value: Any) -> object:
+def amount_of(value: Any, depth: int = 3) -> object:
     """What grows if the task adds its batches' results up in a value, or collects them there."""
-    if type(value) in (int, float):
+    if isinstance(value, numbers.Real):
         return repr(value)
-    if isinstance(value, dict):
-        return [amount_of(each) for each in value.values() if not isinstance(each, dict)]
     if isinstance(value, (list, set, collections.deque)):
         return len(value)
-    return repr(value.sum().item()) if is_plain(value) and value.numel() <= MAX_WATCHED_BUFFER else None
+    if (tensor := tensor_in(value)) is not None:
+        return repr(tensor.sum().item()) if tensor.numel() <= MAX_WATCHED_BUFFER else None
+    is_the_tasks = not (is_installed(package_of(value)) or isinstance(value, (torch.nn.Module, Dataset)))
+    inner = value if isinstance(value, dict) else getattr(value, "__dict__", {}) if is_the_tasks else {}
+    return [amount_of(each, depth - 1) for each in list(inner.values())] if depth and inner else None
 
 
 def form_of(tensor: Any) -> object:

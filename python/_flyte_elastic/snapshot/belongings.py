@@ -258,9 +258,7 @@ class Belongings:
             return "entries", list(node.items())
         changed = {name: items[name] for name in now if now[name] != before.get(name)}
         if node is self.variables:
-            changed = {
-                name: each for name, each in self.variables.but_set_up(changed).items() if not self.is_resource(each)
-            }
+            changed = self.variables.but_set_up(changed, self.is_resource)
         return "some", (changed, list(before.keys() - now.keys()))
 
     def capture(self) -> tuple[Packed, bool]:
@@ -279,6 +277,7 @@ class Belongings:
                 kept[path] = "same", digest
             elif isinstance(digest, str):
                 kept[path], size = ("tensor", to_keep(node)), size - tensor_in(node).nbytes
+        self.variables.is_in_first_step = False
 
         def name_of(value: object) -> Path | None:
             if id(value) not in names and isinstance(value, (Dataset, DataLoader)):

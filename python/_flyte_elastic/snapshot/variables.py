@@ -37,9 +37,11 @@ class Variables(MutableMapping[str, Any]):
 
     def __init__(self, users: Iterable[object], is_the_tasks: Callable[[str], bool]) -> None:
         self.homes: dict[str, tuple[Any, str]] = {}
-        # Those that a snapshot has set, and the flags that this process has raised in its first step.
+        # Those that a snapshot has set, and the flags and resources that the last snapshot has seen.
         self.restored: set[str] = set()
-        self.raised: set[str] | None = None
+        self.noted: set[str] = set()
+        self.set_up_flags: set[str] = set()
+        self.is_in_first_step = True
         seen: set[object] = set()
         queue = [each for user in users for each in (type(user), *getattr(user, "__dict__", {}).values())]
         for used in queue:
@@ -55,11 +57,14 @@ class Variables(MutableMapping[str, Any]):
     def leave_out(self, is_unwanted: Callable[[object], bool]) -> None:
         self.homes = {name: home for name, home in self.homes.items() if not is_unwanted(read(*home))}
 
-    def but_set_up(self, changed: dict[Any, object]) -> dict[Any, object]:
-        """A flag that the first step raises says that the process has been set up, which a new one has yet to be."""
+    def but_set_up(self, changed: dict[Any, object], is_resource: Callable[[object], bool]) -> dict[Any, object]:
+        """A flag that is raised in the first step, or with a resource, says that this process has been set up."""
         raised = {name for name, value in changed.items() if value is True}
-        self.raised = raised - self.restored if self.raised is None else self.raised & raised
-        return {name: value for name, value in changed.items() if name not in self.raised}
+        resources = {name for name, value in changed.items() if is_resource(value)}
+        if self.is_in_first_step or resources - self.noted:
+            self.set_up_flags |= raised - self.restored - self.noted
+        self.set_up_flags, self.noted = self.set_up_flags & raised, raised | resources
+        return {name: value for name, value in changed.items() if name not in self.set_up_flags | resources}
 
     def __getitem__(self, name: str) -> Any:
         if (value := read(*self.homes[name])) is MISSING:
@@ -88,10 +93,12 @@ def homes_in(used: object, is_the_tasks: Callable[[str], bool]) -> Iterator[tupl
     for function in functions_in(used):
         if is_the_tasks(function.__globals__.get("__name__", "")):
             yield from homes_of(function)
-    for kind in used.__mro__ if isinstance(used, type) else ():
+    if not isinstance(used, type):
+        return
+    for kind in used.__mro__:
         for name, value in vars(kind).items() if is_the_tasks(str(kind.__module__)) else ():
             if not name.startswith(("__", "_abc_")) and not hasattr(type(value), "__get__"):
-                yield f"{kind.__module__}.{kind.__qualname__}.{name}", kind, name
+                yield from ((f"{each.__module__}.{each.__qualname__}.{name}", each, name) for each in (kind, used))
 
 
 def homes_of(function: types.FunctionType) -> Iterator[tuple[str, Any, str]]:
@@ -103,6 +110,8 @@ def homes_of(function: types.FunctionType) -> Iterator[tuple[str, Any, str]]:
 
 def read(home: Any, key: str) -> Any:
     with contextlib.suppress(KeyError, ValueError):
+        if isinstance(home, type):
+            return vars(home)[key]
         return home[key] if isinstance(home, dict) else getattr(home, key)
     return MISSING
 

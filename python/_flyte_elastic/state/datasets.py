@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
+import numbers
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,11 +13,9 @@ import torch
 from torch.utils.data import Dataset
 
 from . import randomness
+from .attributes import fingerprint
 
 MAX_PARTS = 64
-
-# A part's position, and the name of its attribute.
-Key = tuple[int, str]
 
 
 def is_part(value: object) -> bool:
@@ -24,49 +23,84 @@ def is_part(value: object) -> bool:
     return isinstance(value, Dataset) or is_transform
 
 
-def parts_of(dataset: object) -> list[dict[str, Any]]:
-    """The attributes of a dataset, of those within it, and of their transforms."""
+def is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and type(value).__module__ in ("builtins", "numpy")
+
+
+def parts_of(dataset: object) -> list[object]:
+    """A dataset, those within it, and their transforms."""
     found = [dataset]
     for outer in itertools.islice(found, MAX_PARTS):
         for value in getattr(outer, "__dict__", {}).values():
             inners = value[:MAX_PARTS] if type(value) in (list, tuple) else [value]
             found += [each for each in inners if is_part(each) and all(each is not other for other in found)]
-    return [getattr(each, "__dict__", {}) for each in found[:MAX_PARTS]]
+    return [each for each in found[:MAX_PARTS] if hasattr(each, "__dict__")]
+
+
+class Part:
+    """A number may say what a cache holds, which a new process has yet to fill.
+
+    So none is kept that changes as a batch is loaded, or of a part whose other attributes change too.
+    """
+
+    def __init__(self, owner: object) -> None:
+        self.attributes = vars(owner)
+        self.first_numbers, self.first_others = self.numbers(), self.others()
+        self.of_loading: set[str] = set()
+        self.has_cache = False
+
+    def numbers(self) -> dict[str, float]:
+        return {name: value for name, value in list(self.attributes.items()) if is_number(value)}
+
+    def draws(self) -> dict[tuple[str, str], object]:
+        states = ((name, value, randomness.state_of(value)) for name, value in list(self.attributes.items()))
+        return {(name, type(value).__name__): state for name, value, state in states if state is not None}
+
+    def others(self) -> dict[str, object]:
+        kept = {*self.numbers(), *(name for name, _ in self.draws())}
+        return {name: fingerprint(value, None) for name, value in list(self.attributes.items()) if name not in kept}
+
+    def look_for_cache(self) -> None:
+        self.has_cache = self.has_cache or self.others() != self.first_others
+
+    def changed_numbers(self) -> dict[str, float]:
+        self.look_for_cache()
+        changed = () if self.has_cache else self.numbers().items() - self.first_numbers.items()
+        return {name: value for name, value in changed if name not in self.of_loading}
 
 
 class DatasetState:
     def __init__(self, dataset: object) -> None:
-        self.parts = parts_of(dataset)
-        self.at_first = self.numbers()
-        # A number that changes as a batch is loaded may say what a cache holds, which a new process has yet to fill.
-        self.of_loading: set[Key] = set()
+        self.parts = {f"{i} {type(each).__name__}": Part(each) for i, each in enumerate(parts_of(dataset))}
 
-    def attributes(self) -> list[tuple[Key, Any]]:
-        return [((i, name), value) for i, part in enumerate(self.parts) for name, value in list(part.items())]
+    def go_on_from(self, earlier: DatasetState) -> None:
+        """For a loader that is made anew around the same data."""
+        known = {id(part.attributes): part for part in earlier.parts.values()}
+        self.parts = {key: known.get(id(part.attributes), part) for key, part in self.parts.items()}
 
-    def numbers(self) -> dict[Key, float]:
-        return {key: value for key, value in self.attributes() if type(value) in (bool, int, float)}
+    def begin_pass(self) -> None:
+        for part in self.parts.values():
+            part.look_for_cache()
 
     @contextlib.contextmanager
     def loading(self) -> Iterator[None]:
-        before = self.numbers()
+        before = [(part, part.numbers()) for part in self.parts.values()]
         yield
-        self.of_loading.update(key for key, _ in self.numbers().items() - before.items())
+        for part, earlier in before:
+            part.of_loading.update(name for name, _ in part.numbers().items() - earlier.items())
 
-    def draws(self) -> dict[Key, object]:
-        return {key: state for key, value in self.attributes() if (state := randomness.state_of(value)) is not None}
+    def draws(self) -> dict[str, Any]:
+        return {key: part.draws() for key, part in self.parts.items()}
 
-    def set_draws(self, states: Mapping[Key, object]) -> None:
-        for key, value in self.attributes():
-            if key in states and randomness.state_of(value) is not None:
-                randomness.set_state(value, states[key])
+    def set_draws(self, states: Mapping[str, Any]) -> None:
+        for key, part in self.parts.items():
+            for name, kind in part.draws().keys() & states.get(key, {}).keys():
+                randomness.set_state(part.attributes[name], states[key][name, kind])
 
     def capture(self) -> dict[str, Any]:
-        changed = self.numbers().items() - self.at_first.items()
-        return {"numbers": {key: value for key, value in changed if key not in self.of_loading}, "draws": self.draws()}
+        return {"numbers": {key: part.changed_numbers() for key, part in self.parts.items()}, "draws": self.draws()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.set_draws(state["draws"])
-        for (i, name), value in state["numbers"].items():
-            if i < len(self.parts):
-                self.parts[i][name] = value
+        for key, part in self.parts.items():
+            part.attributes.update(state["numbers"].get(key, {}))

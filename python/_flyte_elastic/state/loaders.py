@@ -116,6 +116,7 @@ class Order:
 
     def begin(self) -> None:
         """Called just before a pass draws its order."""
+        self.dataset.begin_pass()
         if self.pending and self.began:
             randomness.restore(self.began["random"])
             self.set_generators(self.began["generators"])

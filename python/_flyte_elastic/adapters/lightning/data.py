@@ -23,7 +23,10 @@ class TrainingData(loaders.Loaders):
             plain()
             if self.dealt:
                 self.dealt.limit = self.loop._combined_loader.limits[0]
-            self.orders = [loaders.Order(each) for each in self.all() if loaders.can_skip(each, PACKAGES)]
+            orders = [loaders.Order(each) for each in self.all() if loaders.can_skip(each, PACKAGES)]
+            for order, earlier in zip(orders, self.orders):
+                order.dataset.go_on_from(earlier.dataset)
+            self.orders = orders
 
         with self.watching(), wrapped(self.loop, "_load_combined_loader_states", before_first_pass):
             yield
