@@ -62,7 +62,7 @@ func IDOf(pod *corev1.Pod) PodID {
 // hostname is that of each of the slot's pods, and the name of its Service.
 func (j *Job) hostname(slot Slot) string { return j.Object.Name + "-" + slot.String() }
 
-// podName ends in the slot, by which the runtime knows a replacement.
+// podName ends in the replacement's number and the slot, which the runtime reads.
 func (j *Job) podName(id PodID) string {
 	if id.Replacement == 0 {
 		return j.hostname(id.Slot)

@@ -302,6 +302,12 @@ func TestACoordinatorSaysThatNobodyHasReachedIt(t *testing.T) {
 	require.False(t, r.join("a").state.Report().Alone)
 }
 
+func TestASuccessorWaitsForThePodsThatItsWorkersReplace(t *testing.T) {
+	r := newRun(t, 1, 1, 0, 0).replaceCoordinator().join("job-r1-worker-0")
+	require.False(t, r.wait(44).state.Report().Training)
+	require.True(t, r.wait(2).state.Report().Training)
+}
+
 func TestASuccessorLearnsTheRun(t *testing.T) {
 	t.Run("and restarts nobody", func(t *testing.T) {
 		r := newRun(t, 2, 2, 2, 1).training().fail("a", wire.OwnError).replaceCoordinator("a", "b").wait(30).is("2: a b")

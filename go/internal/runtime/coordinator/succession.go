@@ -54,11 +54,12 @@ func (s *State) othersMayBeTraining(l wire.Launcher, now time.Time) bool {
 	}
 }
 
-// unheardSlots counts that of a pod which is leaving, since its replacement may be there already.
+// unheardSlots counts that of a pod which is leaving, since its replacement may be there already. While nobody knows of a
+// generation, it also counts a replacement's, since the pod before it may be using its grace period to train and save.
 func (s *State) unheardSlots() int {
 	unheard := s.Workers
 	for _, m := range s.bySlot {
-		if !m.Notified {
+		if !m.Notified && (s.latest > 0 || !m.Pod.MayHavePredecessor()) {
 			unheard--
 		}
 	}

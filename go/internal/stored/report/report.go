@@ -4,6 +4,7 @@ package report
 
 import (
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -88,6 +89,11 @@ type Pod struct {
 
 // Slot returns the end of the pod's name, such as "worker-1", which its replacement has too.
 func (p Pod) Slot() string { return p.Name[strings.LastIndex(p.Name, "-worker-")+1:] }
+
+var replacementName = regexp.MustCompile(`-r\d+-worker-\d+$`)
+
+// MayHavePredecessor reports whether it is a replacement under another name, beside which the pod before it may still run.
+func (p Pod) MayHavePredecessor() bool { return replacementName.MatchString(p.Name) }
 
 // Silence is a pod that stopped answering.
 type Silence struct {
