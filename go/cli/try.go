@@ -144,7 +144,7 @@ func printRehearsal(out io.Writer, rows []tryRow, said report.Report) error {
 	if slices.ContainsFunc(rows, func(row tryRow) bool { return row.Failed }) {
 		return errors.New("the task needs a change to survive a fault")
 	}
-	verdict := "The task survives an eviction and a kill."
+	verdict := "The task survives an eviction and a kill, as far as its samples and its optimizer's weights show."
 	if !slices.ContainsFunc(rows[1:], func(row tryRow) bool { return row.Samples != rehearsal.Incomparable }) {
 		verdict = "The task resumes after an eviction and a kill, but what it computes was not compared."
 	}

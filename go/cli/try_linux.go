@@ -68,7 +68,7 @@ func (f *tryFlags) taskOf(ctx context.Context, words []string, folder string) (t
 			return task, err
 		}
 	} else if _, err := exec.LookPath(words[0]); err != nil {
-		return task, err
+		return task, fmt.Errorf("%w. Activate the Python environment that has the task's torch", err)
 	}
 	torchrun := command.TorchrunOf(&corev1.Container{Command: words})
 	if _, alone := torchrun.Standalone(); alone {
@@ -111,5 +111,5 @@ func flytekitTask(ctx context.Context, words []string, folder string) ([]string,
 	if ctx.Err() != nil {
 		return nil, "", errInterrupted
 	}
-	return nil, "", fmt.Errorf("%s cannot be run: %w\n%s", filepath.Base(words[0]), err, strings.TrimSpace(complaints.String()))
+	return nil, "", fmt.Errorf("%s cannot be run with %s: %w\n%s", filepath.Base(words[0]), interpreter, err, strings.TrimSpace(complaints.String()))
 }

@@ -112,6 +112,9 @@ func (c Comparison) adviceFor(run Run, f Finding, done, firstOff int) string {
 	case f.Samples == Different && !c.hasSamples(run.After[firstOff-done], firstOff):
 		advice = fmt.Sprintf("It resumed with the weights of step %d, but step %d had other samples. Restore its place in the data, with the epoch and "+
 			"the random state that it shuffles or augments by, or give the loader to flyte_elastic.resumable.", done, firstOff+1)
+	case f.Weights == Different && run.Resume.From == report.FromMemory:
+		advice = fmt.Sprintf("Step %d had the right samples, and left other weights. It depends on something that changes as the task trains, and that the snapshot "+
+			"lacks. Keep that on the model or a callback, or give it to flyte_elastic.resumable.", firstOff+1)
 	case f.Weights == Different:
 		advice = fmt.Sprintf("Step %d had the right samples, and left other weights. Save and load the optimizer, the scheduler and each rank's random state too, "+
 			"or give them to flyte_elastic.resumable.", firstOff+1)

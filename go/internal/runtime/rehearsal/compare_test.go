@@ -51,6 +51,11 @@ func TestWhatARunShows(t *testing.T) {
 	}
 }
 
+func TestATaskWithSnapshotsIsNotToldToSave(t *testing.T) {
+	run := rehearsal.Run{Before: steps(1, 8), After: steps(9, 20, off(1)), Resume: report.Resume{From: report.FromMemory}}
+	require.Contains(t, rehearsal.Comparison(steps(1, 20)).Judge(run, true).Advice, "that the snapshot lacks")
+}
+
 func TestRunsThatCannotBeComparedDoNotFail(t *testing.T) {
 	undisturbed, run := rehearsal.Comparison(steps(1, 20)), rehearsal.Run{Before: steps(1, 8), After: steps(9, 20, off(1))}
 	require.True(t, undisturbed.Repeats(steps(1, 20)))
