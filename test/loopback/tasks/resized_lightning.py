@@ -139,8 +139,10 @@ class Model(pl.LightningModule):
 
 class Sharded(Model):
     def configure_model(self):
-        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.fsdp import FSDPModule, fully_shard
 
+        if isinstance(self.layers, FSDPModule):
+            return
         fully_shard(self.layers[2], mesh=self.device_mesh["data_parallel"])
         fully_shard(self.layers, mesh=self.device_mesh["data_parallel"])
 
