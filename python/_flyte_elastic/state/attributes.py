@@ -41,7 +41,8 @@ class Attributes:
 
     def items(self) -> Iterator[tuple[Key, object]]:
         for owner, instance in self.owners.items():
-            for name, value in list(getattr(instance, "__dict__", {}).items()):
+            entries = instance if isinstance(instance, Mapping) else getattr(instance, "__dict__", {})
+            for name, value in list(entries.items()):
                 if name not in self.ignored and not callable(value):
                     yield (owner, name), value
 

@@ -27,11 +27,14 @@ else:
     import lightning.pytorch as pl
 
 
+VALIDATED_AT = []
+
+
 class Model(pl.LightningModule):
     def __init__(self, name=""):
         super().__init__()
         self.name, self.layers = name, network(batch_norm="sharded" not in VARIANT)
-        self.error, self.losses = torchmetrics.MeanAbsoluteError(), []
+        self.error, self.losses, self.validations = torchmetrics.MeanAbsoluteError(), [], 0
 
     def training_step(self, batch, index):
         step = self.current_epoch * self.trainer.num_training_batches + index + 1
@@ -49,6 +52,14 @@ class Model(pl.LightningModule):
         loss = torch.nn.functional.mse_loss(self.layers(batch["inputs"]), batch["labels"])
         record("validation", fit=self.name, step=self.global_step, samples=batch["index"].tolist(), loss=loss.item())
         self.log("val_loss", loss + 100 * self.current_epoch, sync_dist=True)  # the first epoch is the best
+
+    def on_validation_end(self):
+        """The sanity check counts too."""
+        self.validations += 1
+        if self.trainer.sanity_checking:
+            VALIDATED_AT.clear()
+        VALIDATED_AT.append(self.global_step)
+        record("validation ends", fit=self.name, count=self.validations, history=VALIDATED_AT)
 
     def on_train_epoch_end(self):
         error, mean = self.trainer.callback_metrics["error"].item(), torch.stack(self.losses).mean().item()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -17,7 +17,7 @@ from ...snapshot.parcel import State
 from ...state import encoding, randomness
 from ...state.attributes import Attributes, Key, all_or_none, by_class, is_the_tasks
 from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost, why_lost
-from . import NAME, metrics, resizing, validation
+from . import NAME, metrics, resizing, sanity, validation
 from .checkpoints import Checkpoints, saves_on_exception
 from .data import TrainingData
 from .epoch_start import EpochStartChanges, has_state
@@ -76,6 +76,7 @@ class Fit:
         self.resizing = resized
         self.checkpoints = Checkpoints(trainer, self.part("plugins").TorchCheckpointIO)
         self.epoch_start = EpochStartChanges(trainer, self.part("callbacks").Callback)
+        self.sanity_changes: dict[Key, bytes] = {}
         # None until on_train_start has run.
         self.attributes: Attributes | None = None
         self.last_step = trainer.global_step
@@ -92,6 +93,7 @@ class Fit:
         self.rank.stopper.wants_sigterm = saves_on_exception(trainer)
         self.rank.offer(NAME, able=bool(self.checkpoints.resumable))
         hooks = all_wrapped(
+            (trainer, "_run_sanity_check", self.check_sanity),
             (loop, "run", self.runner(records)),
             (loop, "on_run_start", self.start),
             (loop, "on_advance_start", self.start_epoch),
@@ -124,14 +126,31 @@ class Fit:
         found = Inheritance.of(self.trainer.global_rank, self.trainer.world_size, len(records), read)
         return found if found and found.is_usable(self.trainer.world_size, self.keeping.sizer) else None
 
+    def owners(self) -> dict[str, object]:
+        """The task's objects whose attributes no checkpoint has."""
+        model, base = self.trainer.lightning_module, self.part("callbacks").Callback
+        callbacks = [each for each in self.trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
+        return {**by_class([model, *callbacks]), **metrics.of(model)}
+
+    def lightnings_attributes(self) -> Collection[str]:
+        return set(vars(self.part("core.module").LightningModule()))
+
+    def check_sanity(self, plain: Callable[[], None]) -> None:
+        trainer = self.trainer
+        if (
+            trainer.enable_validation
+            and trainer.num_sanity_val_steps
+            and not trainer.fit_loop.epoch_loop.val_loop.restarting
+        ):
+            self.sanity_changes = sanity.changes_by(plain, self.owners(), self.lightnings_attributes())
+        else:
+            plain()
+
     def start(self, plain: Callable[..., None]) -> None:
         if self.resizing:
             self.resizing.start()
         plain()
-        model, base = self.trainer.lightning_module, self.part("callbacks").Callback
-        callbacks = [each for each in self.trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
-        owners = {**by_class([model, *callbacks]), **metrics.of(model)}
-        self.attributes = Attributes(owners, ignored=vars(self.part("core.module").LightningModule()).keys())
+        self.attributes = Attributes(self.owners(), self.lightnings_attributes())
         if not self.data.keeps_place() and self.checkpoints.come_in_mid_epoch():
             self.rank.explain(OWN_PLACE)
         self.keeping.start(self.data)
@@ -229,6 +248,7 @@ class Fit:
             "should_stop": bool(trainer.should_stop),
             "reloaded_in": trainer.fit_loop._last_train_dl_reload_epoch,
             "has_validation_data": trainer.val_dataloaders is not None,
+            "sanity_check": self.sanity_changes,
             "epoch_start": changes,
             "buffers": own_buffers(trainer),
             "metrics": metrics.capture(trainer),

@@ -15,7 +15,7 @@ from ...sizes.inheritance import Inheritance
 from ...sizes.sizer import OWN_SETTINGS
 from ...state import randomness
 from ...state.record import why_lost
-from . import metrics
+from . import metrics, sanity
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -58,6 +58,8 @@ class Resume:
             plain()  # the task has other data now, or there is nothing left to do
             return
         self.rewind()
+        self.fit.sanity_changes = self.extras["sanity_check"]
+        sanity.put_back(self.fit.sanity_changes, self.fit.owners())
         loop.reset()
         loop.on_run_start()
         self.restore()
