@@ -58,7 +58,8 @@ func (p *propeller) send(info pluginscore.PhaseInfo) {
 // the cache is behind, or the run is at its end, when pods go for that reason.
 func (p *propeller) checkTimeline() {
 	w := p.world
-	if p.cacheIsBehind() || p.last.Phase() != pluginscore.PhaseRunning || w.truth.finishedIn != nil {
+	hasEnded := slices.ContainsFunc(w.coordinators, func(c *coordinatorProcess) bool { return c.reported.Ending != nil })
+	if p.cacheIsBehind() || p.last.Phase() != pluginscore.PhaseRunning || w.truth.finishedIn != nil || hasEnded {
 		return
 	}
 	timeline := p.admin.AttemptOf(&event.TaskExecutionEvent{}).Timeline
