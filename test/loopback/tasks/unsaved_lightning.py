@@ -54,12 +54,11 @@ class Model(pl.LightningModule):
         self.log("val_loss", loss + 100 * self.current_epoch, sync_dist=True)  # the first epoch is the best
 
     def on_validation_end(self):
-        """The sanity check counts too. Only a snapshot has globals, and `nan` resumes from its own checkpoint."""
+        """The sanity check counts too."""
         self.validations += 1
         if self.trainer.sanity_checking:
             VALIDATED_AT.clear()
-        if "nan" not in VARIANT:
-            VALIDATED_AT.append(self.global_step)
+        VALIDATED_AT.append(self.global_step)
         record("validation ends", fit=self.name, count=self.validations, history=VALIDATED_AT)
 
     def on_train_epoch_end(self):
