@@ -12,9 +12,10 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import Dataset
 
 from ..snapshot import reshard
-from ..snapshot.belongings import MODULE_HOOKS, MODULE_PARTS, is_a_librarys, is_installed, package_of, tensor_in
+from ..snapshot.belongings import MODULE_HOOKS, MODULE_PARTS, is_a_librarys, tensor_in
 from ..snapshot.identity import sample
 from ..snapshot.tensors import is_plain, is_sharded, plain_part
+from ..state.variables import is_installed, package_of
 from . import processes, world
 
 # A larger buffer is taken not to change.

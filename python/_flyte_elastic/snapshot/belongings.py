@@ -16,7 +16,6 @@ import io
 import numbers
 import pathlib
 import sys
-import sysconfig
 import types
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -27,9 +26,9 @@ from torch.utils.data import DataLoader, Dataset
 from ..rank import LIBRARIES, CannotSave
 from ..state import randomness
 from ..state.attributes import MAX_BYTES
+from ..state.variables import NOT_THE_TASKS, VARIABLES, Variables, is_installed, package_of, variables_of
 from . import tensors
 from .skeleton import ATOMS, Packed, pack, unpack
-from .variables import Variables
 
 Path = tuple[object, ...]
 
@@ -37,8 +36,6 @@ VALUES = (numbers.Number, str, enum.Enum, pathlib.PurePath, datetime.date, datet
 SEQUENCES = (list, collections.deque, set)
 # The attributes that torch gives every module. Only these of them are state.
 MODULE_PARTS = ("_modules", "_parameters", "_buffers", "training")
-# The first word in the path of a global, or of a variable in a closure.
-VARIABLES = "variable"
 # A longer container is compared as a whole.
 MAX_ITEMS = 10_000
 MAX_NODES = 100_000
@@ -47,19 +44,6 @@ ALWAYS_KEPT_BYTES = 1 << 20
 # This bounds the memory that a snapshot takes in the rank, for what has no tensors.
 MAX_SKELETON_BYTES = 64 << 20
 MODULE_HOOKS = vars(torch.nn.Module()).keys() - {*MODULE_PARTS}
-NOT_THE_TASKS = {*LIBRARIES, "torch", "builtins", "abc", "typing"}
-INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-
-
-def package_of(value: object) -> str:
-    return str(type(value).__module__).partition(".")[0]
-
-
-def is_installed(package: str) -> bool:
-    file = getattr(sys.modules.get(package), "__file__", None)
-    if file is None:
-        return package in sys.builtin_module_names
-    return bool(file.startswith(INSTALLED) or "-packages/" in file)
 
 
 def is_array(value: object) -> bool:
@@ -136,17 +120,6 @@ def attributes_of(node: object) -> list[tuple[str, object]]:
 def name_for(key: object, position: int) -> object:
     """An optimizer's keys are parameters, which another process knows by their order."""
     return key if type(key) in ATOMS else ("item", position)
-
-
-def variables_of(owners: Sequence[object], parts: Sequence[object] = ()) -> Variables:
-    """An installed package counts as the task's code only if an owner is from it."""
-    packages = {package_of(each) for each in owners}
-
-    def is_the_tasks(module: str) -> bool:
-        package = module.partition(".")[0]
-        return package not in {*NOT_THE_TASKS, "_flyte_elastic"} and (package in packages or not is_installed(package))
-
-    return Variables([*owners, *parts], is_the_tasks)
 
 
 class Belongings:

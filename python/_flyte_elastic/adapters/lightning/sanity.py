@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 
-from ...snapshot.belongings import VARIABLES, apply, variables_of
+from ...snapshot.belongings import apply
 from ...state import encoding
 from ...state.attributes import Attributes, Key
+from ...state.variables import VARIABLES, variables_of
 
 RAISED = encoding.encode(True)
 

@@ -15,8 +15,8 @@ from ... import sizes
 from ...patching import all_wrapped, wrapped
 from ...sizes import samplers, sizer
 from ...sizes.models import amount_of, attributes_in
-from ...snapshot.belongings import variables_of
 from ...state.attributes import by_class, is_the_tasks
+from ...state.variables import variables_of
 from . import metrics
 
 COLLECTS = "it collects its batches' results by itself, and a rank would have other batches"

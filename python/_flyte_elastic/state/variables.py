@@ -6,14 +6,36 @@ import collections
 import contextlib
 import dis
 import inspect
+import sys
+import sysconfig
 import types
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence
 from typing import Any
+
+from ..rank import LIBRARIES
 
 CONTAINERS = (dict, list, set, tuple, collections.deque)
 # A library's own kind of container may load what is asked of it.
 PLAIN_CONTAINERS = (*CONTAINERS, collections.Counter, collections.OrderedDict, collections.defaultdict)
 MISSING = object()
+# What a snapshot or a record calls their owner.
+VARIABLES = "variable"
+NOT_THE_TASKS = {*LIBRARIES, "torch", "builtins", "abc", "typing"}
+INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+
+# Those that a snapshot or a checkpoint has set in this process.
+restored: set[str] = set()
+
+
+def package_of(value: object) -> str:
+    return str(type(value).__module__).partition(".")[0]
+
+
+def is_installed(package: str) -> bool:
+    file = getattr(sys.modules.get(package), "__file__", None)
+    if file is None:
+        return package in sys.builtin_module_names
+    return bool(file.startswith(INSTALLED) or "-packages/" in file)
 
 
 def globals_in(code: types.CodeType) -> Iterator[str]:
@@ -37,8 +59,7 @@ class Variables(MutableMapping[str, Any]):
 
     def __init__(self, users: Iterable[object], is_the_tasks: Callable[[str], bool]) -> None:
         self.homes: dict[str, tuple[Any, str]] = {}
-        # Those that a snapshot has set, and the flags and resources that the last snapshot has seen.
-        self.restored: set[str] = set()
+        # The flags and resources that were seen last time.
         self.noted: set[str] = set()
         self.set_up_flags: set[str] = set()
         self.is_in_first_step = True
@@ -62,7 +83,7 @@ class Variables(MutableMapping[str, Any]):
         raised = {name for name, value in changed.items() if value is True}
         resources = {name for name, value in changed.items() if is_resource(value)}
         if self.is_in_first_step or resources - self.noted:
-            self.set_up_flags |= raised - self.restored - self.noted
+            self.set_up_flags |= raised - restored - self.noted
         self.set_up_flags, self.noted = self.set_up_flags & raised, raised | resources
         return {name: value for name, value in changed.items() if name not in self.set_up_flags | resources}
 
@@ -73,7 +94,7 @@ class Variables(MutableMapping[str, Any]):
 
     def __setitem__(self, name: str, value: object) -> None:
         if name in self.homes:
-            self.restored.add(name)
+            restored.add(name)
             home, key = self.homes[name]
             home.update({key: value}) if isinstance(home, dict) else setattr(home, key, value)
 
@@ -86,6 +107,17 @@ class Variables(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+def variables_of(owners: Sequence[object], parts: Sequence[object] = ()) -> Variables:
+    """An installed package counts as the task's code only if an owner is from it."""
+    packages = {package_of(each) for each in owners}
+
+    def is_the_tasks(module: str) -> bool:
+        package = module.partition(".")[0]
+        return package not in {*NOT_THE_TASKS, "_flyte_elastic"} and (package in packages or not is_installed(package))
+
+    return Variables([*owners, *parts], is_the_tasks)
 
 
 def homes_in(used: object, is_the_tasks: Callable[[str], bool]) -> Iterator[tuple[str, Any, str]]:
