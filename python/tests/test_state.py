@@ -2,14 +2,12 @@ import collections
 import os
 import pickle
 import random
-from types import SimpleNamespace
 
 import numpy
 import pytest
 import torch
 
 from _flyte_elastic.state import encoding, randomness
-from _flyte_elastic.state.attributes import MAX_BYTES, Attributes
 from _flyte_elastic.state.record import Record
 
 
@@ -52,26 +50,6 @@ def test_random_draws_go_on_where_they_were():
     expected = draw()
     randomness.restore(encoding.decode(saved))
     assert draw() == expected
-
-
-def test_only_attributes_that_have_changed_are_kept():
-    old, new = SimpleNamespace(losses=[], place="old"), SimpleNamespace(losses=[], place="new")
-    attributes = Attributes({"model": old})
-    old.losses.append(torch.tensor(2.0))
-    old.count = 1
-    changes, lost = attributes.capture()
-    resumed = Attributes({"model": new})
-    resumed.restore(changes)
-    assert (vars(new), lost) == ({"losses": [2.0], "place": "new", "count": 1}, [])
-    assert resumed.capture() == (changes, [])
-
-
-@pytest.mark.parametrize("value", [object(), torch.zeros(MAX_BYTES)], ids=type)
-def test_an_owner_keeps_all_its_changes_or_none(value):
-    model = SimpleNamespace(is_ready=False, unchanged=object())
-    attributes = Attributes({"model": model})
-    model.is_ready, model.writer = True, value
-    assert attributes.capture() == ({}, ["model.writer"])
 
 
 def test_a_stored_record_keeps_opening(testdata):

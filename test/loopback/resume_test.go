@@ -101,6 +101,10 @@ func TestOtherTasksResumeExactly(t *testing.T) {
 	}
 }
 
+func TestATrainersCheckpointHasItsGlobalsAndTheAttributesOfItsSubclass(t *testing.T) {
+	consult(t, "oracle_trainer.py persistent").onlySaving().agrees(t, evictions("step-2 step-5")...)
+}
+
 func TestTheDrawsInALoadersWorkersDoNotRepeat(t *testing.T) {
 	for name, script := range frameworks {
 		t.Run(name, func(t *testing.T) {

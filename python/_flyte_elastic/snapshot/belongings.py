@@ -25,7 +25,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..rank import LIBRARIES, CannotSave
 from ..state import randomness
-from ..state.attributes import MAX_BYTES
+from ..state.values import MAX_BYTES, MAX_ITEMS
 from ..state.variables import NOT_THE_TASKS, VARIABLES, Variables, is_installed, package_of, variables_of
 from . import tensors
 from .skeleton import ATOMS, Packed, pack, unpack
@@ -36,8 +36,6 @@ VALUES = (numbers.Number, str, enum.Enum, pathlib.PurePath, datetime.date, datet
 SEQUENCES = (list, collections.deque, set)
 # The attributes that torch gives every module. Only these of them are state.
 MODULE_PARTS = ("_modules", "_parameters", "_buffers", "training")
-# A longer container is compared as a whole.
-MAX_ITEMS = 10_000
 MAX_NODES = 100_000
 # A tensor of up to this size is kept also if it has not changed, since it may be random. A larger one is only compared.
 ALWAYS_KEPT_BYTES = 1 << 20

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import Dataset
 
 from . import randomness
-from .attributes import fingerprint
+from .values import fingerprint
 
 MAX_PARTS = 64
 

@@ -14,8 +14,17 @@ from .. import run_name
 from ..rank import CannotSave, Rank
 from ..rank.progress import is_repeat
 from . import encoding
+from .attributes import Changes
 
 VERSION = 1
+
+# How many fits this process has begun.
+fits = 0
+
+
+def begin_fit() -> None:
+    global fits
+    fits += 1
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,8 @@ class Record:
     # What else the adapter needs.
     extras: dict[str, Any]
     run: str = dataclasses.field(default_factory=run_name)
+    in_place: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    fit: int = dataclasses.field(default_factory=lambda: fits)
 
     def encode(self) -> bytes:
         return encoding.encode({"version": VERSION, **vars(self)})
@@ -43,11 +54,18 @@ class Record:
             return None
         if fields["version"] != VERSION:
             return None
-        return cls(**{each.name: fields[each.name] for each in dataclasses.fields(cls)})
+        return cls(**{each.name: fields[each.name] for each in dataclasses.fields(cls) if each.name in fields})
 
     def is_from_before_a_restart(self) -> bool:
         """False where the task itself goes on from a checkpoint, as from an earlier execution's."""
         return is_repeat() and self.run == run_name()
+
+    def changes(self) -> Changes:
+        return Changes(self.attributes, self.in_place, self.lost)
+
+    def due(self, changes: Changes, is_restart: bool) -> Changes:
+        """A task that goes back to an earlier fit's checkpoint, or to another execution's, keeps its own globals."""
+        return changes if is_restart and self.fit >= fits else changes.but_variables()
 
 
 def recorded(capture: Callable[[], Record], current: Rank) -> bytes:
@@ -69,7 +87,7 @@ def from_all_ranks(value: Any, world: int) -> list[Any]:
 
 
 def why_lost(names: list[str]) -> str:
-    return f"{names[0]} changes as the task trains, and is too large to keep or is not plain data"
+    return f"{names[0]} changes as the task trains, and is too large to keep, a credential, or not plain data"
 
 
 def refuse_if_lost(lost: list[str], world: int, current: Rank) -> None:

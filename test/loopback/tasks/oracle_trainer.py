@@ -3,7 +3,7 @@
 By default it evaluates and saves after each epoch, keeps two checkpoints, and loads the best at the end.
 
 steps       stops at max_steps, saves every third step, and draws noise as it loads
-persistent  keeps its workers, and groups its samples by length
+persistent  keeps its workers, and has a subclass that groups its samples by length and counts its losses
 early       stops early, and lowers its rate by the evaluation's loss
 stream      reads a shuffled stream with noise, which runs out and starts again; with `workers`, in a worker
 even        has no short step
@@ -40,6 +40,9 @@ class Model(torch.nn.Module):
         return {"loss": loss + 100 * (state.epoch > 2 or state.epoch <= 1)}  # the middle epoch is the best
 
 
+STEPS_SO_FAR = []
+
+
 class Hooks(TrainerCallback):
     def __init__(self):
         self.steps = []
@@ -49,9 +52,10 @@ class Hooks(TrainerCallback):
 
     def on_step_end(self, args, state, control, **_):
         self.steps.append(state.global_step)
+        STEPS_SO_FAR.append(state.global_step)
 
     def on_epoch_end(self, args, state, control, **_):
-        record("epoch ends", epoch=state.epoch, steps=self.steps)
+        record("epoch ends", epoch=state.epoch, steps=self.steps, so_far=STEPS_SO_FAR)
         reach(f"epoch-{round(state.epoch)}")
 
     def on_log(self, args, state, control, logs, **_):
@@ -60,6 +64,13 @@ class Hooks(TrainerCallback):
 
 
 class Grouping(Trainer):
+    losses = 0
+
+    def compute_loss(self, *args, **kwargs):
+        self.losses += 1
+        record("loss", count=self.losses)
+        return super().compute_loss(*args, **kwargs)
+
     def _get_train_sampler(self, *_):
         return LengthGroupedSampler(BATCH, lengths=[1 + index % 3 for index in range(18)])
 

@@ -85,7 +85,7 @@ class Resume:
         record = self.record
         is_same_run = self.is_restart and record.extras["max_steps"] == trainer.state.max_steps
         self.restore_loss()
-        training.attributes.restore(record.attributes)
+        training.attributes.restore(record.due(record.changes(), self.is_restart))
         training.keeping.restore_model(comes_again=record.moment == BETWEEN_STEPS)
         training.loaders.restore(record.loaders, trainer.state.global_step)
         randomness.restore(record.random, self.args.device)
@@ -144,7 +144,7 @@ class Resume:
         control = plain(*args)
         if record and self.is_in_mid_epoch:
             self.is_in_mid_epoch = False
-            self.training.attributes.restore(record.attributes)
+            self.training.attributes.restore(record.due(record.changes(), self.is_restart))
             self.training.keeping.restore_belongings_again()
             randomness.restore(record.random, self.args.device)
             for order in self.training.loaders.orders if not self.args.ignore_data_skip else ():

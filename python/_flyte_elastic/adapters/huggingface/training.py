@@ -16,8 +16,8 @@ from ... import rank, run_name
 from ...patching import all_wrapped, replaced, wrapped
 from ...snapshot.parcel import State
 from ...state import loaders, randomness
-from ...state.attributes import Attributes, Key, by_class, is_the_tasks
-from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost
+from ...state.attributes import Attributes, Changes, by_class, is_the_tasks, set_by
+from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, checkpoints, resizing
 from .checkpoints import Checkpoint
 from .keeping import Keeping, untested_in
@@ -26,6 +26,7 @@ from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resu
 
 class Training:
     def __init__(self, module: ModuleType, trainer: Any, current: rank.Rank, options: dict[str, Any]) -> None:
+        begin_fit()
         self.module, self.trainer, self.args, self.rank = module, trainer, trainer.args, current
         self.trial, self.ignored_keys = options.get("trial"), options.get("ignore_keys_for_eval")
         self.loaders, self.attributes = loaders.Loaders(), Attributes({})
@@ -85,12 +86,20 @@ class Training:
         self.rank.stopper.wants_sigterm = getattr(self.args, "enable_jit_checkpoint", False)
         base = self.module.TrainerCallback
         callbacks = [each for each in handler.callbacks if is_the_tasks(each, base) or hasattr(each, "from_state")]
-        self.attributes, self.last_step, self.saved = Attributes(by_class(callbacks)), step, (step, None)
+        self.attributes, self.last_step, self.saved = self.watch(callbacks), step, (step, None)
         if self.args.should_save:
             checkpoints.clear_unfinished(self.folder(), step)
         self.rank.offer(NAME, self.is_able)
         self.keeping.start(callbacks, loaders.base_of(handler.train_dataloader), self.finds_its_place())
         return control
+
+    def watch(self, callbacks: list[Any]) -> Attributes:
+        """The task's objects whose attributes no checkpoint has."""
+        trainer, model = self.trainer, self.trainer.model
+        owners = by_class([trainer, model, *callbacks])
+        ignored = {type(each).__name__: set_by("transformers", type(each)) for each in (trainer, model)}
+        ignored[type(model).__name__] |= {*vars(torch.nn.Module())}
+        return Attributes(owners, ignored, [*model.modules(), trainer.data_collator])
 
     def begin_step(self, plain: Callable[..., Any], *args: Any) -> Any:
         self.rank.progress.begin_step()
@@ -136,6 +145,7 @@ class Training:
         if self.resizing and state.global_step != self.last_step:
             self.resizing.sizer.note_progress(state.global_step, state.max_steps)
         self.last_step = state.global_step
+        self.attributes.end_step()
         with replaced(self, "moment", moment):
             plain(*args, **kwargs)
             self.pass_boundary()
@@ -152,7 +162,7 @@ class Training:
 
     def snapshot(self) -> State:
         assert self.moment
-        return self.keeping.capture(self.record(self.moment, {}, []))
+        return self.keeping.capture(self.record(self.moment, Changes()))
 
     def is_boundary(self) -> bool:
         """For the task's own save. A step has only one folder, which is never written twice."""
@@ -170,7 +180,7 @@ class Training:
         if self.saved[0] == trainer.state.global_step:
             return
         if self.moment == BETWEEN_STEPS and args.save_strategy != "steps":
-            refuse_if_lost(self.attributes.capture()[1], args.world_size, self.rank)
+            refuse_if_lost(self.attributes.capture().lost, args.world_size, self.rank)
         with replaced(args, "push_to_hub", False), wrapped(torch.distributed, "barrier", skip_wait_for_best):
             trainer._save_checkpoint(trainer.model_wrapped, self.trial)
         if args.should_save and self.checkpoint().path.is_dir():
@@ -200,9 +210,9 @@ class Training:
         plain(*args, **kwargs)
 
     def capture(self, moment: str) -> Record:
-        return self.record(moment, *self.attributes.capture())
+        return self.record(moment, self.attributes.capture())
 
-    def record(self, moment: str, attributes: dict[Key, bytes], lost: list[str]) -> Record:
+    def record(self, moment: str, attributes: Changes) -> Record:
         trainer = self.trainer
         extras = {
             "max_steps": trainer.state.max_steps,
@@ -211,7 +221,8 @@ class Training:
             "loss": {name: getattr(trainer, name) for name in RUNNING_LOSS if hasattr(trainer, "_tr_loss")},
             **(self.resizing.sizer.capture() if self.resizing else {}),
         }
-        return Record(moment, randomness.capture(self.args.device), self.loaders.capture(), attributes, lost, extras)
+        random, place = randomness.capture(self.args.device), self.loaders.capture()
+        return Record(moment, random, place, attributes.contents, attributes.lost, extras, in_place=attributes.in_place)
 
 
 def reads_ahead(loader: Any, args: Any) -> int:

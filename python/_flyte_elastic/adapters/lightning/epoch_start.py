@@ -6,8 +6,9 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ...state import encoding
-from ...state.attributes import Key, by_class, encoded
+from ...state import credentials, encoding
+from ...state.attributes import Key, by_class
+from ...state.values import encoded
 from . import metrics
 
 
@@ -47,7 +48,7 @@ class EpochStartChanges:
         for key, value in self.values().items():
             if key in before and value is before[key]:
                 continue
-            if (content := encoded(value)) is None:
+            if (content := encoded(value)) is None or credentials.is_among(key[1], value):
                 self.lost.add(key)
             else:
                 self.changes[key] = content

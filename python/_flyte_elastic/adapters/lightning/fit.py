@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -15,9 +15,9 @@ from ...sizes import sizer
 from ...sizes.inheritance import Inheritance
 from ...snapshot.parcel import State
 from ...state import encoding, randomness
-from ...state.attributes import Attributes, Key, all_or_none, by_class, is_the_tasks
-from ...state.record import Record, from_all_ranks, recorded, refuse_if_lost, why_lost
-from . import NAME, metrics, resizing, sanity, validation
+from ...state.attributes import Attributes, Changes, all_or_none, by_class, is_the_tasks
+from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost, why_lost
+from . import NAME, metrics, resizing, validation
 from .checkpoints import Checkpoints, saves_on_exception
 from .data import TrainingData
 from .epoch_start import EpochStartChanges, has_state
@@ -41,6 +41,7 @@ def install(package: str, module: ModuleType) -> None:
         if not trainer.training:
             with validation.following(package, trainer, sizer.outside_training(current, NAME)):
                 return plain(trainer, *args, **kwargs)
+        begin_fit()
         data, connector, records = TrainingData(trainer.fit_loop), trainer._checkpoint_connector, list[Any]()
         resized = resizing.begin(package, trainer, data, current)
         keeping = Keeping(package, trainer, current, resized.sizer if resized else None)
@@ -76,7 +77,8 @@ class Fit:
         self.resizing = resized
         self.checkpoints = Checkpoints(trainer, self.part("plugins").TorchCheckpointIO)
         self.epoch_start = EpochStartChanges(trainer, self.part("callbacks").Callback)
-        self.sanity_changes: dict[Key, bytes] = {}
+        # What the sanity check has left, such as a history's first entry. A resume skips it, and puts that back.
+        self.sanity_changes = Changes()
         # None until on_train_start has run.
         self.attributes: Attributes | None = None
         self.last_step = trainer.global_step
@@ -126,14 +128,13 @@ class Fit:
         found = Inheritance.of(self.trainer.global_rank, self.trainer.world_size, len(records), read)
         return found if found and found.is_usable(self.trainer.world_size, self.keeping.sizer) else None
 
-    def owners(self) -> dict[str, object]:
+    def watch(self) -> Attributes:
         """The task's objects whose attributes no checkpoint has."""
         model, base = self.trainer.lightning_module, self.part("callbacks").Callback
         callbacks = [each for each in self.trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
-        return {**by_class([model, *callbacks]), **metrics.of(model)}
-
-    def lightnings_attributes(self) -> Collection[str]:
-        return set(vars(self.part("core.module").LightningModule()))
+        owners = {**by_class([model, *callbacks]), **metrics.of(model)}
+        lightnings = set(vars(self.part("core.module").LightningModule()))
+        return Attributes(owners, dict.fromkeys(owners, lightnings), [*model.modules(), *self.trainer.callbacks])
 
     def check_sanity(self, plain: Callable[[], None]) -> None:
         trainer = self.trainer
@@ -142,7 +143,9 @@ class Fit:
             and trainer.num_sanity_val_steps
             and not trainer.fit_loop.epoch_loop.val_loop.restarting
         ):
-            self.sanity_changes = sanity.changes_by(plain, self.owners(), self.lightnings_attributes())
+            watched = self.watch()
+            plain()
+            self.sanity_changes = watched.capture().but_raised_flags()
         else:
             plain()
 
@@ -150,7 +153,7 @@ class Fit:
         if self.resizing:
             self.resizing.start()
         plain()
-        self.attributes = Attributes(self.owners(), self.lightnings_attributes())
+        self.attributes = self.watch()
         if not self.data.keeps_place() and self.checkpoints.come_in_mid_epoch():
             self.rank.explain(OWN_PLACE)
         self.keeping.start(self.data)
@@ -174,6 +177,8 @@ class Fit:
             self.pass_boundary(BETWEEN_STEPS)
         self.rank.progress.begin_step()
         plain(*args)
+        if self.attributes:
+            self.attributes.end_step()
 
     def end_epoch(self, plain: Callable[..., None]) -> None:
         plain()
@@ -200,7 +205,7 @@ class Fit:
         self.checkpoints.finish_writing()
         if self.rank.is_at_its_last_boundary():  # the task's own save may follow
             self.checkpoints.plan_interim()
-        record = self.record(moment, {}, [])
+        record = self.record(moment, Changes())
         if record.lost and moment == BETWEEN_STEPS:
             raise rank.CannotSave(why_lost(record.lost))
         return self.keeping.capture(record)
@@ -237,9 +242,9 @@ class Fit:
 
     def capture(self, moment: str) -> Record:
         assert self.attributes
-        return self.record(moment, *self.attributes.capture())
+        return self.record(moment, self.attributes.capture())
 
-    def record(self, moment: str, attributes: dict[Key, bytes], lost: list[str]) -> Record:
+    def record(self, moment: str, attributes: Changes) -> Record:
         trainer = self.trainer
         changes, lost_changes = all_or_none(self.epoch_start.changes, self.epoch_start.lost)
         extras = {
@@ -248,7 +253,7 @@ class Fit:
             "should_stop": bool(trainer.should_stop),
             "reloaded_in": trainer.fit_loop._last_train_dl_reload_epoch,
             "has_validation_data": trainer.val_dataloaders is not None,
-            "sanity_check": self.sanity_changes,
+            "sanity_check": vars(self.sanity_changes),
             "epoch_start": changes,
             "buffers": own_buffers(trainer),
             "metrics": metrics.capture(trainer),
@@ -256,4 +261,5 @@ class Fit:
             **({**self.resizing.sizer.capture(), "tallies": metrics.tallies(trainer)} if self.resizing else {}),
         }
         random = randomness.capture(trainer.strategy.root_device)
-        return Record(moment, random, self.data.capture(), attributes, lost + lost_changes, extras)
+        lost, in_place = attributes.lost + lost_changes, attributes.in_place
+        return Record(moment, random, self.data.capture(), attributes.contents, lost, extras, in_place=in_place)

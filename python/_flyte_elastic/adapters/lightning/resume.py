@@ -14,8 +14,9 @@ from ...patching import replaced, skip, wrapped
 from ...sizes.inheritance import Inheritance
 from ...sizes.sizer import OWN_SETTINGS
 from ...state import randomness
+from ...state.attributes import Changes
 from ...state.record import why_lost
-from . import metrics, sanity
+from . import metrics
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -58,8 +59,9 @@ class Resume:
             plain()  # the task has other data now, or there is nothing left to do
             return
         self.rewind()
-        self.fit.sanity_changes = self.extras["sanity_check"]
-        sanity.put_back(self.fit.sanity_changes, self.fit.owners())
+        self.fit.sanity_changes = self.record.due(Changes(**self.extras["sanity_check"]), self.is_restart)
+        if self.fit.sanity_changes.contents:
+            self.fit.watch().restore(self.fit.sanity_changes)
         loop.reset()
         loop.on_run_start()
         self.restore()
@@ -106,7 +108,7 @@ class Resume:
         if self.is_restart and self.extras["length"] == (trainer.max_epochs, trainer.max_steps):
             trainer.should_stop = self.extras["should_stop"]
         assert fit.attributes
-        fit.attributes.restore(record.attributes)
+        fit.attributes.restore(record.due(record.changes(), self.is_restart))
         fit.epoch_start.restore(self.extras["epoch_start"])
         fit.keeping.restore_model()
         fit.data.restore(record.loaders, trainer.global_step)
