@@ -1,3 +1,4 @@
+import signal
 import textwrap
 from types import SimpleNamespace
 
@@ -9,7 +10,7 @@ from _flyte_elastic.state.attributes import Attributes, Changes
 from _flyte_elastic.state.values import MAX_BYTES
 
 TASK = """
-import collections, io, random
+import argparse, collections, io, random, signal
 import numpy, torch
 
 class Task:
@@ -23,7 +24,7 @@ def process(set_up, step):
     variables.restored.clear()
     names = {"__name__": "task"}
     exec(TASK.format(textwrap.indent(step, " " * 8)) + "task = Task()\n" + set_up, names)
-    return names, Attributes({"task": names["task"]})
+    return names, Attributes({"task": names["task"]}, parts=[names.get("layer")])
 
 
 def train(names, attributes, steps):
@@ -52,6 +53,12 @@ METER = "class Meter:\n    def __init__(self): self.total = 0\n"
         ("Task.a = 0", "Task.a += n", "Task.a"),
         (METER + "A = Meter()", "A.total += n", "A.total"),
         (METER + "task.a = Meter(); task.a.inner = Meter()", "self.a.inner.total += n", "task.a.inner.total"),
+        (METER + "task.a = Meter()", "if n % 3 == 0: self.a = Meter()\nself.a.total += n", "task.a.total"),
+        ("A = argparse.Namespace(n=0)", "A.n += n", "A.n"),
+        ("B = []; A = {'loss': (B,)}", "A['loss'][0].append(n)", "B"),
+        ("B = torch.ones(1, requires_grad=True); A = {'w': B}", "A['w'].data.add_(n)", "A['w'] is B, B.item()"),
+        ("B = torch.ones(1); A = {'w': B}", "A['w'] = A['w'] + n", "A, B"),
+        ("with torch.inference_mode(): A = torch.ones(1)", "with torch.inference_mode(): A.add_(n)", "A"),
         ("A = False", "global A; A = A or n == 2", "A"),
         ("A, B = None, 0", "global A, B; A = A or io.StringIO(); B += n", "B"),
     ],
@@ -73,6 +80,9 @@ def test_a_task_ends_as_if_it_had_not_been_resumed(set_up, step, result):
         ("IS_READY = False", "global IS_READY; IS_READY = True"),
         ("LOG, IS_OPEN = None, False", "global LOG, IS_OPEN\nif n == 2: LOG, IS_OPEN = io.StringIO(), True"),
         (METER + "A = Meter()", "A.file, A.is_open = io.StringIO(), True"),
+        ("JUDGE, HAS = None, False", "global JUDGE, HAS\nif n == 2: JUDGE, HAS = torch.nn.Sequential(), True"),
+        ("", "if n == 2: self.teacher, self.is_ready = torch.nn.ReLU(), True"),
+        ("layer = torch.nn.ReLU()", "if n == 2: layer.register_forward_hook(print); self.is_hooked = True"),
     ],
 )
 def test_a_new_process_sets_itself_up(set_up, step):
@@ -93,6 +103,30 @@ def test_a_new_process_sets_itself_up(set_up, step):
 def test_a_credential_is_not_kept_nor_what_says_that_it_is_fresh(step, lost):
     changes = train(*process("", step), (1, 2))
     assert (changes.contents, changes.lost) == ({}, [lost])
+
+
+@pytest.mark.parametrize(
+    ("set_up", "step"),
+    [
+        ("STOP = False\ndef handle(*_):\n    global STOP; STOP = True", "self.stops = bool(STOP and 0)"),
+        ("S = {'stop': False}\ndef handle(*_): S['stop'] = True", "self.stops = bool(S and 0)"),
+        ("class K:\n    def on(self, *_): self.now = True\ntask.k = K(); handle = task.k.on", "self.stops = False"),
+    ],
+)
+def test_what_a_signal_has_set_is_not_kept(set_up, step):
+    before = signal.getsignal(signal.SIGUSR1)
+    try:
+        task = process(set_up + "\nsignal.signal(signal.SIGUSR1, handle)", step)
+        train(*task, [1])
+        signal.raise_signal(signal.SIGUSR1)
+        assert list(train(*task, [2]).contents) == [("task", "stops")]
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+
+
+def test_a_large_tensor_that_is_changed_in_place_is_known_to_be_lost():
+    changes = train(*process(f"task.sum = torch.zeros({MAX_BYTES})", "self.sum += 1; self.count = n"), [1])
+    assert changes == Changes(lost=["task.sum"])
 
 
 @pytest.mark.parametrize(("is_restart", "later_fits", "kept"), [(True, 0, [1]), (True, 1, []), (False, 0, [])])

@@ -16,7 +16,6 @@ import io
 import numbers
 import pathlib
 import sys
-import types
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -25,7 +24,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..rank import LIBRARIES, CannotSave
 from ..state import randomness
-from ..state.values import MAX_BYTES, MAX_ITEMS
+from ..state.values import MAX_BYTES, MAX_ITEMS, NAMESPACES, is_function
 from ..state.variables import NOT_THE_TASKS, VARIABLES, Variables, is_installed, package_of, variables_of
 from . import tensors
 from .skeleton import ATOMS, Packed, pack, unpack
@@ -148,7 +147,7 @@ class Belongings:
 
     def is_open(self, value: object) -> bool:
         """Whether its attributes are the task's state. Those of a logger, a client or a dataset are not."""
-        if isinstance(value, (torch.nn.Module, torch.optim.Optimizer, types.SimpleNamespace)):
+        if isinstance(value, (torch.nn.Module, torch.optim.Optimizer, *NAMESPACES)):
             return True
         if isinstance(value, (type, Dataset, DataLoader, torch.Tensor)) or not hasattr(type(value), "__weakref__"):
             return False
@@ -183,7 +182,8 @@ class Belongings:
         if not is_owner and not self.is_open(node):
             return None
         ignored = self.ignored.get(str(path[0]), ()) if is_owner else ()
-        return {name: value for name, value in attributes_of(node) if name in MODULE_PARTS or name not in ignored}
+        own = ((name, value) for name, value in attributes_of(node) if name not in self.variables.signalled)
+        return {name: value for name, value in own if name in MODULE_PARTS or name not in ignored}
 
     def content_of(self, node: Any) -> object:
         """Return None for a node that is not seen to change."""
@@ -287,10 +287,6 @@ class Belongings:
                     apply(kind, nodes[path], change)
 
         return restore
-
-
-def is_function(value: object) -> bool:
-    return callable(value) and not isinstance(value, torch.nn.Module) and package_of(value) in ("builtins", "functools")
 
 
 def in_words(path: Path) -> str:

@@ -39,7 +39,7 @@ class Record:
     # What else the adapter needs.
     extras: dict[str, Any]
     run: str = dataclasses.field(default_factory=run_name)
-    in_place: list[tuple[str, str]] = dataclasses.field(default_factory=list)
+    in_place: list[tuple[Any, ...]] = dataclasses.field(default_factory=list)
     fit: int = dataclasses.field(default_factory=lambda: fits)
 
     def encode(self) -> bytes:

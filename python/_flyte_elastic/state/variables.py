@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequen
 from typing import Any
 
 from ..rank import LIBRARIES
+from . import signals
 
 CONTAINERS = (dict, list, set, tuple, collections.deque)
 # A library's own kind of container may load what is asked of it.
@@ -20,7 +21,7 @@ PLAIN_CONTAINERS = (*CONTAINERS, collections.Counter, collections.OrderedDict, c
 MISSING = object()
 # What a snapshot or a record calls their owner.
 VARIABLES = "variable"
-NOT_THE_TASKS = {*LIBRARIES, "torch", "builtins", "abc", "typing"}
+NOT_THE_TASKS = {*LIBRARIES, "_flyte_elastic", "torch", "builtins", "abc", "typing"}
 INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 # Those that a snapshot or a checkpoint has set in this process.
@@ -32,7 +33,8 @@ def package_of(value: object) -> str:
 
 
 def is_installed(package: str) -> bool:
-    file = getattr(sys.modules.get(package), "__file__", None)
+    module = sys.modules.get(package)
+    file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
     if file is None:
         return package in sys.builtin_module_names
     return bool(file.startswith(INSTALLED) or "-packages/" in file)
@@ -63,6 +65,7 @@ class Variables(MutableMapping[str, Any]):
         self.noted: set[str] = set()
         self.set_up_flags: set[str] = set()
         self.is_in_first_step = True
+        self.signalled = signals.set_by_handlers(NOT_THE_TASKS)
         seen: set[object] = set()
         queue = [each for user in users for each in (type(user), *getattr(user, "__dict__", {}).values())]
         for used in queue:
@@ -71,7 +74,8 @@ class Variables(MutableMapping[str, Any]):
             seen.add(id(used))
             for name, home, key in homes_in(used, is_the_tasks):
                 queue.append(value := read(home, key))
-                if (id(home), key) not in seen and may_be_state(value):
+                is_signalled = name.rpartition(".")[2] in self.signalled
+                if (id(home), key) not in seen and may_be_state(value) and not is_signalled:
                     seen.add((id(home), key))
                     self.homes[f"{name}{len(self.homes)}" if name in self.homes else name] = home, key
 
@@ -115,7 +119,7 @@ def variables_of(owners: Sequence[object], parts: Sequence[object] = ()) -> Vari
 
     def is_the_tasks(module: str) -> bool:
         package = module.partition(".")[0]
-        return package not in {*NOT_THE_TASKS, "_flyte_elastic"} and (package in packages or not is_installed(package))
+        return package not in NOT_THE_TASKS and (package in packages or not is_installed(package))
 
     return Variables([*owners, *parts], is_the_tasks)
 

@@ -59,7 +59,8 @@ class Resume:
             plain()  # the task has other data now, or there is nothing left to do
             return
         self.rewind()
-        self.fit.sanity_changes = self.record.due(Changes(**self.extras["sanity_check"]), self.is_restart)
+        left = Changes(self.extras["sanity_check"], self.extras.get("sanity_in_place", []))
+        self.fit.sanity_changes = self.record.due(left, self.is_restart)
         if self.fit.sanity_changes.contents:
             self.fit.watch().restore(self.fit.sanity_changes)
         loop.reset()
