@@ -2,6 +2,7 @@ import collections
 import copy
 import gc
 import random
+import signal
 import threading
 import weakref
 
@@ -92,6 +93,30 @@ def test_the_variables_that_a_callback_uses_are_put_back():
     drawn = []
     _, callback = through_a_restart(set_up, lambda _, callback: [callback.step(loss) for loss in (3, 1, 2)])
     assert (batches_seen, *callback.state()) == (3, 1, [3, 1, 2], drawn[1])
+
+
+def test_what_a_signal_has_set_is_not_put_back():
+    class Stopping:
+        must_stop, steps = False, 0
+
+        def handle(self, *_):
+            self.must_stop = True
+
+    def set_up():
+        callback = Stopping()
+        signal.signal(signal.SIGUSR1, callback.handle)
+        return torch.nn.Linear(1, 1), callback
+
+    def train(_, callback):
+        callback.steps += 1
+        signal.raise_signal(signal.SIGUSR1)
+
+    before = signal.getsignal(signal.SIGUSR1)
+    try:
+        _, callback = through_a_restart(set_up, train)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert (callback.must_stop, callback.steps) == (False, 1)
 
 
 def test_what_a_callback_keeps_on_its_class_is_put_back():
