@@ -59,6 +59,7 @@ METER = "class Meter:\n    def __init__(self): self.total = 0\n"
         ("B = torch.ones(1, requires_grad=True); A = {'w': B}", "A['w'].data.add_(n)", "A['w'] is B, B.item()"),
         ("B = torch.ones(1); A = {'w': B}", "A['w'] = A['w'] + n", "A, B"),
         ("with torch.inference_mode(): A = torch.ones(1)", "with torch.inference_mode(): A.add_(n)", "A"),
+        ("A = {'at': numpy.float64(random.random()), 'n': 0}", "A['n'] += n", "A['n']"),
         ("A = False", "global A; A = A or n == 2", "A"),
         ("A, B = None, 0", "global A, B; A = A or io.StringIO(); B += n", "B"),
     ],

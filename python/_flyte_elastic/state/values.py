@@ -6,6 +6,7 @@ import argparse
 import collections
 import contextlib
 import hashlib
+import sys
 import types
 from collections.abc import Collection, Iterator, Sized
 from typing import Any
@@ -84,7 +85,8 @@ def writes_to(value: object) -> list[int]:
 
 
 def mutable_parts(path: Path, value: object) -> Iterator[tuple[Path, object]]:
-    if isinstance(value, CONTAINERS) or hasattr(value, "shape") or is_generator(value):
+    is_array = isinstance(value, (torch.Tensor, getattr(sys.modules.get("numpy"), "ndarray", torch.Tensor)))
+    if isinstance(value, CONTAINERS) or is_array or is_generator(value):
         yield path, value
         for key, item in items_of(value).items() if len(path) < MAX_DEPTH and not is_data(value) else ():
             yield from mutable_parts((*path, key), item)
