@@ -114,8 +114,8 @@ class Variables(MutableMapping[str, Any]):
 
 
 def variables_of(owners: Sequence[object], parts: Sequence[object] = ()) -> Variables:
-    """An installed package counts as the task's code only if an owner is from it."""
-    packages = {package_of(each) for each in owners}
+    """An installed package counts as the task's code only if an owner other than a metric is from it."""
+    packages = {package_of(each) for each in owners} - {"torchmetrics"}
 
     def is_the_tasks(module: str) -> bool:
         package = module.partition(".")[0]
