@@ -15,7 +15,6 @@ import functools
 import io
 import numbers
 import pathlib
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -24,7 +23,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..rank import LIBRARIES, CannotSave
 from ..state import randomness
-from ..state.values import MAX_BYTES, MAX_ITEMS, NAMESPACES, is_function
+from ..state.values import MAX_BYTES, MAX_ITEMS, NAMESPACES, is_array, is_function
 from ..state.variables import NOT_THE_TASKS, VARIABLES, Variables, is_installed, package_of, variables_of
 from . import tensors
 from .skeleton import ATOMS, Packed, pack, unpack
@@ -41,10 +40,6 @@ ALWAYS_KEPT_BYTES = 1 << 20
 # This bounds the memory that a snapshot takes in the rank, for what has no tensors.
 MAX_SKELETON_BYTES = 64 << 20
 MODULE_HOOKS = vars(torch.nn.Module()).keys() - {*MODULE_PARTS}
-
-
-def is_array(value: object) -> bool:
-    return type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
 
 
 def is_value(item: object) -> bool:

@@ -38,6 +38,10 @@ def content_of(value: object) -> bytes | None:
     return encoded(randomness.state_of(value) if is_generator(value) else value)
 
 
+def is_array(value: object) -> bool:
+    return type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
+
+
 def is_generator(value: object) -> bool:
     return randomness.state_of(value) is not None
 
@@ -85,8 +89,7 @@ def writes_to(value: object) -> list[int]:
 
 
 def mutable_parts(path: Path, value: object) -> Iterator[tuple[Path, object]]:
-    is_array = isinstance(value, (torch.Tensor, getattr(sys.modules.get("numpy"), "ndarray", torch.Tensor)))
-    if isinstance(value, CONTAINERS) or is_array or is_generator(value):
+    if isinstance(value, (*CONTAINERS, torch.Tensor)) or is_array(value) or is_generator(value):
         yield path, value
         for key, item in items_of(value).items() if len(path) < MAX_DEPTH and not is_data(value) else ():
             yield from mutable_parts((*path, key), item)
