@@ -9,11 +9,12 @@ import pytest
 import torch
 
 from _flyte_elastic.snapshot import holder as holder_module
-from _flyte_elastic.snapshot import layout, tensors
+from _flyte_elastic.snapshot import layout, transfer
 from _flyte_elastic.snapshot.belongings import Belongings
 from _flyte_elastic.snapshot.holder import Due, Holder, Piece
 from _flyte_elastic.snapshot.parcel import Parcel, State
 from _flyte_elastic.snapshot.saved import Saved
+from _flyte_elastic.state import tensors
 from _flyte_elastic.state.record import Record
 
 
@@ -73,8 +74,8 @@ def network(*seeds):
 
 @pytest.mark.parametrize("is_on_host", [True, False])
 def test_what_ranks_share_is_given_once_and_each_gets_its_own_back(monkeypatch, is_on_host):
-    monkeypatch.setattr(tensors, "is_on_host", lambda _: is_on_host)  # a device's tensors go through the stage
-    monkeypatch.setattr(tensors, "STAGE_BYTES", 50_000)
+    monkeypatch.setattr(transfer, "is_on_host", lambda _: is_on_host)  # a device's tensors go through the stage
+    monkeypatch.setattr(transfer, "STAGE_BYTES", 50_000)
     models = [network(1, 1, 2, 10), network(1, 1, 2, 11), network(1, 1, 2, 12), network(1, 1, 7, 13)]
     pieces = given(models, [None] * 4, sharers=3)
     assert sum(len(content) for (_, _, shared), content in pieces.items() if shared) == 2 * 200 * 200 * 4

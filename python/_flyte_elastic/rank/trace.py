@@ -16,7 +16,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .. import restarts
 from ..patching import wrap
-from ..snapshot import tensors
+from ..state import tensors
 from . import Rank
 
 POLL_SECONDS = 0.005

@@ -14,7 +14,7 @@ from torch.utils.data import Dataset
 from ..snapshot import reshard
 from ..snapshot.belongings import MODULE_HOOKS, MODULE_PARTS, is_a_librarys, tensor_in
 from ..snapshot.identity import sample
-from ..snapshot.tensors import is_plain, is_sharded, plain_part
+from ..state.tensors import is_plain, is_sharded, plain_part
 from ..state.variables import is_installed, package_of
 from . import processes, world
 

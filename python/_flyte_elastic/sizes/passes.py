@@ -11,7 +11,7 @@ from torch.utils._pytree import tree_map_only
 
 from ..patching import replaced, wrapped
 from ..rank import observe
-from ..snapshot.tensors import is_sharded
+from ..state.tensors import is_sharded
 from . import exchanges, world
 from .deal import Pass
 from .models import Traces, wrappers_in

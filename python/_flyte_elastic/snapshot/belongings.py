@@ -22,10 +22,9 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from ..rank import LIBRARIES, CannotSave
-from ..state import randomness
+from ..state import randomness, tensors
 from ..state.values import MAX_BYTES, MAX_ITEMS, NAMESPACES, is_array, is_function
 from ..state.variables import NOT_THE_TASKS, VARIABLES, Variables, is_installed, package_of, variables_of
-from . import tensors
 from .skeleton import ATOMS, Packed, pack, unpack
 
 Path = tuple[object, ...]

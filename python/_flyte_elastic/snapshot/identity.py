@@ -23,7 +23,8 @@ import torch
 from torch.utils.data import DataLoader, Sampler
 
 from .. import sizes
-from . import place, tensors
+from ..state import tensors
+from . import place
 
 # The names of settings that say how a process runs, and not what it trains.
 INCIDENTAL = re.compile(

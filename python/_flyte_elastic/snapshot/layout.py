@@ -12,7 +12,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from . import tensors
+from ..state import tensors
+from . import transfer
 from .holder import Connection, Found, Holder, Piece
 
 # A smaller tensor is not worth comparing.
@@ -77,7 +78,7 @@ def within(all_spans: Sequence[tuple[int, Any]], start: int, end: int) -> Iterat
 def piece_of(name: str, parts: Sequence[Any], shared: bool = False) -> Piece:
     def write(connection: Connection) -> None:
         for part in filter(len, parts):
-            tensors.send(part, connection)
+            transfer.send(part, connection)
 
     return Piece(name, sum(map(len, parts)), write, shared)
 
@@ -104,6 +105,6 @@ def fill(holder: Holder, found: Found, giver: int, name: str, contents: Sequence
 def scatter(connection: Connection, targets: Sequence[tuple[int, Any]], start: int, end: int) -> None:
     position = start
     for offset, part in within(targets, start, end):
-        tensors.skip(offset - position, connection)
-        tensors.receive(part, connection)
+        transfer.skip(offset - position, connection)
+        transfer.receive(part, connection)
         position = offset + len(part)

@@ -11,8 +11,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ..state import tensors
 from ..state.record import Record
-from . import files, layout, tensors
+from . import files, layout
 from .belongings import Belongings
 from .holder import Piece
 from .skeleton import pack

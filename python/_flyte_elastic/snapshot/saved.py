@@ -10,8 +10,9 @@ import torch
 
 from ..rank import CannotSave
 from ..sizes.inheritance import Inheritance
+from ..state import tensors
 from ..state.record import Record
-from . import files, layout, reshard, tensors
+from . import files, layout, reshard
 from .belongings import Belongings
 from .holder import Found, Holder, Refused
 from .parcel import BUNDLES, REST, VERSION, WEIGHTS, by_name, form_of

@@ -8,7 +8,8 @@ import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from . import reshard, tensors
+from ..state import tensors
+from . import reshard
 
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 

@@ -17,7 +17,7 @@ import torch.distributed as dist
 from ..rank import OWN_LOOP, CannotSave, Rank, progress
 from ..sizes.sizer import OWN_SETTINGS, Sizer
 from ..state import randomness
-from . import layout, tensors
+from . import layout, transfer
 from .holder import Due, Found, Holder, Refused
 from .identity import Identity, fit_name, why_none_fits
 from .meeting import meet
@@ -258,7 +258,7 @@ class Snapshots:
 
     def take(self, capture: Capture, outlook: Outlook, patience: float) -> bool:
         """Return whether all ranks are giving theirs. The holders know whether that has worked."""
-        tensors.await_device(self.device)
+        transfer.await_device(self.device)
         with self.timed():
             parcel, word = self.prepare(capture)
         if not (decided := self.meet(word, self.compare, patience)):

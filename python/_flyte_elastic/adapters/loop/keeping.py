@@ -12,12 +12,12 @@ import torch.distributed as dist
 
 from ...rank import Rank
 from ...sizes import sizer
-from ...snapshot import optimizers, snapshots, tensors
+from ...snapshot import optimizers, snapshots
 from ...snapshot.belongings import Belongings
 from ...snapshot.identity import Draws, Identity
 from ...snapshot.parcel import State
 from ...snapshot.saved import Saved
-from ...state import loaders, randomness
+from ...state import loaders, randomness, tensors
 from ...state.record import Record
 from . import NAME, resizing
 from .batches import Batches
