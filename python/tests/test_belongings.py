@@ -261,7 +261,7 @@ def test_changes_within_what_is_large():
 def test_only_what_a_framework_assigns_is_its_own():
     import transformers
 
-    from _flyte_elastic.state.attributes import set_by
+    from _flyte_elastic.state.owners import set_by
 
     class Annealing(transformers.Trainer):
         def anneal(self):

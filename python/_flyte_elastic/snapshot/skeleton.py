@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..state import tensors
+from ..state.descriptions import class_named
+from ..state.values import ATOMS
 from . import reshard
-
-ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class Packed(NamedTuple):
@@ -87,12 +87,8 @@ class Unpacker(pickle.Unpickler):
         layout = {"run_check": False, "shape": shape, "stride": stride}
         return type(like).from_local(self.tensors[index], like.device_mesh, placements, **layout)
 
-    def find_local_class(self, module: str, name: str) -> type:
-        """A Flyte task often defines its classes inside its function, where no import finds them."""
-        classes: list[type] = [object]
-        for each in classes:
-            classes += type.__subclasses__(each)
-        return [each for each in classes if each.__qualname__ == name and each.__module__ == module][-1]
+    def find_local_class(self, module: str, name: str) -> object:
+        return class_named(module, name)
 
 
 def unpack(packed: Packed, sharded: Sequence[Any] = (), known: Mapping[Any, object] | None = None) -> Any:

@@ -1,35 +1,46 @@
-"""What a task keeps in attributes and globals, outside any state_dict: an epoch's losses, a counter, a history."""
+"""What a checkpoint gets of the changes that a watch finds: plain data that is small, and no credential."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
-import dis
 import functools
-import inspect
-import types
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from ..rank import Rank
 from . import credentials, encoding, values
-from .variables import VARIABLES, Variables, variables_of
+from .descriptions import Describer, Maker
+from .sources import name_of
+from .values import Path
+from .variables import VARIABLES
+from .watch import MODULE_HOOKS, MODULE_PARTS, Node, Watch, apply, in_words, structure_of, weights_of
 
-# An attribute's owner, and its name.
-Key = tuple[str, str]
+# Each rank's record goes to all of them, so the largest attributes are left out of one that would be larger.
+MAX_TOTAL_BYTES = 8 * values.MAX_BYTES
+# A layer's buffers that no state_dict has, such as a cache of positions, go with any of its attributes.
+BUFFERS = ("_buffers", "_non_persistent_buffers_set")
+REMOVAL = "", "removed", None
 
 
 @dataclasses.dataclass(frozen=True)
 class Changes:
-    contents: dict[Key, bytes] = dataclasses.field(default_factory=dict)
-    # The parts of those that are still the object that they were at first, to which other names may refer.
-    in_place: list[values.Path] = dataclasses.field(default_factory=list)
-    # The names of those that cannot be kept.
+    # The values that have been assigned, by their paths.
+    contents: dict[Path, bytes] = dataclasses.field(default_factory=dict)
+    # Each node that has changed in another way: the name of its class, and the change.
+    in_place: dict[Path, bytes] = dataclasses.field(default_factory=dict)
+    # The names of the attributes that cannot be kept.
     lost: list[str] = dataclasses.field(default_factory=list)
 
     def but_variables(self) -> Changes:
-        contents = {key: each for key, each in self.contents.items() if key[0].partition(".")[0] != VARIABLES}
-        return dataclasses.replace(self, contents=contents)
+        contents, in_place = (
+            {path: each for path, each in part.items() if path[0] != VARIABLES}
+            for part in (self.contents, self.in_place)
+        )
+        return Changes(contents, in_place, self.lost)
 
     def but_raised_flags(self) -> Changes:
         """A flag says that the process has been set up, which a new one has yet to be."""
@@ -37,139 +48,125 @@ class Changes:
         return dataclasses.replace(self, contents={key: each for key, each in self.contents.items() if each != raised})
 
 
-class Attributes:
-    """Those that have changed since training began. What a new process sets up by itself is left to it."""
+class Attributes(Watch):
+    """Each of an owner's attributes is kept with all that is in it, or not at all."""
 
-    def __init__(
-        self,
-        owners: Mapping[str, object],
-        ignored: Mapping[str, Collection[str]] | None = None,
-        parts: Sequence[object] = (),
-    ) -> None:
-        """The variables that the owners' or the parts' code uses are an owner too, and so is each helper of one."""
-        self.variables, self.ignored = variables_of([*owners.values()], parts), ignored or {}
-        self.variables.leave_out(values.is_data)
-        self.owners = {**owners, VARIABLES: self.variables}
-        self.layers = [each for each in parts if isinstance(each, torch.nn.Module)]
-        self.first_hooks = hooks_on(self.layers)
-        # Where each helper is. Another object of its class may take its place.
-        self.helpers: dict[str, Key] = {}
-        self.at_first: dict[Key, object] = {}
-        self.originals: dict[values.Path, object] = {}
-        queue, seen = list(self.owners), set(map(id, self.owners.values()))
-        for owner in queue:
-            for key, value in self.items_of(owner):
-                content = values.content_of(value)
-                self.at_first[key] = mark_of(value, content)
-                if content is not None:
-                    self.originals.update(values.mutable_parts(key, value))
-                elif values.is_helper(value) and id(value) not in seen:
-                    seen.add(id(value))
-                    self.helpers[".".join(key)] = key
-                    queue.append(".".join(key))
+    max_nodes = math.inf
 
-    def entries_of(self, owner: str) -> Any:
-        instance = self.owners.get(owner)
-        if owner in self.helpers:
-            parent, name = self.helpers[owner]
-            instance = helper if values.is_helper(helper := self.entries_of(parent).get(name)) else None
-        return instance if isinstance(instance, Variables) else getattr(instance, "__dict__", {})
+    def is_open(self, value: object) -> bool:
+        """A sampler is the loaders' concern."""
+        return not isinstance(value, torch.utils.data.Sampler) and super().is_open(value)
 
-    def items_of(self, owner: str) -> Iterator[tuple[Key, object]]:
-        """A function counts only where it has taken the place of something else."""
-        for name, value in list(self.entries_of(owner).items()):
-            is_ignored = name in self.ignored.get(owner, ()) or name in self.variables.signalled
-            if not is_ignored and ((owner, name) in self.at_first or not values.is_function(value)):
-                yield (owner, name), value
+    def is_watched(self, path: Path, node: object, name: str) -> bool:
+        if len(path) == 1 and isinstance(node, torch.nn.Module) and (name in MODULE_PARTS or name in MODULE_HOOKS):
+            return name in BUFFERS
+        return super().is_watched(path, node, name)
+
+    def is_set_up(self, path: Path, value: object) -> bool:
+        return super().is_set_up(path, value) or credentials.may_be_one(name_of(path), value)
 
     def end_step(self) -> None:
         if self.variables.is_in_first_step:
-            self.changed()  # this notes the flags that the step has raised
+            self.changes_in(self.walk(only_old=True))  # this notes the flags that the step has raised
             self.variables.is_in_first_step = False
 
-    def changed(self) -> dict[Key, tuple[object, bytes | None]]:
-        items = (item for owner in (*self.owners, *self.helpers) for item in self.items_of(owner))
-        found = ((key, value, values.content_of(value)) for key, value in items)
-        changed = {key: (value, now) for key, value, now in found if mark_of(value, now) != self.at_first.get(key)}
-        variables = {name: value for (owner, name), (value, _) in changed.items() if owner == VARIABLES}
-        state = self.variables.but_set_up(variables, values.is_resource)
-        return {key: each for key, each in changed.items() if key[0] != VARIABLES or key[1] in state}
-
-    def but_set_up(self, changed: dict[Key, tuple[object, bytes | None]]) -> dict[Key, tuple[object, bytes | None]]:
-        """Leave out a helper that has opened a resource, and code that has been loaded, with the flags that say so."""
-        resources = {key for key, (value, _) in changed.items() if values.is_resource(value)}
-        opened = {owner for owner, _ in resources if owner in self.helpers}
-        loaded = {key for key in resources if callable(changed[key][0])}
-        set_up, has_new_hooks = {owner for owner, _ in loaded}, hooks_on(self.layers) > self.first_hooks
-        flags = {key for key, (value, _) in changed.items() if value is True and (has_new_hooks or key[0] in set_up)}
-        return {key: each for key, each in changed.items() if key[0] not in opened and key not in loaded | flags}
-
     def capture(self) -> Changes:
-        contents, in_place, lost = {}, [], []
-        for key, (value, content) in self.but_set_up(self.changed()).items():
-            is_new_generator = values.is_generator(value) and value is not self.originals.get(key)
-            if content is None or is_new_generator or credentials.is_among(key[1], value):
-                lost.append(key)
+        self.weights = weights_of(self.models)
+        nodes = list(self.walk(only_old=True))
+        describer, pieces, sizes = Describer(self.paths_of(nodes), self.is_the_tasks), [], dict[Path, float]()
+        for path, is_assigned, value in self.pieces_of(nodes):
+            if (size := sizes.get(path[:2], 0)) <= values.MAX_BYTES:
+                content = content_for(path, value, describer)
+                sizes[path[:2]] = size + len(content) if content else math.inf
+                pieces.append((path, is_assigned, content))
+        lost = too_large(sizes)
+        kept, changes = sizes.keys() - lost - self.going_with(lost, sizes), Changes(lost=sorted(map(in_words, lost)))
+        for path, is_assigned, content in pieces:
+            if path[:2] in kept:
+                (changes.contents if is_assigned else changes.in_place)[path] = content
+        return changes.but_raised_flags() if structure_of(self.models) - self.structure else changes
+
+    def pieces_of(self, nodes: Sequence[Node]) -> Iterator[tuple[Path, bool, object]]:
+        """Yield each value that has been assigned, and each other change, with whether it is the former."""
+        classes = {node.path: type(node.value).__name__ for node in nodes}
+        for path, (kind, change) in self.changes_in(nodes).items():
+            if kind != "some":
+                yield path, False, (classes[path], kind, dict(change) if kind == "entries" else change)
+                continue
+            for name, value in change[0].items():
+                if path[-1] != "_buffers" or id(value) not in self.weights:
+                    yield (*path, name), True, value
+            yield from (((*path, name), False, REMOVAL) for name in change[1])
+
+    def going_with(self, lost: Collection[Path], changed: Collection[Path]) -> set[Path]:
+        """They are left out too, or a flag could say that what is lost is there."""
+        found = set()
+        for each in lost:
+            goes_with = self.sources.goes_with(name_of(each))
+            found |= {
+                path for path in changed if path[0] == each[0] and (path[1] in BUFFERS or goes_with(name_of(path)))
+            }
+        return found
+
+    def restore(self, changes: Changes) -> list[str]:
+        """Return the names of the attributes that this process cannot make. Their owners keep what they have."""
+        nodes, lost = self.nodes_by_path(), set[Path]()
+        maker = Maker(nodes, self.is_the_tasks)
+        steps: dict[str, list[tuple[str, Any, Any]]] = collections.defaultdict(list)
+        pieces = [(True, *each) for each in changes.contents.items()] + [
+            (False, *each) for each in changes.in_place.items()
+        ]
+        for is_assigned, path, content in pieces:
+            try:
+                made = maker.make(encoding.decode(content))
+            except (LookupError, encoding.NotPlain):
+                lost.add(path[:2])
             else:
-                contents[key] = content
-                in_place += [
-                    path for path, part in values.mutable_parts(key, value) if part is self.originals.get(path)
-                ]
-        kept, names = all_or_none(contents, lost)
-        return Changes(kept, [path for path in in_place if path[:2] in kept], names)
+                steps[path[0]] += self.steps_for(path, is_assigned, made, nodes)
+        for owner in steps.keys() - {each[0] for each in lost}:
+            for kind, node, change in steps[owner]:
+                apply(kind, node, change)
+        return sorted(map(in_words, lost))
 
-    def restore(self, changes: Changes) -> None:
-        in_place = set(changes.in_place)
-        for (owner, name), content in changes.contents.items():
-            entries = self.entries_of(owner)
-            entries[name] = values.put_back((owner, name), entries.get(name), encoding.decode(content), in_place)
-
-
-def mark_of(value: object, content: bytes | None) -> object:
-    """Is equal for as long as a value has not changed. A helper's attributes have marks of their own."""
-    if values.is_helper(value):
-        return type(value)
-    return values.fingerprint(value, content), values.writes_to(value) if content is None else []
+    def steps_for(
+        self, path: Path, is_assigned: bool, made: Any, nodes: Mapping[Path, Any]
+    ) -> list[tuple[str, Any, Any]]:
+        """There are none for a node that the task no longer has, as when its code has changed."""
+        if is_assigned or made[1] == REMOVAL[1]:
+            parent, name = nodes.get(path[:-1]), path[-1]
+            has_names = isinstance(parent, Mapping) or (parent is not None and (len(path) == 2 or self.is_open(parent)))
+            return [("some", parent, ({name: made}, []) if is_assigned else ({}, [name]))] if has_names else []
+        return [(made[1], nodes[path], made[2])] if path in nodes and type(nodes[path]).__name__ == made[0] else []
 
 
-def hooks_on(layers: Sequence[Any]) -> int:
-    return sum(len(each._forward_hooks) + len(each._forward_pre_hooks) + len(each._backward_hooks) for each in layers)
+def watch(current: Rank, begin: functools.partial[Attributes]) -> Attributes:
+    """Something that cannot be looked into must not fail the task."""
+    try:
+        return begin()
+    except Exception as error:
+        current.explain(f"its attributes cannot be added to a checkpoint: {error!r}")
+        return Attributes([], {}, [], {})
 
 
-def all_or_none(changes: Mapping[Key, bytes], lost: Collection[Key]) -> tuple[dict[Key, bytes], list[str]]:
-    """An owner that has lost one change keeps none, or a flag could say that what is lost is there."""
-    spoilt = {owner for owner, _ in lost}
-    return {key: content for key, content in changes.items() if key[0] not in spoilt}, sorted(map(".".join, lost))
+def own_layers(model: Any) -> dict[str, Any]:
+    """Those whose class is not wholly from torch or a framework, by their names."""
+    return {name: each for name, each in model.named_modules() if name and not values.is_a_librarys(each.__class__)}
 
 
-def by_class(instances: Collection[object]) -> dict[str, object]:
-    """Names for callbacks, which are the same in another process."""
-    named: dict[str, object] = {}
-    for instance in instances:
-        name = type(instance).__name__
-        while name in named:
-            name += "'"
-        named[name] = instance
-    return named
+def content_for(path: Path, value: object, describer: Describer) -> bytes:
+    """Return b"" for a value that cannot be kept."""
+    try:
+        content = encoding.encode(described := describer.describe_one(value), values.MAX_BYTES)
+    except (encoding.NotPlain, RuntimeError):
+        return b""
+    named = functools.reduce(lambda inner, name: {name: inner}, reversed(path[1:]), described)
+    return b"" if credentials.is_among("", named) else content
 
 
-def set_by(framework: str, kind: type) -> frozenset[str]:
-    """The attributes that a class's bases from a framework assign to themselves."""
-    return assigned_in(tuple(each for each in kind.__mro__ if each.__module__.partition(".")[0] == framework))
-
-
-@functools.cache
-def assigned_in(bases: tuple[type, ...]) -> frozenset[str]:
-    functions = [getattr(each, "fset", None) or each for base in bases for each in vars(base).values()]
-    codes = [code for each in functions if (code := getattr(inspect.unwrap(each), "__code__", None))]
-    for code in codes:
-        codes += [each for each in code.co_consts if isinstance(each, types.CodeType)]
-    return frozenset(
-        step.argval for code in codes for step in dis.get_instructions(code) if step.opname == "STORE_ATTR"
-    )
-
-
-def is_the_tasks(callback: object, base: type) -> bool:
-    """False for a framework's callback, and for one that is derived from such."""
-    package = base.__module__.partition(".")[0]
-    return all(each in base.__mro__ or each.__module__.partition(".")[0] != package for each in type(callback).__mro__)
+def too_large(sizes: Mapping[Path, float]) -> set[Path]:
+    found, total = set(), 0.0
+    for path in sorted(sizes, key=sizes.__getitem__):
+        total += sizes[path]
+        if sizes[path] > values.MAX_BYTES or total > MAX_TOTAL_BYTES:
+            found.add(path)
+    return found

@@ -15,6 +15,11 @@ FORM = re.compile(
 )
 # A shorter text under such a name is a word, as a tokenizer's is.
 MIN_LENGTH = 16
+MAX_HEADERS = 16
+# Letters of both cases and digits, which take turns far more often than in a name.
+RANDOM = re.compile(r"(?=.*[A-Z])(?=.*[a-z])[\w+/=.~-]{32,}")
+RUN = re.compile(r"[A-Z][a-z]*|[a-z]+|\d+")
+OPAQUE = re.compile(r"\b(?=[^\W\d]*\d)\w{20}")
 
 
 def is_among(name: str, value: object) -> bool:
@@ -24,10 +29,23 @@ def is_among(name: str, value: object) -> bool:
         if isinstance(item, (str, bytes)):
             text = item if isinstance(item, str) else item.decode("latin-1")
             is_long = len(text) >= MIN_LENGTH or "passw" in name.lower()
-            if (is_long and NAME.search(name)) or FORM.search(text):
+            if (is_long and NAME.search(name)) or FORM.search(text) or looks_random(text):
                 return True
         elif isinstance(item, (dict, list, tuple, set, collections.deque)) and id(item) not in seen:
             seen.add(id(item))
             entries = item.items() if isinstance(item, dict) else ((name, each) for each in item)
             queue += [(name if NAME.search(name) else str(key), each) for key, each in list(entries)]
     return False
+
+
+def looks_random(text: str) -> bool:
+    return bool(RANDOM.fullmatch(text)) and 3 * len(RUN.findall(text)) > len(text)
+
+
+def may_be_one(name: str, value: object) -> bool:
+    """Less is enough for a text that the task fetches whenever it lacks it, since nothing is lost with that."""
+    if isinstance(value, str) and OPAQUE.search(value):
+        return True
+    return (isinstance(value, (str, bytes)) or (isinstance(value, dict) and len(value) <= MAX_HEADERS)) and is_among(
+        name, value
+    )

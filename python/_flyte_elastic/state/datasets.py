@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import Dataset
 
 from . import randomness
-from .values import fingerprint
+from .values import identity_and_length
 
 MAX_PARTS = 64
 
@@ -58,7 +58,7 @@ class Part:
 
     def others(self) -> dict[str, object]:
         kept = {*self.numbers(), *(name for name, _ in self.draws())}
-        return {name: fingerprint(value, None) for name, value in list(self.attributes.items()) if name not in kept}
+        return {name: identity_and_length(value) for name, value in list(self.attributes.items()) if name not in kept}
 
     def look_for_cache(self) -> None:
         self.has_cache = self.has_cache or self.others() != self.first_others

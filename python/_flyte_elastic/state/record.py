@@ -15,6 +15,7 @@ from ..rank import CannotSave, Rank
 from ..rank.progress import is_repeat
 from . import encoding
 from .attributes import Changes
+from .values import Path
 
 VERSION = 1
 
@@ -33,13 +34,13 @@ class Record:
     moment: str
     random: dict[str, Any]
     loaders: dict[str, Any]
-    attributes: dict[tuple[str, str], bytes]
+    attributes: dict[Path, bytes]
     # The names of attributes that had changed, and could not be kept.
     lost: list[str]
     # What else the adapter needs.
     extras: dict[str, Any]
     run: str = dataclasses.field(default_factory=run_name)
-    in_place: list[tuple[Any, ...]] = dataclasses.field(default_factory=list)
+    changed_in_place: dict[Path, bytes] = dataclasses.field(default_factory=dict)
     fit: int = dataclasses.field(default_factory=lambda: fits)
 
     def encode(self) -> bytes:
@@ -61,7 +62,7 @@ class Record:
         return is_repeat() and self.run == run_name()
 
     def changes(self) -> Changes:
-        return Changes(self.attributes, self.in_place, self.lost)
+        return Changes(self.attributes, self.changed_in_place, self.lost)
 
     def due(self, changes: Changes, is_restart: bool) -> Changes:
         """A task that goes back to an earlier fit's checkpoint, or to another execution's, keeps its own globals."""

@@ -1,29 +1,38 @@
-"""One value of an attribute or a global: what kind it is, its content, and how that is put back."""
+"""One value of an attribute or a global: what kind it is, and what shows that it has changed."""
 
 from __future__ import annotations
 
 import argparse
 import collections
 import contextlib
-import hashlib
+import datetime
+import enum
+import functools
+import io
+import itertools
+import numbers
+import pathlib
 import sys
 import types
-from collections.abc import Collection, Iterator, Sized
+from collections.abc import Collection, Iterator, Mapping, Sized
 from typing import Any
 
 import torch
 
-from . import encoding, randomness
-from .variables import CONTAINERS, NOT_THE_TASKS, is_installed, package_of
+from . import encoding, tensors
+from .variables import CONTAINERS, NOT_THE_TASKS, package_of
 
 MAX_BYTES = 4 << 20
-# A global that is longer than this from the start is data, and a snapshot compares a longer container as a whole.
+# A longer container is compared as a whole.
 MAX_ITEMS = 10_000
-MAX_DEPTH = 6
+ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+VALUES = (numbers.Number, str, enum.Enum, pathlib.PurePath, datetime.date, datetime.timedelta, range, frozenset)
 NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
-SEQUENCES = (list, tuple, collections.deque)
+SEQUENCES = (list, collections.deque, set)
+# This many of a container's items tell what it holds.
+SAMPLE = 16
 
-# An owner, a name, and the keys that lead to an item.
+# An owner, and the names and keys that lead from it to a value.
 Path = tuple[Any, ...]
 
 
@@ -34,87 +43,112 @@ def encoded(value: object) -> bytes | None:
         return None
 
 
-def content_of(value: object) -> bytes | None:
-    return encoded(randomness.state_of(value) if is_generator(value) else value)
+def is_value(item: object) -> bool:
+    """Whether it cannot change. A long tuple is taken not to."""
+    if isinstance(item, tuple):
+        return len(item) > MAX_ITEMS or all(map(is_value, item))
+    return type(item) in ATOMS or isinstance(item, VALUES)
 
 
 def is_array(value: object) -> bool:
     return type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
 
 
-def is_generator(value: object) -> bool:
-    return randomness.state_of(value) is not None
-
-
-def fingerprint(value: object, content: bytes | None) -> object:
-    if content is not None:
-        return hashlib.sha256(content).digest()
-    with contextlib.suppress(Exception):
-        return id(value), len(value) if isinstance(value, Sized) else 0
-    return id(value)
-
-
-def is_data(value: object) -> bool:
-    return isinstance(value, CONTAINERS) and len(value) > MAX_ITEMS
-
-
 def is_function(value: object) -> bool:
     return callable(value) and not isinstance(value, torch.nn.Module) and package_of(value) in ("builtins", "functools")
 
 
-def is_helper(value: object) -> bool:
-    """An object of the task's own, such as a meter. Its data and its samplers are the loaders' concern."""
-    kind = type(value)
-    packages = {each.__module__.partition(".")[0] for each in kind.__mro__} - {"builtins", "abc", "typing"}
-    is_own = not any(each in NOT_THE_TASKS or is_installed(each) for each in packages)
-    has_items = hasattr(kind, "__getitem__") or hasattr(kind, "__iter__")
-    return kind in NAMESPACES or (bool(packages) and is_own and not has_items and not isinstance(value, type))
+def is_iterator(value: object) -> bool:
+    return isinstance(value, Iterator) and not isinstance(value, io.IOBase)
 
 
-def is_resource(value: object) -> bool:
-    """A file, a client or a second model. A new process makes its own."""
-    return not is_helper(value) and (callable(value) or (not isinstance(value, Sized) and content_of(value) is None))
+def is_numeric(value: Any) -> bool:
+    if isinstance(value, CONTAINERS):
+        items = itertools.islice(value.values() if isinstance(value, dict) else value, SAMPLE)
+        with contextlib.suppress(RuntimeError):  # it contains itself, or another thread is changing it
+            return all(map(is_numeric, items))
+        return False
+    return value is None or isinstance(value, (numbers.Number, torch.Tensor)) or is_array(value)
 
 
-def items_of(value: object) -> dict[Any, Any]:
-    if isinstance(value, dict):
-        return dict(value)
-    return dict(enumerate(list(value))) if isinstance(value, SEQUENCES) else {}
+def is_all_in_python(kind: type) -> bool:
+    """Whether its attributes are all there is to an instance."""
+    bases = [each for each in kind.__mro__ if each.__basicsize__ > object.__basicsize__ or each.__dictoffset__]
+    return bool(bases) and all(
+        "__new__" not in vars(each) and ("__slots__" in vars(each) or each.__dictoffset__) for each in bases
+    )
 
 
-def writes_to(value: object) -> list[int]:
-    """Torch counts them, which shows a change in a tensor that is too large to compare."""
-    items = [] if is_data(value) else [value, *items_of(value).values()]
-    return [each._version for each in items if type(each) is torch.Tensor and not each.is_inference()]
+def is_a_tally(value: object) -> bool:
+    """A library's object that has only numbers, such as a meter. A client or a logger has texts or resources too."""
+    if package_of(value) in NOT_THE_TASKS or not is_all_in_python(type(value)) or hasattr(type(value), "__del__"):
+        return False
+    attributes = attributes_of(value).values()
+    return any(each is not None for each in attributes) and all(map(is_numeric, attributes))
 
 
-def mutable_parts(path: Path, value: object) -> Iterator[tuple[Path, object]]:
-    if isinstance(value, (*CONTAINERS, torch.Tensor)) or is_array(value) or is_generator(value):
-        yield path, value
-        for key, item in items_of(value).items() if len(path) < MAX_DEPTH and not is_data(value) else ():
-            yield from mutable_parts((*path, key), item)
+@functools.cache
+def is_a_librarys(kind: type) -> bool:
+    return all(each.__module__.partition(".")[0] in NOT_THE_TASKS for each in kind.__mro__)
 
 
-def put_back(path: Path, live: Any, saved: Any, in_place: Collection[Path]) -> Any:
-    """Return the live object, filled, if its path is among in_place and the saved data fits in. Else return that."""
-    if path not in in_place or not (is_generator(live) or type(live) is type(saved)):
-        return saved
-    if is_generator(live):
-        randomness.set_state(live, saved)
-    elif isinstance(live, CONTAINERS):
-        old = items_of(live)
-        new = {key: put_back((*path, key), old.get(key), item, in_place) for key, item in items_of(saved).items()}
-        if isinstance(live, tuple):
-            return live if [*map(id, live)] == [*map(id, new.values())] else tuple(new.values())
-        live.clear()
-        if isinstance(live, (dict, set)):
-            live.update(new if isinstance(live, dict) else saved)
-        else:
-            live.extend(new.values())
-    elif (live.shape, live.dtype) == (saved.shape, saved.dtype):
-        if encoded(live) != encoded(saved):  # one that is as it should be may be read-only
-            with torch.inference_mode(isinstance(live, torch.Tensor) and live.is_inference()), torch.no_grad():
-                live[...] = saved
-    else:
-        return saved
-    return live
+@functools.cache
+def slots_of(kind: type) -> dict[str, Any]:
+    members = (item for base in kind.__mro__ if "__slots__" in vars(base) for item in vars(base).items())
+    return {name: each for name, each in members if isinstance(each, types.MemberDescriptorType)}
+
+
+def attributes_of(instance: object) -> dict[str, Any]:
+    found = dict(vars(instance)) if type(instance).__dictoffset__ else {}
+    for name, slot in slots_of(type(instance)).items():  # type: ignore[arg-type]
+        with contextlib.suppress(AttributeError):
+            found[name] = slot.__get__(instance)
+    return found
+
+
+def set_attributes(instance: object, new: Mapping[str, object], removed: Collection[str] = ()) -> None:
+    """It runs none of the class's code."""
+    slots = slots_of(type(instance))  # type: ignore[arg-type]
+    for name, value in new.items():
+        slots[name].__set__(instance, value) if name in slots else vars(instance).update({name: value})
+    for name in attributes_of(instance).keys() & removed:
+        slots[name].__delete__(instance) if name in slots else vars(instance).pop(name)
+
+
+def tensor_in(node: Any) -> Any:
+    """Return a tensor's or an array's memory, or None where that cannot be written element by element."""
+    if is_array(node) and node.flags.writeable:
+        with contextlib.suppress(TypeError, ValueError):
+            node = torch.from_numpy(node)
+    part = tensors.plain_part(node)
+    if part is None or not part.untyped_storage().size():  # a sharded model frees it between steps
+        return part if part is not None and not part.numel() else None
+    return part if tensors.is_dense(part) or 0 not in part.stride() else None
+
+
+def token(value: object) -> object:
+    """Is equal for as long as a container has the same item. It keeps no tensor alive."""
+    if type(value) in ATOMS or isinstance(value, VALUES):
+        return type(value), value
+    if isinstance(value, tuple) and len(value) <= MAX_ITEMS:
+        return tuple(map(token, value))
+    if is_iterator(value):
+        return object()  # nothing shows whether it has moved
+    return id(value), type(value)
+
+
+def tokens_of(items: Mapping[object, object]) -> object:
+    return hash_of(items) if len(items) > MAX_ITEMS else {name: token(value) for name, value in items.items()}
+
+
+def hash_of(container: Any) -> int:
+    """Is equal for as long as it has the same items. A number counts by its value, since a new one may get its id."""
+    items = list(container.values() if isinstance(container, dict) else container)
+    chunks = (items[start : start + MAX_ITEMS] for start in range(0, len(items), MAX_ITEMS))
+    return hash(tuple(hash(tuple(each if type(each) in ATOMS else id(each) for each in chunk)) for chunk in chunks))
+
+
+def identity_and_length(value: object) -> object:
+    with contextlib.suppress(Exception):
+        return id(value), len(value) if isinstance(value, Sized) else 0
+    return id(value)

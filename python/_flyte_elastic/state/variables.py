@@ -6,6 +6,7 @@ import collections
 import contextlib
 import dis
 import inspect
+import itertools
 import sys
 import sysconfig
 import types
@@ -66,21 +67,21 @@ class Variables(MutableMapping[str, Any]):
         self.set_up_flags: set[str] = set()
         self.is_in_first_step = True
         self.signalled = signals.set_by_handlers(NOT_THE_TASKS)
+        self.functions: list[types.FunctionType] = []
         seen: set[object] = set()
         queue = [each for user in users for each in (type(user), *getattr(user, "__dict__", {}).values())]
         for used in queue:
             if id(used) in seen or not isinstance(used, (type, types.FunctionType)):
                 continue
             seen.add(id(used))
-            for name, home, key in homes_in(used, is_the_tasks):
+            own = [each for each in functions_in(used) if is_the_tasks(each.__globals__.get("__name__", ""))]
+            self.functions += own
+            for name, home, key in itertools.chain(*map(homes_of, own), class_attributes_of(used, is_the_tasks)):
                 queue.append(value := read(home, key))
                 is_signalled = name.rpartition(".")[2] in self.signalled
                 if (id(home), key) not in seen and may_be_state(value) and not is_signalled:
                     seen.add((id(home), key))
-                    self.homes[f"{name}{len(self.homes)}" if name in self.homes else name] = home, key
-
-    def leave_out(self, is_unwanted: Callable[[object], bool]) -> None:
-        self.homes = {name: home for name, home in self.homes.items() if not is_unwanted(read(*home))}
+                    self.homes[f"{len(self.homes)}.{name}" if name in self.homes else name] = home, key
 
     def but_set_up(self, changed: dict[Any, object], is_resource: Callable[[object], bool]) -> dict[Any, object]:
         """A flag that is raised in the first step, or with a resource, says that this process has been set up."""
@@ -124,11 +125,7 @@ def variables_of(owners: Sequence[object], parts: Sequence[object] = ()) -> Vari
     return Variables([*owners, *parts], is_the_tasks)
 
 
-def homes_in(used: object, is_the_tasks: Callable[[str], bool]) -> Iterator[tuple[str, Any, str]]:
-    """Yield each variable's name, the class, the module's dict or the cell that has it, and its key there."""
-    for function in functions_in(used):
-        if is_the_tasks(function.__globals__.get("__name__", "")):
-            yield from homes_of(function)
+def class_attributes_of(used: object, is_the_tasks: Callable[[str], bool]) -> Iterator[tuple[str, Any, str]]:
     if not isinstance(used, type):
         return
     for kind in used.__mro__:
@@ -138,6 +135,7 @@ def homes_in(used: object, is_the_tasks: Callable[[str], bool]) -> Iterator[tupl
 
 
 def homes_of(function: types.FunctionType) -> Iterator[tuple[str, Any, str]]:
+    """Yield each variable's name, the module's dict or the cell that has it, and its key there."""
     module = function.__globals__.get("__name__")
     yield from ((f"{module}.{name}", function.__globals__, name) for name in globals_in(function.__code__))
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):

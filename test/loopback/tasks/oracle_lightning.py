@@ -42,10 +42,19 @@ class Slow:
         return collections.OrderedDict, ()
 
 
+class Warming(torch.nn.Module):
+    calls = 0
+
+    def forward(self, outputs):
+        self.calls += self.training
+        return outputs * min(1, self.calls / 20)
+
+
 class Model(pl.LightningModule):
     def __init__(self):
         super().__init__()
         self.layers, self.error, self.losses = network(), torchmetrics.MeanAbsoluteError(), []
+        self.warming, self.journal = Warming(), None
         if "manual" in VARIANT:
             self.automatic_optimization = False
             self.layers.insert(1, torch.nn.BatchNorm1d(16))
@@ -63,7 +72,10 @@ class Model(pl.LightningModule):
         rate = self.optimizers().param_groups[0]["lr"]
         record("batch", step=self.global_step, index=index, samples=batch["index"].tolist(), rate=rate)
         reach(f"step-{self.global_step + 1}")
-        outputs = self.layers(batch["inputs"])
+        if self.journal is None:
+            self.journal = open(os.devnull, "w")  # noqa: SIM115
+        print(index, file=self.journal)
+        outputs = self.warming(self.layers(batch["inputs"]))
         loss = torch.nn.functional.mse_loss(outputs, batch["labels"])
         self.error(outputs, batch["labels"])
         self.log("loss", loss, on_step=True, on_epoch=True, sync_dist=True)

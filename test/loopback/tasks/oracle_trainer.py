@@ -11,7 +11,10 @@ jit         has enable_jit_checkpoint
 bucket      saves to a folder that cannot rename
 """
 
+import collections
 import os
+import secrets
+import time
 
 import torch
 from transformers import EarlyStoppingCallback, Trainer, TrainerCallback, TrainingArguments, set_seed
@@ -40,7 +43,22 @@ class Model(torch.nn.Module):
         return {"loss": loss + 100 * (state.epoch > 2 or state.epoch <= 1)}  # the middle epoch is the best
 
 
-STEPS_SO_FAR = []
+class Meter:
+    __slots__ = ("total",)
+
+    def __init__(self):
+        self.total = 0
+
+
+STEPS_SO_FAR, METERS = [], collections.defaultdict(Meter)
+TOKEN, EXPIRES = None, 0
+
+
+def token():
+    global TOKEN, EXPIRES
+    if time.time() > EXPIRES:
+        TOKEN, EXPIRES = secrets.token_hex(), time.time() + 3600
+    return TOKEN
 
 
 class Hooks(TrainerCallback):
@@ -53,9 +71,16 @@ class Hooks(TrainerCallback):
     def on_step_end(self, args, state, control, **_):
         self.steps.append(state.global_step)
         STEPS_SO_FAR.append(state.global_step)
+        METERS[state.global_step % 2].total += len(token())
 
     def on_epoch_end(self, args, state, control, **_):
-        record("epoch ends", epoch=state.epoch, steps=self.steps, so_far=STEPS_SO_FAR)
+        record(
+            "epoch ends",
+            epoch=state.epoch,
+            steps=self.steps,
+            so_far=STEPS_SO_FAR,
+            totals=[each.total for each in METERS.values()],
+        )
         reach(f"epoch-{round(state.epoch)}")
 
     def on_log(self, args, state, control, logs, **_):

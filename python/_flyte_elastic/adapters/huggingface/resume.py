@@ -85,12 +85,12 @@ class Resume:
         record = self.record
         is_same_run = self.is_restart and record.extras["max_steps"] == trainer.state.max_steps
         self.restore_loss()
-        training.attributes.restore(record.due(record.changes(), self.is_restart))
+        lost = record.lost + training.attributes.restore(record.due(record.changes(), self.is_restart))
         training.keeping.restore_model(comes_again=record.moment == BETWEEN_STEPS)
         training.loaders.restore(record.loaders, trainer.state.global_step)
         randomness.restore(record.random, self.args.device)
-        if record.lost:
-            training.rank.explain(why_lost(record.lost))
+        if lost:
+            training.rank.explain(why_lost(lost))
         if is_same_run:
             trainer.control.should_training_stop = record.extras["should_stop"]
         if record.moment == LAST_STEP and (is_same_run or not record.extras["should_stop"]):

@@ -16,11 +16,12 @@ from ... import rank, run_name
 from ...patching import all_wrapped, replaced, wrapped
 from ...snapshot.parcel import State
 from ...state import loaders, randomness
-from ...state.attributes import Attributes, Changes, by_class, is_the_tasks, set_by
+from ...state.attributes import Attributes, Changes, own_layers, watch
+from ...state.owners import by_class, is_the_tasks, set_by
 from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, checkpoints, resizing
 from .checkpoints import Checkpoint
-from .keeping import Keeping, untested_in
+from .keeping import UNTESTED, Keeping, untested_in
 from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, LAST_STEP, RUNNING_LOSS, Resume, has_length
 
 
@@ -29,7 +30,7 @@ class Training:
         begin_fit()
         self.module, self.trainer, self.args, self.rank = module, trainer, trainer.args, current
         self.trial, self.ignored_keys = options.get("trial"), options.get("ignore_keys_for_eval")
-        self.loaders, self.attributes = loaders.Loaders(), Attributes({})
+        self.loaders, self.attributes = loaders.Loaders(), Attributes([], {}, [], {})
         saves_all = not getattr(self.args, "save_only_model", False)
         self.is_able = saves_all and self.args.save_strategy in ("steps", "epoch")
         self.has_place, self.last_step = False, 0
@@ -94,12 +95,15 @@ class Training:
         return control
 
     def watch(self, callbacks: list[Any]) -> Attributes:
-        """The task's objects whose attributes no checkpoint has."""
+        """The task's objects whose attributes no checkpoint has. Some strategies keep their own on its layers."""
         trainer, model = self.trainer, self.trainer.model
         owners = by_class([trainer, model, *callbacks])
+        layers = {} if any(getattr(trainer, flag, False) for flag in UNTESTED) else own_layers(model)
+        others = [*model.modules(), trainer.data_collator, trainer.state, trainer.args, trainer.lr_scheduler]
+        others += [trainer.optimizer, self.keeping.optimizer()]
         ignored = {type(each).__name__: set_by("transformers", type(each)) for each in (trainer, model)}
-        ignored[type(model).__name__] |= {*vars(torch.nn.Module())}
-        return Attributes(owners, ignored, [*model.modules(), trainer.data_collator])
+        begin = functools.partial(Attributes, [model], owners, others, ignored, layers, [trainer.data_collator])
+        return watch(self.rank, begin)
 
     def begin_step(self, plain: Callable[..., Any], *args: Any) -> Any:
         self.rank.progress.begin_step()
@@ -222,7 +226,9 @@ class Training:
             **(self.resizing.sizer.capture() if self.resizing else {}),
         }
         random, place = randomness.capture(self.args.device), self.loaders.capture()
-        return Record(moment, random, place, attributes.contents, attributes.lost, extras, in_place=attributes.in_place)
+        return Record(
+            moment, random, place, attributes.contents, attributes.lost, extras, changed_in_place=attributes.in_place
+        )
 
 
 def reads_ahead(loader: Any, args: Any) -> int:

@@ -7,9 +7,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...state import credentials, encoding
-from ...state.attributes import Key, by_class
+from ...state.owners import by_class
 from ...state.values import encoded
 from . import metrics
+
+# An attribute's owner, and its name.
+Key = tuple[str, str]
 
 
 class EpochStartChanges:
@@ -52,6 +55,12 @@ class EpochStartChanges:
                 self.lost.add(key)
             else:
                 self.changes[key] = content
+
+    def capture(self) -> tuple[dict[Key, bytes], list[str]]:
+        """An owner that has lost one change keeps none, or a flag could say that what is lost is there."""
+        spoilt = {owner for owner, _ in self.lost}
+        kept = {key: content for key, content in self.changes.items() if key[0] not in spoilt}
+        return kept, sorted(map(".".join, self.lost))
 
     def restore(self, changes: Mapping[Key, bytes]) -> None:
         self.changes, owners = dict(changes), self.owners()

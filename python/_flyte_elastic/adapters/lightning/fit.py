@@ -15,13 +15,14 @@ from ...sizes import sizer
 from ...sizes.inheritance import Inheritance
 from ...snapshot.parcel import State
 from ...state import encoding, randomness
-from ...state.attributes import Attributes, Changes, all_or_none, by_class, is_the_tasks
+from ...state.attributes import Attributes, Changes, own_layers, watch
+from ...state.owners import by_class, is_the_tasks
 from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost, why_lost
 from . import NAME, metrics, resizing, validation
 from .checkpoints import Checkpoints, saves_on_exception
 from .data import TrainingData
 from .epoch_start import EpochStartChanges, has_state
-from .keeping import Keeping
+from .keeping import STRATEGIES, Keeping
 from .resume import BETWEEN_EPOCHS, BETWEEN_STEPS, HOOKS, Resume, own_buffers
 
 # A checkpoint has each rank's record under this key, as a tensor of bytes, which loads with weights_only.
@@ -129,12 +130,17 @@ class Fit:
         return found if found and found.is_usable(self.trainer.world_size, self.keeping.sizer) else None
 
     def watch(self) -> Attributes:
-        """The task's objects whose attributes no checkpoint has."""
-        model, base = self.trainer.lightning_module, self.part("callbacks").Callback
-        callbacks = [each for each in self.trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
-        owners = {**by_class([model, *callbacks]), **metrics.of(model)}
-        lightnings = set(vars(self.part("core.module").LightningModule()))
-        return Attributes(owners, dict.fromkeys(owners, lightnings), [*model.modules(), *self.trainer.callbacks])
+        """The task's objects whose attributes no checkpoint has. Some strategies keep their own on its layers."""
+        trainer, model, base = self.trainer, self.trainer.lightning_module, self.part("callbacks").Callback
+        callbacks = [each for each in trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
+        owners = by_class([model, *callbacks])
+        layers = own_layers(model) if type(trainer.strategy).__name__ in STRATEGIES else metrics.of(model)
+        others = [*model.modules(), trainer, trainer.datamodule, *trainer.callbacks, *trainer.optimizers]
+        others += [each.scheduler for each in trainer.lr_scheduler_configs]
+        ignored = dict.fromkeys([*owners, *layers], vars(self.part("core.module").LightningModule()).keys())
+        return watch(
+            self.rank, functools.partial(Attributes, [model], owners, others, ignored, layers, trainer.callbacks)
+        )
 
     def check_sanity(self, plain: Callable[[], None]) -> None:
         trainer = self.trainer
@@ -246,7 +252,7 @@ class Fit:
 
     def record(self, moment: str, attributes: Changes) -> Record:
         trainer = self.trainer
-        changes, lost_changes = all_or_none(self.epoch_start.changes, self.epoch_start.lost)
+        changes, lost_changes = self.epoch_start.capture()
         extras = {
             "batches": trainer.num_training_batches,
             "length": (trainer.max_epochs, trainer.max_steps),
@@ -254,7 +260,7 @@ class Fit:
             "reloaded_in": trainer.fit_loop._last_train_dl_reload_epoch,
             "has_validation_data": trainer.val_dataloaders is not None,
             "sanity_check": self.sanity_changes.contents,
-            "sanity_in_place": self.sanity_changes.in_place,
+            "sanity_changed_in_place": self.sanity_changes.in_place,
             "epoch_start": changes,
             "buffers": own_buffers(trainer),
             "metrics": metrics.capture(trainer),
@@ -263,4 +269,4 @@ class Fit:
         }
         random = randomness.capture(trainer.strategy.root_device)
         lost, in_place = attributes.lost + lost_changes, attributes.in_place
-        return Record(moment, random, self.data.capture(), attributes.contents, lost, extras, in_place=in_place)
+        return Record(moment, random, self.data.capture(), attributes.contents, lost, extras, changed_in_place=in_place)

@@ -19,7 +19,7 @@ from ...snapshot.identity import Draws, Identity
 from ...snapshot.parcel import State
 from ...snapshot.saved import Saved
 from ...state import loaders
-from ...state.attributes import by_class, set_by
+from ...state.owners import by_class, set_by
 from ...state.record import Record
 from .data import TrainingData
 

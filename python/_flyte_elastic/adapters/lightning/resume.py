@@ -59,9 +59,9 @@ class Resume:
             plain()  # the task has other data now, or there is nothing left to do
             return
         self.rewind()
-        left = Changes(self.extras["sanity_check"], self.extras.get("sanity_in_place", []))
+        left = Changes(self.extras["sanity_check"], self.extras.get("sanity_changed_in_place", {}))
         self.fit.sanity_changes = self.record.due(left, self.is_restart)
-        if self.fit.sanity_changes.contents:
+        if self.fit.sanity_changes.contents or self.fit.sanity_changes.in_place:
             self.fit.watch().restore(self.fit.sanity_changes)
         loop.reset()
         loop.on_run_start()
@@ -109,8 +109,8 @@ class Resume:
         if self.is_restart and self.extras["length"] == (trainer.max_epochs, trainer.max_steps):
             trainer.should_stop = self.extras["should_stop"]
         assert fit.attributes
-        fit.attributes.restore(record.due(record.changes(), self.is_restart))
         fit.epoch_start.restore(self.extras["epoch_start"])
+        lost = record.lost + fit.attributes.restore(record.due(record.changes(), self.is_restart))
         fit.keeping.restore_model()
         fit.data.restore(record.loaders, trainer.global_step)
         fit.checkpoints.restore(self.extras["checkpoints"], self.is_restart, self.snapshot_at)
@@ -120,8 +120,8 @@ class Resume:
         for name, buffer in self.extras["buffers"].items():
             trainer.lightning_module.get_buffer(name).copy_(buffer)
             trainer.model.require_forward_param_sync = False
-        if record.lost:
-            fit.rank.explain(why_lost(record.lost))
+        if lost:
+            fit.rank.explain(why_lost(lost))
         randomness.restore(record.random, trainer.strategy.root_device)
 
     def finish_epoch(self) -> None:

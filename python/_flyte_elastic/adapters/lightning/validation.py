@@ -15,7 +15,7 @@ from ... import sizes
 from ...patching import all_wrapped, wrapped
 from ...sizes import samplers, sizer
 from ...sizes.models import amount_of, attributes_in
-from ...state.attributes import by_class, is_the_tasks
+from ...state.owners import by_class, is_the_tasks
 from ...state.variables import variables_of
 from . import metrics
 
