@@ -11,7 +11,7 @@ from _flyte_elastic.rank import CannotSave
 from _flyte_elastic.snapshot.belongings import Belongings
 from _flyte_elastic.snapshot.skeleton import Packed
 from _flyte_elastic.state import descriptions, encoding, record, variables
-from _flyte_elastic.state.attributes import Attributes, Changes, own_layers
+from _flyte_elastic.state.attributes import Attributes, Changes, layers_of
 from _flyte_elastic.state.values import MAX_BYTES
 
 TASK = """
@@ -54,7 +54,7 @@ def set_up_task(set_up, step):
 def process(set_up, step):
     names = set_up_task(set_up, step)
     model = names["model"]
-    return names, Attributes([model], {"task": names["task"]}, [*model.modules()], {}, own_layers(model))
+    return names, Attributes([model], {"task": names["task"], "model": model}, [*model.modules()], {}, layers_of(model))
 
 
 def train(names, attributes, steps):
@@ -159,6 +159,29 @@ def refresh():
         ("", "if n == 1: self.a = numpy.random.default_rng(1)\nself.a.random()", "task.a.random()"),
         ("", "if n == 1: self.a = torch.Generator().manual_seed(3)", "task.a.initial_seed()"),
         ("task.a = 1; task.b = {'x': 1}", "if n == 1: del self.a, self.b['x']", "vars(task)"),
+        ("A = collections.OrderedDict(a=1, b=2)", "if n == 1: A.move_to_end('a')", "[*A]"),
+        ("task.a = dict.fromkeys(range(11_000), -1)", "if n == 1: self.a[5] = -2", "task.a[5]"),
+        ("task.a = numpy.zeros(1, int)", "self.a = 0.5 * self.a; self.a = numpy.append(self.a, n)", "[*task.a]"),
+        ("", "if n == 1: self.a = torch.Size([1]), torch.device('cpu'), torch.int8", "repr(task.a)"),
+        (METER, "if n == 1: self.loss_per_token = Meter()", "task.loss_per_token.total"),
+        ("A = []", "A.append(f'ResNet50_BS256_LR3e4_WD1e2_Ep{n}_S42')", "A"),
+        (
+            "task.is_late = False",
+            "if n == 2 and not self.is_late: self.is_late, self.tag = True, 'stage2_' * 4",
+            "vars(task)",
+        ),
+        (
+            "model = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.Dropout()); task.is_done = False",
+            "if not self.is_done and n > 1: self.is_done, model[1].p = True, 0.1; "
+            "model[0].eval().requires_grad_(False)",
+            "model[1].p, model[0].training, model[0].weight.requires_grad",
+        ),
+        (
+            "",
+            "if n == 1: model.register_buffer('a', torch.ones(1), persistent=False)",
+            "model.a, [*model.state_dict()]",
+        ),
+        ("task.is_done = False", "if not self.is_done: self.f, self.is_done = lambda: 1, True", "task.f()"),
         (LAYER, "model(n)", "model[0].calls, model[0].cache.tolist()"),
         (
             "task.log, task.n = None, 0",
@@ -228,6 +251,18 @@ def load():
         ("task.n = 0", "if self.n == 0: self.log = threading.Lock()\nself.n += 1", "task.log", []),
         ("task.best = 0", "if n > self.best: self.best, self.log = n, threading.Lock()", "task.log", []),
         ("task.log = None", "if not self.log: self.log, self.rows = threading.Lock(), []", "task.log", []),
+        ("task.on = False", "if n == 2 and not self.on: self.on, self.log = True, threading.Lock()", "task.log", []),
+        ("task.on = False", "if n == 2:\n  if not self.on: self.on, self.log = True, threading.Lock()", "task.log", []),
+        ("task.f = abs", "if n == 2: self.f, self.is_late = round, True", "task.f", []),
+        (
+            "model = torch.nn.Module(); model.n = 0",
+            "if model.n != 4: model.pool, model.n = torch.nn.ReLU(), 4",
+            "model.pool",
+            [],
+        ),
+        ("task.a, task.n = torch.zeros(1 << 21), 0", "self.a += 1\nself.n += 1", "task.a", ["n"]),
+        ("task.a, task.n = torch.zeros(1 << 25), 0", "self.a[1] += 1\nself.n += 1\nself.a[0] / self.n", "task.a", []),
+        ("task.a = [torch.zeros(1 << 21)]", "self.n = n; k = 1 / self.n\nfor x in self.a: x += k", "task.a", []),
         ("task.c = None", "if not self.c: self.c = library.Client()", "task.c", []),
         ("", "if n == 2: self.teacher, self.is_ready = torch.nn.ReLU(), True", "task.teacher", []),
         ("task.a = iter(range(9))", "next(self.a)", "task.a", []),
@@ -238,6 +273,28 @@ def load():
 def test_what_cannot_be_kept_takes_only_what_goes_with_it(set_up, step, lost, kept):
     changes = train(*process(set_up, step), (1, 2, 3))
     assert (changes.lost, [path[1] for path in (*changes.contents, *changes.in_place)]) == ([lost], kept)
+
+
+def test_what_each_forward_pass_computes_is_not_missed():
+    set_up = f"""
+class Attending(torch.nn.Linear):
+    calls = 0
+    def forward(self):
+        self.calls += 1
+        self.map = torch.zeros({MAX_BYTES})
+model = torch.nn.Sequential(Attending(1100, 1100))
+torch.nn.utils.spectral_norm(model[0])
+"""
+    assert through_checkpoints(set_up, "model[0]()")["model"][0].calls == 6
+
+
+def test_a_pruned_weight_does_not_hide_a_new_process_s_parameter():
+    set_up = "from torch.nn.utils import prune\nmodel = torch.nn.Sequential(torch.nn.Linear(2, 2))"
+    assert train(*process(set_up, "prune.l1_unstructured(model[0], 'weight', 0.5)"), [1]) == Changes()
+
+
+def test_the_mode_of_a_validation_is_not_kept():
+    assert train(*process("model = torch.nn.Sequential(torch.nn.ReLU())", "model.eval()"), [1]) == Changes()
 
 
 def test_a_snapshot_does_not_drop_state_with_a_resource():
@@ -275,6 +332,7 @@ def test_a_change_is_passed_over_where_the_code_has_changed():
         ("global URL; URL = 'https://example.com/a?X-Amz-Signature=1'", "variable.task.URL"),
         ("global K; K = 'wJa9rXUtnFE2I/K7MDeNG/bPxRf1CYq8AmPLEk3Y'", "variable.task.K"),
         ("self.a = {'x': argparse.Namespace(token='a1' * 10)}", "task.a"),
+        ("self.a = argparse.Namespace(key='0123456789abcdef' * 2)", "task.a"),
         ("self.password, self.count = 'short', n", "task.password"),
     ],
 )
@@ -303,7 +361,7 @@ def test_what_a_signal_has_set_is_not_kept(set_up, step):
 
 
 def test_a_large_tensor_that_is_changed_in_place_is_known_to_be_lost():
-    changes = train(*process(f"task.sum = torch.zeros({MAX_BYTES})", "self.sum += 1; self.count = n"), [1])
+    changes = train(*process(f"task.sum = torch.zeros({MAX_BYTES})", "self.count = n; self.sum += 1 / self.count"), [1])
     assert changes == Changes(lost=["task.sum"])
 
 

@@ -12,17 +12,17 @@ from typing import Any
 import torch
 
 from ..rank import Rank
-from . import credentials, encoding, values
+from . import credentials, encoding, tensors, values
 from .descriptions import Describer, Maker
-from .sources import name_of
+from .sources import assigns_first, name_of
 from .values import Path
 from .variables import VARIABLES
-from .watch import MODULE_HOOKS, MODULE_PARTS, Node, Watch, apply, in_words, structure_of, weights_of
+from .watch import MODULE_PARTS, Node, Watch, apply, in_words, structure_of, weights_of
 
 # Each rank's record goes to all of them, so the largest attributes are left out of one that would be larger.
 MAX_TOTAL_BYTES = 8 * values.MAX_BYTES
-# A layer's buffers that no state_dict has, such as a cache of positions, go with any of its attributes.
-BUFFERS = ("_buffers", "_non_persistent_buffers_set")
+# Of a larger tensor only a sample is compared, since that only tells whether it is lost.
+MAX_COMPARED_BYTES = 64 << 20
 REMOVAL = "", "removed", None
 
 
@@ -51,16 +51,30 @@ class Changes:
 class Attributes(Watch):
     """Each of an owner's attributes is kept with all that is in it, or not at all."""
 
-    max_nodes = math.inf
+    max_nodes, max_items = math.inf, values.MAX_ITEMS
+
+    @classmethod
+    def of_nothing(cls) -> Attributes:
+        return cls(models=[], owners={}, others=[], ignored={})
+
+    @classmethod
+    def if_possible(cls, current: Rank, **watched: Any) -> Attributes:
+        """Something that cannot be looked into must not fail the task."""
+        try:
+            return cls(**watched)
+        except Exception as error:
+            current.explain(f"its attributes cannot be added to a checkpoint: {error!r}")
+            return cls.of_nothing()
 
     def is_open(self, value: object) -> bool:
         """A sampler is the loaders' concern."""
         return not isinstance(value, torch.utils.data.Sampler) and super().is_open(value)
 
-    def is_watched(self, path: Path, node: object, name: str) -> bool:
-        if len(path) == 1 and isinstance(node, torch.nn.Module) and (name in MODULE_PARTS or name in MODULE_HOOKS):
-            return name in BUFFERS
-        return super().is_watched(path, node, name)
+    def digest(self, tensor: Any) -> str:
+        if tensor.nbytes <= MAX_COMPARED_BYTES or not tensors.is_dense(tensor):
+            return super().digest(tensor)
+        sample = tensors.bytes_of(tensor)[:: tensor.nbytes // MAX_COMPARED_BYTES * tensors.ROW]
+        return f"{super().digest(sample)} {0 if tensor.is_inference() else tensor._version}"
 
     def is_set_up(self, path: Path, value: object) -> bool:
         return super().is_set_up(path, value) or credentials.may_be_one(name_of(path), value)
@@ -75,38 +89,52 @@ class Attributes(Watch):
         nodes = list(self.walk(only_old=True))
         describer, pieces, sizes = Describer(self.paths_of(nodes), self.is_the_tasks), [], dict[Path, float]()
         for path, is_assigned, value in self.pieces_of(nodes):
-            if (size := sizes.get(path[:2], 0)) <= values.MAX_BYTES:
+            if (size := sizes.get(attribute_at(path), 0)) <= values.MAX_BYTES:
                 content = content_for(path, value, describer)
-                sizes[path[:2]] = size + len(content) if content else math.inf
+                sizes[attribute_at(path)] = size + len(content) if content else math.inf
                 pieces.append((path, is_assigned, content))
-        lost = too_large(sizes)
-        kept, changes = sizes.keys() - lost - self.going_with(lost, sizes), Changes(lost=sorted(map(in_words, lost)))
+        left_out = too_large(sizes)
+        lost = {each for each in left_out if not self.is_computed_anew(each)}
+        kept = sizes.keys() - left_out - self.going_with(lost, sizes)
+        changes = Changes(lost=sorted(map(in_words, lost)))
         for path, is_assigned, content in pieces:
-            if path[:2] in kept:
+            if attribute_at(path) in kept:
                 (changes.contents if is_assigned else changes.in_place)[path] = content
         return changes.but_raised_flags() if structure_of(self.models) - self.structure else changes
 
     def pieces_of(self, nodes: Sequence[Node]) -> Iterator[tuple[Path, bool, object]]:
         """Yield each value that has been assigned, and each other change, with whether it is the former."""
-        classes = {node.path: type(node.value).__name__ for node in nodes}
-        for path, (kind, change) in self.changes_in(nodes).items():
+        classes, changes = {node.path: type(node.value).__name__ for node in nodes}, self.changes_in(nodes)
+        entries = {path: change[0] for path, (kind, change) in changes.items() if kind == "some"}
+        models = [(name,) for name, owner in self.owners.items() if any(owner is each for each in self.models)]
+        if any("training" in entries.get(path, ()) for path in models):  # the framework has switched all its layers
+            for each in entries.values():
+                each.pop("training", None)
+        for path, (kind, change) in changes.items():
             if kind != "some":
                 yield path, False, (classes[path], kind, dict(change) if kind == "entries" else change)
-                continue
-            for name, value in change[0].items():
-                if path[-1] != "_buffers" or id(value) not in self.weights:
-                    yield (*path, name), True, value
-            yield from (((*path, name), False, REMOVAL) for name in change[1])
+            elif path[1:] != ("_parameters",):
+                assigned = (((*path, name), each) for name, each in change[0].items())
+                yield from ((at, True, each) for at, each in assigned if not self.is_a_weight(at, each))
+                yield from (((*path, name), False, REMOVAL) for name in change[1])
+
+    def is_a_weight(self, path: Path, value: object) -> bool:
+        """A buffer that the checkpoint has, or a weight that a hook derives from parameters, as pruning does."""
+        if len(path) > 2:
+            return path[1] == "_buffers" and id(value) in self.weights
+        layer = self.owners[path[0]]
+        is_hooked = isinstance(layer, torch.nn.Module) and layer._forward_pre_hooks and isinstance(value, torch.Tensor)
+        return bool(is_hooked) and any(each.startswith(f"{path[1]}_") for each in vars(layer)["_parameters"])
+
+    def is_computed_anew(self, attribute: Path) -> bool:
+        """Whether each forward pass sets it before it is used, as for a map of attention."""
+        layer = self.owners[attribute[0]]
+        return isinstance(layer, torch.nn.Module) and assigns_first(type(layer).forward, name_of(attribute))
 
     def going_with(self, lost: Collection[Path], changed: Collection[Path]) -> set[Path]:
         """They are left out too, or a flag could say that what is lost is there."""
-        found = set()
-        for each in lost:
-            goes_with = self.sources.goes_with(name_of(each))
-            found |= {
-                path for path in changed if path[0] == each[0] and (path[1] in BUFFERS or goes_with(name_of(path)))
-            }
-        return found
+        tests = {each: self.sources.goes_with(name_of(each)) for each in lost}
+        return {path for path in changed for each in lost if path[0] == each[0] and tests[each](name_of(path))}
 
     def restore(self, changes: Changes) -> list[str]:
         """Return the names of the attributes that this process cannot make. Their owners keep what they have."""
@@ -120,7 +148,7 @@ class Attributes(Watch):
             try:
                 made = maker.make(encoding.decode(content))
             except (LookupError, encoding.NotPlain):
-                lost.add(path[:2])
+                lost.add(attribute_at(path))
             else:
                 steps[path[0]] += self.steps_for(path, is_assigned, made, nodes)
         for owner in steps.keys() - {each[0] for each in lost}:
@@ -139,18 +167,13 @@ class Attributes(Watch):
         return [(made[1], nodes[path], made[2])] if path in nodes and type(nodes[path]).__name__ == made[0] else []
 
 
-def watch(current: Rank, begin: functools.partial[Attributes]) -> Attributes:
-    """Something that cannot be looked into must not fail the task."""
-    try:
-        return begin()
-    except Exception as error:
-        current.explain(f"its attributes cannot be added to a checkpoint: {error!r}")
-        return Attributes([], {}, [], {})
+def attribute_at(path: Path) -> Path:
+    """The owner's attribute in which a path ends. Torch keeps some of them in dicts."""
+    return path[: 3 if path[1:2] and path[1] in MODULE_PARTS else 2]
 
 
-def own_layers(model: Any) -> dict[str, Any]:
-    """Those whose class is not wholly from torch or a framework, by their names."""
-    return {name: each for name, each in model.named_modules() if name and not values.is_a_librarys(each.__class__)}
+def layers_of(model: Any) -> dict[str, Any]:
+    return {name: each for name, each in model.named_modules() if name}
 
 
 def content_for(path: Path, value: object, describer: Describer) -> bytes:

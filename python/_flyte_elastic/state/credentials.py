@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 import re
 
+from .descriptions import is_a_description
+
 NAME = re.compile(
     r"(token|secret|passw(or)?d|credentials?|creds|auth|authorization|cookies?|(api|access|secret|private)[-_]?key)$",
     re.IGNORECASE,
@@ -19,7 +21,7 @@ MAX_HEADERS = 16
 # Letters of both cases and digits, which take turns far more often than in a name.
 RANDOM = re.compile(r"(?=.*[A-Z])(?=.*[a-z])[\w+/=.~-]{32,}")
 RUN = re.compile(r"[A-Z][a-z]*|[a-z]+|\d+")
-OPAQUE = re.compile(r"\b(?=[^\W\d]*\d)\w{20}")
+OPAQUE = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*\d)[A-Za-z0-9]{20}")
 
 
 def is_among(name: str, value: object) -> bool:
@@ -29,8 +31,11 @@ def is_among(name: str, value: object) -> bool:
         if isinstance(item, (str, bytes)):
             text = item if isinstance(item, str) else item.decode("latin-1")
             is_long = len(text) >= MIN_LENGTH or "passw" in name.lower()
-            if (is_long and NAME.search(name)) or FORM.search(text) or looks_random(text):
+            is_a_key = name.lower().endswith("key") and OPAQUE.search(text)
+            if (is_long and NAME.search(name)) or is_a_key or FORM.search(text) or looks_random(text):
                 return True
+        elif is_a_description(item):
+            queue.append((name, item[-1]))  # type: ignore[index]
         elif isinstance(item, (dict, list, tuple, set, collections.deque)) and id(item) not in seen:
             seen.add(id(item))
             entries = item.items() if isinstance(item, dict) else ((name, each) for each in item)
@@ -39,7 +44,8 @@ def is_among(name: str, value: object) -> bool:
 
 
 def looks_random(text: str) -> bool:
-    return bool(RANDOM.fullmatch(text)) and 3 * len(RUN.findall(text)) > len(text)
+    has_few_gaps = 10 * (text.count("_") + text.count("-")) <= len(text)
+    return bool(RANDOM.fullmatch(text)) and has_few_gaps and 3 * len(RUN.findall(text)) > len(text)
 
 
 def may_be_one(name: str, value: object) -> bool:

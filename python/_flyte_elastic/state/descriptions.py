@@ -62,6 +62,8 @@ class Describer:
             return with_items(value, self.describe)
         if isinstance(value, enum.Enum) and value.name in kind.__members__:
             return MARK, "member", name, value.name
+        if kind in (torch.Size, torch.device, torch.dtype):
+            return MARK, kind.__name__.lower(), tuple(value) if kind is torch.Size else str(value)
         if name in GENERATORS and is_of_the_usual_kind(value):
             return MARK, "generator", name, str(getattr(value, "device", "")), randomness.state_of(value)
         if can_be_made(value, self.is_the_tasks):
@@ -76,7 +78,7 @@ class Maker:
 
     def make(self, described: Any) -> Any:
         """Raise LookupError for what this process lacks, and NotPlain for what it will not make."""
-        if type(described) is tuple and described and type(described[0]) is str and described[0] == MARK:
+        if is_a_description(described):
             return getattr(self, f"make_{described[1]}")(*described[2:])
         return with_items(described, self.make) if type(described) in PLAIN_CONTAINERS else described
 
@@ -90,6 +92,16 @@ class Maker:
 
     def make_member(self, name: tuple[str, str], member: str) -> object:
         return class_named(*name, enum.Enum).__members__[member]
+
+    def make_size(self, lengths: tuple[int, ...]) -> object:
+        return torch.Size(lengths)
+
+    def make_device(self, name: str) -> object:
+        """The rank may have another of the node's devices now."""
+        return torch.device(name.partition(":")[0])
+
+    def make_dtype(self, name: str) -> object:
+        return {str(each): each for each in vars(torch).values() if isinstance(each, torch.dtype)}[name]
 
     def make_generator(self, name: tuple[str, str], device: str, state: object) -> object:
         generator = GENERATORS[name](device)
@@ -105,6 +117,11 @@ class Maker:
         if not can_be_made(helper, self.is_the_tasks):
             raise encoding.NotPlain
         return helper
+
+
+def is_a_description(value: object) -> bool:
+    """Its last item has all that is from the task's value."""
+    return type(value) is tuple and bool(value) and type(value[0]) is str and value[0] == MARK
 
 
 def is_of_the_usual_kind(generator: object) -> bool:

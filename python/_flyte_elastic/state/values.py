@@ -12,6 +12,7 @@ import io
 import itertools
 import numbers
 import pathlib
+import pickle
 import sys
 import types
 from collections.abc import Collection, Iterator, Mapping, Sized
@@ -26,7 +27,18 @@ MAX_BYTES = 4 << 20
 # A longer container is compared as a whole.
 MAX_ITEMS = 10_000
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
-VALUES = (numbers.Number, str, enum.Enum, pathlib.PurePath, datetime.date, datetime.timedelta, range, frozenset)
+VALUES = (
+    numbers.Number,
+    str,
+    enum.Enum,
+    pathlib.PurePath,
+    datetime.date,
+    datetime.timedelta,
+    range,
+    frozenset,
+    torch.device,
+    torch.dtype,
+)
 NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 SEQUENCES = (list, collections.deque, set)
 # This many of a container's items tell what it holds.
@@ -126,7 +138,7 @@ def tensor_in(node: Any) -> Any:
     return part if tensors.is_dense(part) or 0 not in part.stride() else None
 
 
-def token(value: object) -> object:
+def token(value: Any) -> object:
     """Is equal for as long as a container has the same item. It keeps no tensor alive."""
     if type(value) in ATOMS or isinstance(value, VALUES):
         return type(value), value
@@ -134,6 +146,8 @@ def token(value: object) -> object:
         return tuple(map(token, value))
     if is_iterator(value):
         return object()  # nothing shows whether it has moved
+    if is_array(value):  # a new one may get the id of the one that it replaces
+        return id(value), value.shape, value.dtype, value.strides
     return id(value), type(value)
 
 
@@ -143,9 +157,10 @@ def tokens_of(items: Mapping[object, object]) -> object:
 
 def hash_of(container: Any) -> int:
     """Is equal for as long as it has the same items. A number counts by its value, since a new one may get its id."""
-    items = list(container.values() if isinstance(container, dict) else container)
+    items = [*container, *container.values()] if isinstance(container, dict) else list(container)
     chunks = (items[start : start + MAX_ITEMS] for start in range(0, len(items), MAX_ITEMS))
-    return hash(tuple(hash(tuple(each if type(each) in ATOMS else id(each) for each in chunk)) for chunk in chunks))
+    marks = ([each if type(each) in (int, float, str) else id(each) for each in chunk] for chunk in chunks)
+    return hash(tuple(hash(pickle.dumps(each)) for each in marks))
 
 
 def identity_and_length(value: object) -> object:

@@ -82,6 +82,8 @@ class Variables(MutableMapping[str, Any]):
                 if (id(home), key) not in seen and may_be_state(value) and not is_signalled:
                     seen.add((id(home), key))
                     self.homes[f"{len(self.homes)}.{name}" if name in self.homes else name] = home, key
+        steps = (step for function in set(self.functions) for step in dis.get_instructions(function))
+        self.assigned = {step.argval for step in steps if step.opname == "STORE_ATTR"}
 
     def but_set_up(self, changed: dict[Any, object], is_resource: Callable[[object], bool]) -> dict[Any, object]:
         """A flag that is raised in the first step, or with a resource, says that this process has been set up."""

@@ -49,6 +49,8 @@ class Node(NamedTuple):
 
 class Watch:
     max_nodes: float = MAX_NODES
+    # An attribute with more in it is data, as a variable with over MAX_ITEMS is.
+    max_items = MAX_NODES
 
     def __init__(
         self,
@@ -106,7 +108,7 @@ class Watch:
 
     def is_data(self, path: Path, container: Any) -> bool:
         """Whether it has more in it than state would. A model within it counts as one, and so does a long container."""
-        limit = MAX_ITEMS if path[0] == VARIABLES else MAX_NODES
+        limit = MAX_ITEMS if path[0] == VARIABLES else self.max_items
         queue, seen = [container], {id(container), *map(id, self.others), *map(id, self.owners.values())}
         for node in queue:
             is_long = isinstance(node, CONTAINERS) and len(node) > limit
@@ -138,13 +140,13 @@ class Watch:
         """What a library's layer keeps to itself is a cache."""
         if isinstance(node, torch.nn.Module):
             if name in MODULE_PARTS or name in MODULE_HOOKS:
-                return name in MODULE_PARTS
+                return name in (*MODULE_PARTS, "_non_persistent_buffers_set")
             if name.startswith("_") and values.is_a_librarys(type(node)):  # type: ignore[arg-type]
                 return False
         return name not in self.variables.signalled and not (len(path) == 1 and name in self.ignored.get(path[0], ()))
 
     def items_of(self, path: Path, node: Any) -> dict[object, object] | None:
-        """A function is an item only where it has taken the place of something else."""
+        """A function is an item only where the task assigns it, since frameworks wrap methods."""
         if self.is_whole(node):
             return None
         if isinstance(node, (dict, Variables)):
@@ -155,7 +157,11 @@ class Watch:
             return None
         before = first if isinstance(first := self.at_first.get(path), dict) else {}
         watched = (item for item in values.attributes_of(node).items() if self.is_watched(path, node, item[0]))
-        return {name: value for name, value in watched if name in before or not values.is_function(value)}
+        return {
+            name: value
+            for name, value in watched
+            if name in before or name in self.variables.assigned or not values.is_function(value)
+        }
 
     def content_of(self, node: Any) -> object:
         """Return None for a leaf that is not seen to change."""
@@ -164,8 +170,11 @@ class Watch:
         if self.is_whole(node):
             return None if isinstance(node, tuple) else (self.content_of_whole(node),)
         if (part := tensor_in(node)) is not None:
-            return tensors.digest(tensors.dense(part))
+            return self.digest(part)
         return None if randomness.state_of(node) is None else object()
+
+    def digest(self, tensor: Any) -> str:
+        return tensors.digest(tensors.dense(tensor))
 
     def content_of_whole(self, container: Any) -> int:
         return hash(values.encoded(container)) if self.wholes[id(container)] else values.hash_of(container)
@@ -198,6 +207,8 @@ class Watch:
     def change_in(self, path: Path, node: Any, items: dict[object, object] | None) -> Change | None:
         before = self.at_first[path]
         now = self.content_of(node) if items is None else values.tokens_of(items)
+        if isinstance(node, dict) and path[-1] not in MODULE_PARTS and is_in_another_order(before, now):
+            return "entries", list(node.items())
         if before is None or now is None or now == before:
             return None
         if isinstance(node, SEQUENCES):
@@ -241,6 +252,14 @@ class Watch:
 
     def nodes_by_path(self) -> dict[Path, Any]:
         return {**{(i,): each for i, each in enumerate(self.others)}, **{path: node for path, node, _ in self.walk()}}
+
+
+def is_in_another_order(before: object, now: object) -> bool:
+    """Whether the names are not the old ones, followed by the new."""
+    if not (isinstance(before, dict) and isinstance(now, dict)):
+        return False
+    still_there = [name for name in before if name in now]
+    return still_there != list(now)[: len(still_there)]
 
 
 def can_be_pickled(value: object) -> bool:

@@ -16,7 +16,7 @@ from ... import rank, run_name
 from ...patching import all_wrapped, replaced, wrapped
 from ...snapshot.parcel import State
 from ...state import loaders, randomness
-from ...state.attributes import Attributes, Changes, own_layers, watch
+from ...state.attributes import Attributes, Changes, layers_of
 from ...state.owners import by_class, is_the_tasks, set_by
 from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, checkpoints, resizing
@@ -30,7 +30,7 @@ class Training:
         begin_fit()
         self.module, self.trainer, self.args, self.rank = module, trainer, trainer.args, current
         self.trial, self.ignored_keys = options.get("trial"), options.get("ignore_keys_for_eval")
-        self.loaders, self.attributes = loaders.Loaders(), Attributes([], {}, [], {})
+        self.loaders, self.attributes = loaders.Loaders(), Attributes.of_nothing()
         saves_all = not getattr(self.args, "save_only_model", False)
         self.is_able = saves_all and self.args.save_strategy in ("steps", "epoch")
         self.has_place, self.last_step = False, 0
@@ -98,12 +98,14 @@ class Training:
         """The task's objects whose attributes no checkpoint has. Some strategies keep their own on its layers."""
         trainer, model = self.trainer, self.trainer.model
         owners = by_class([trainer, model, *callbacks])
-        layers = {} if any(getattr(trainer, flag, False) for flag in UNTESTED) else own_layers(model)
+        layers = {} if any(getattr(trainer, flag, False) for flag in UNTESTED) else layers_of(model)
         others = [*model.modules(), trainer.data_collator, trainer.state, trainer.args, trainer.lr_scheduler]
         others += [trainer.optimizer, self.keeping.optimizer()]
         ignored = {type(each).__name__: set_by("transformers", type(each)) for each in (trainer, model)}
-        begin = functools.partial(Attributes, [model], owners, others, ignored, layers, [trainer.data_collator])
-        return watch(self.rank, begin)
+        users = [trainer.data_collator]
+        return Attributes.if_possible(
+            self.rank, models=[model], owners=owners, others=others, ignored=ignored, layers=layers, users=users
+        )
 
     def begin_step(self, plain: Callable[..., Any], *args: Any) -> Any:
         self.rank.progress.begin_step()

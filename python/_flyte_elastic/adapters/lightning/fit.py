@@ -15,7 +15,7 @@ from ...sizes import sizer
 from ...sizes.inheritance import Inheritance
 from ...snapshot.parcel import State
 from ...state import encoding, randomness
-from ...state.attributes import Attributes, Changes, own_layers, watch
+from ...state.attributes import Attributes, Changes, layers_of
 from ...state.owners import by_class, is_the_tasks
 from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost, why_lost
 from . import NAME, metrics, resizing, validation
@@ -134,12 +134,18 @@ class Fit:
         trainer, model, base = self.trainer, self.trainer.lightning_module, self.part("callbacks").Callback
         callbacks = [each for each in trainer.callbacks if is_the_tasks(each, base) and not has_state(each, base)]
         owners = by_class([model, *callbacks])
-        layers = own_layers(model) if type(trainer.strategy).__name__ in STRATEGIES else metrics.of(model)
+        layers = layers_of(model) if type(trainer.strategy).__name__ in STRATEGIES else metrics.of(model)
         others = [*model.modules(), trainer, trainer.datamodule, *trainer.callbacks, *trainer.optimizers]
         others += [each.scheduler for each in trainer.lr_scheduler_configs]
         ignored = dict.fromkeys([*owners, *layers], vars(self.part("core.module").LightningModule()).keys())
-        return watch(
-            self.rank, functools.partial(Attributes, [model], owners, others, ignored, layers, trainer.callbacks)
+        return Attributes.if_possible(
+            self.rank,
+            models=[model],
+            owners=owners,
+            others=others,
+            ignored=ignored,
+            layers=layers,
+            users=trainer.callbacks,
         )
 
     def check_sanity(self, plain: Callable[[], None]) -> None:
