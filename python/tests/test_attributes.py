@@ -11,7 +11,8 @@ from _flyte_elastic.rank import CannotSave
 from _flyte_elastic.snapshot.belongings import Belongings
 from _flyte_elastic.snapshot.skeleton import Packed
 from _flyte_elastic.state import descriptions, encoding, record, variables
-from _flyte_elastic.state.attributes import Attributes, Changes, layers_of
+from _flyte_elastic.state.attributes import Attributes, Changes
+from _flyte_elastic.state.layers import layers_of
 from _flyte_elastic.state.values import MAX_BYTES
 
 TASK = """
@@ -182,6 +183,9 @@ def refresh():
             "model.a, [*model.state_dict()]",
         ),
         ("task.is_done = False", "if not self.is_done: self.f, self.is_done = lambda: 1, True", "task.f()"),
+        ("task.all = {'a': []}", "if n == 1: self.a = self.all['a']\nself.a.append(n)", "task.all"),
+        ("task.a = torch.zeros(1)", "if n == 1: self.b = self.a\nself.b += n", "task.a"),
+        ("task.a = numpy.zeros(2)[::-1]", "self.a[0] += n", "[*task.a]"),
         (LAYER, "model(n)", "model[0].calls, model[0].cache.tolist()"),
         (
             "task.log, task.n = None, 0",

@@ -13,10 +13,10 @@ from torch.utils.data import Dataset
 
 from ..snapshot import reshard
 from ..snapshot.identity import sample
+from ..state.layers import MODULE_HOOKS, MODULE_PARTS
 from ..state.tensors import is_plain, is_sharded, plain_part
 from ..state.values import is_a_librarys, tensor_in
 from ..state.variables import is_installed, package_of
-from ..state.watch import MODULE_HOOKS, MODULE_PARTS
 from . import processes, world
 
 # A larger buffer is taken not to change.

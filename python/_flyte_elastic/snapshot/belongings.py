@@ -8,9 +8,11 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from ..rank import CannotSave
+from ..state.changes import Change, apply, to_keep
+from ..state.layers import structure_of, weights_of
 from ..state.values import MAX_BYTES, Path, tensor_in
 from ..state.variables import VARIABLES
-from ..state.watch import Change, Node, Watch, apply, in_words, structure_of, to_keep, weights_of
+from ..state.watch import Node, Watch, in_words
 from .skeleton import Packed, pack, unpack
 
 # A tensor of up to this size is kept also if it has not changed, since it may be random. A larger one is only compared.

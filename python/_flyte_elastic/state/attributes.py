@@ -13,11 +13,13 @@ import torch
 
 from ..rank import Rank
 from . import credentials, encoding, tensors, values
+from .changes import apply
 from .descriptions import Describer, Maker
+from .layers import MODULE_PARTS, structure_of, weights_of
 from .sources import assigns_first, name_of
 from .values import Path
 from .variables import VARIABLES
-from .watch import MODULE_PARTS, Node, Watch, apply, in_words, structure_of, weights_of
+from .watch import Node, Watch, in_words
 
 # Each rank's record goes to all of them, so the largest attributes are left out of one that would be larger.
 MAX_TOTAL_BYTES = 8 * values.MAX_BYTES
@@ -35,6 +37,10 @@ class Changes:
     # The names of the attributes that cannot be kept.
     lost: list[str] = dataclasses.field(default_factory=list)
 
+    def pieces(self) -> Iterator[tuple[Path, bool, bytes]]:
+        yield from ((path, True, content) for path, content in self.contents.items())
+        yield from ((path, False, content) for path, content in self.in_place.items())
+
     def but_variables(self) -> Changes:
         contents, in_place = (
             {path: each for path, each in part.items() if path[0] != VARIABLES}
@@ -51,7 +57,7 @@ class Changes:
 class Attributes(Watch):
     """Each of an owner's attributes is kept with all that is in it, or not at all."""
 
-    max_nodes, max_items = math.inf, values.MAX_ITEMS
+    max_nodes = math.inf
 
     @classmethod
     def of_nothing(cls) -> Attributes:
@@ -141,10 +147,7 @@ class Attributes(Watch):
         nodes, lost = self.nodes_by_path(), set[Path]()
         maker = Maker(nodes, self.is_the_tasks)
         steps: dict[str, list[tuple[str, Any, Any]]] = collections.defaultdict(list)
-        pieces = [(True, *each) for each in changes.contents.items()] + [
-            (False, *each) for each in changes.in_place.items()
-        ]
-        for is_assigned, path, content in pieces:
+        for path, is_assigned, content in changes.pieces():
             try:
                 made = maker.make(encoding.decode(content))
             except (LookupError, encoding.NotPlain):
@@ -170,10 +173,6 @@ class Attributes(Watch):
 def attribute_at(path: Path) -> Path:
     """The owner's attribute in which a path ends. Torch keeps some of them in dicts."""
     return path[: 3 if path[1:2] and path[1] in MODULE_PARTS else 2]
-
-
-def layers_of(model: Any) -> dict[str, Any]:
-    return {name: each for name, each in model.named_modules() if name}
 
 
 def content_for(path: Path, value: object, describer: Describer) -> bytes:

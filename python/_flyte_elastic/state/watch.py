@@ -18,6 +18,8 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..rank import LIBRARIES, CannotSave
 from . import randomness, tensors, values
+from .changes import Change, to_keep
+from .layers import MODULE_HOOKS, MODULE_PARTS, structure_of, weights_of
 from .sources import Sources
 from .values import ATOMS, MAX_ITEMS, SEQUENCES, Path, is_value, tensor_in, token
 from .variables import (
@@ -31,13 +33,8 @@ from .variables import (
     variables_of,
 )
 
-# The attributes that torch gives every module. Only these of them are state.
-MODULE_PARTS = ("_modules", "_parameters", "_buffers", "training")
-MODULE_HOOKS = vars(torch.nn.Module()).keys() - {*MODULE_PARTS}
+# An attribute with more in it is data, as a variable with over MAX_ITEMS is.
 MAX_NODES = 100_000
-
-# Its kind, and what apply() needs for that. It is stored data: add kinds, and change none.
-Change = tuple[str, Any]
 
 
 class Node(NamedTuple):
@@ -49,8 +46,6 @@ class Node(NamedTuple):
 
 class Watch:
     max_nodes: float = MAX_NODES
-    # An attribute with more in it is data, as a variable with over MAX_ITEMS is.
-    max_items = MAX_NODES
 
     def __init__(
         self,
@@ -108,7 +103,7 @@ class Watch:
 
     def is_data(self, path: Path, container: Any) -> bool:
         """Whether it has more in it than state would. A model within it counts as one, and so does a long container."""
-        limit = MAX_ITEMS if path[0] == VARIABLES else self.max_items
+        limit = MAX_ITEMS if path[0] == VARIABLES else MAX_NODES
         queue, seen = [container], {id(container), *map(id, self.others), *map(id, self.owners.values())}
         for node in queue:
             is_long = isinstance(node, CONTAINERS) and len(node) > limit
@@ -171,6 +166,13 @@ class Watch:
             return None if isinstance(node, tuple) else (self.content_of_whole(node),)
         if (part := tensor_in(node)) is not None:
             return self.digest(part)
+        if (
+            values.is_array(node)
+            and node.flags.writeable
+            and not node.dtype.hasobject
+            and node.nbytes <= values.MAX_BYTES
+        ):
+            return hash(node.tobytes())
         return None if randomness.state_of(node) is None else object()
 
     def digest(self, tensor: Any) -> str:
@@ -215,9 +217,10 @@ class Watch:
             return "items", list(node)
         if items is None and id(node) in self.weights:
             return "requires_grad", node.requires_grad
+        if tensor_in(node) is not None:
+            return "tensor", to_keep(node)
         if items is None and not isinstance(node, dict):
-            is_tensor = tensor_in(node) is not None
-            return ("tensor", to_keep(node)) if is_tensor else ("generator", randomness.state_of(node))
+            return ("array", node.copy()) if values.is_array(node) else ("generator", randomness.state_of(node))
         if isinstance(node, tuple):
             return None
         if not (items is not None and isinstance(now, dict) and isinstance(before, dict)) or tuple in map(type, now):
@@ -241,12 +244,13 @@ class Watch:
     def paths_of(self, nodes: Iterable[Node]) -> dict[int, Path]:
         """By their ids, the objects that a change refers to, since the new process has them too.
 
-        Plain data within a change is kept by value. The framework may have loaded other data at its path.
+        Plain data that is known by a position is kept by value. The framework may have loaded other data there.
         """
         paths: dict[int, Path] = {id(each): (i,) for i, each in enumerate(self.others)}
         for path, node, items in nodes:
             is_tensor = (type(node) is torch.Tensor and id(node) not in self.weights) or values.is_array(node)
-            if not (is_tensor or values.is_iterator(node) or (items is not None and isinstance(node, CONTAINERS))):
+            is_plain = is_tensor or (items is not None and isinstance(node, CONTAINERS))
+            if not values.is_iterator(node) and (not is_plain or all(type(name) is str for name in path)):
                 paths[id(node)] = path
         return paths
 
@@ -269,23 +273,6 @@ def can_be_pickled(value: object) -> bool:
         return False
 
 
-def weights_of(models: Sequence[Any]) -> set[int]:
-    found = {id(each) for model in models for each in model.parameters()}
-    for module in (each for model in models for each in model.modules()):
-        found.update(id(module._buffers[name]) for name in module._buffers.keys() - module._non_persistent_buffers_set)
-    return found - {id(None)}
-
-
-def structure_of(models: Sequence[Any]) -> set[tuple[str, str]]:
-    """What pruning or a hook adds to a layer is code, which a new process does not get."""
-    found: set[tuple[str, str]] = set()
-    for name, layer in (each for model in models for each in model.named_modules()):
-        hooks = layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks, layer._backward_pre_hooks
-        parts = type(layer).__name__, *layer._parameters, *(key for each in hooks for key in each)
-        found.update((name, str(part)) for part in parts)
-    return found
-
-
 def name_for(key: object, position: int) -> object:
     """An optimizer's keys are parameters, which another process knows by their order."""
     return key if type(key) in ATOMS else ("item", position)
@@ -293,38 +280,3 @@ def name_for(key: object, position: int) -> object:
 
 def in_words(path: Path) -> str:
     return ".".join(str(each) for each in path if each is not None and each not in MODULE_PARTS)
-
-
-def to_keep(node: Any) -> Any:
-    """A shard stays one, so that it can be laid out for another number of ranks."""
-    return node.detach() if tensors.is_sharded(node) else tensor_in(node)
-
-
-def put_into(node: Any, saved: Any) -> None:
-    """One that is as it should be is not written, since it may be a file that is mapped."""
-    live, saved = tensor_in(node), tensors.local(saved)
-    if (live.shape, live.dtype) != (saved.shape, saved.dtype):
-        node.data = saved
-    elif not torch.equal(live, saved := saved.to(live.device)):
-        with torch.inference_mode(live.is_inference()):
-            live.copy_(saved)
-
-
-@torch.no_grad()
-def apply(kind: str, node: Any, change: Any) -> None:
-    if kind == "some" and isinstance(node, (dict, Variables)):
-        for name, value in change[0].items():
-            node[name] = value
-        for name in change[1]:
-            node.pop(name, None)
-    elif kind == "some":
-        values.set_attributes(node, *change)
-    elif kind in ("entries", "items"):
-        node.clear()
-        (node.extend if hasattr(node, "extend") else node.update)(dict(change) if kind == "entries" else change)
-    elif kind == "tensor":
-        put_into(node, change)
-    elif kind == "requires_grad":
-        node.requires_grad_(change)
-    else:
-        randomness.set_state(node, change)

@@ -16,7 +16,8 @@ from ... import rank, run_name
 from ...patching import all_wrapped, replaced, wrapped
 from ...snapshot.parcel import State
 from ...state import loaders, randomness
-from ...state.attributes import Attributes, Changes, layers_of
+from ...state.attributes import Attributes, Changes
+from ...state.layers import layers_of
 from ...state.owners import by_class, is_the_tasks, set_by
 from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost
 from . import NAME, checkpoints, resizing

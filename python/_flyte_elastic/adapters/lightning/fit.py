@@ -15,7 +15,8 @@ from ...sizes import sizer
 from ...sizes.inheritance import Inheritance
 from ...snapshot.parcel import State
 from ...state import encoding, randomness
-from ...state.attributes import Attributes, Changes, layers_of
+from ...state.attributes import Attributes, Changes
+from ...state.layers import layers_of
 from ...state.owners import by_class, is_the_tasks
 from ...state.record import Record, begin_fit, from_all_ranks, recorded, refuse_if_lost, why_lost
 from . import NAME, metrics, resizing, validation
