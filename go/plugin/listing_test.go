@@ -13,9 +13,10 @@ import (
 	"testing"
 
 	"github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/ioutils"
-	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"github.com/stretchr/testify/require"
+
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 )
 
 // Each store is Flyte's own driver, over a server that lists the keys in that cloud's format.
@@ -28,7 +29,7 @@ func TestErrorFilesAreFoundInEveryKindOfStore(t *testing.T) {
 				keys := []string{
 					folder + "/dn0/1/error.pb", folder + "/error-0a1b.pb", folder + "/error.pb", folder + "/outputs.pb", folder + "0/error-later.pb",
 				}
-				store, err := storage.NewDataStore(&storage.Config{Type: storage.TypeStow, InitContainer: "bucket", Stow: open(t, keys)}, promutils.NewTestScope())
+				store, err := storage.NewDataStore(&storage.Config{Type: storage.TypeStow, InitContainer: "bucket", Stow: open(t, keys)}, fixtures.Scope())
 				require.NoError(t, err)
 				prefix := store.GetBaseContainerFQN(t.Context()) + storage.DataReference("/"+folder)
 				names, err := results{store, ioutils.NewReadOnlyOutputFilePaths(t.Context(), store, prefix)}.errorFiles(t.Context())

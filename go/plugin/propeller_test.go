@@ -46,6 +46,7 @@ import (
 	"k8s.io/client-go/tools/record"
 
 	"github.com/flyte-elastic/flyte-elastic/config"
+	"github.com/flyte-elastic/flyte-elastic/go/internal/test/fixtures"
 	"github.com/flyte-elastic/flyte-elastic/mocks"
 	"github.com/flyte-elastic/flyte-elastic/test/flyteadmin"
 	"github.com/flyte-elastic/flyte-elastic/test/workflows"
@@ -124,16 +125,16 @@ type propeller struct {
 }
 
 func newPropeller(c *fakeCluster) *propeller {
-	memory, err := storage.NewDataStore(&storage.Config{Type: storage.TypeMemory}, promutils.NewTestScope())
+	memory, err := storage.NewDataStore(&storage.Config{Type: storage.TypeMemory}, fixtures.Scope())
 	require.NoError(c.t, err)
 	p := &propeller{fakeCluster: c, blobs: &blobs{RawStore: memory}}
-	p.store = storage.NewCompositeDataStore(storage.URLPathConstructor{}, storage.NewDefaultProtobufStore(p.blobs, promutils.NewTestScope()))
+	p.store = storage.NewCompositeDataStore(storage.URLPathConstructor{}, storage.NewDefaultProtobufStore(p.blobs, fixtures.Scope()))
 	return p
 }
 
 // restart forgets all that a process holds in memory.
 func (p *propeller) restart() error {
-	p.cache, p.scope = &fakeCache{}, promutils.NewTestScope()
+	p.cache, p.scope = &fakeCache{}, fixtures.Scope()
 	ctx, cfg := context.WithValue(p.t.Context(), propellerKey{}, p), propellerconfig.GetConfig()
 	var err error
 	p.sink, err = p.admin.NewSink(ctx)

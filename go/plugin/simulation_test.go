@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/tools/record"
@@ -26,7 +25,7 @@ var (
 )
 
 func simulatedPlugin() simulation.Loader {
-	scope := promutils.NewTestScope()
+	scope := fixtures.Scope()
 	metrics, usage := newMetrics(scope), newUsageMetrics(scope)
 	return func(ctx context.Context, around simulation.Surroundings) (pluginscore.Plugin, error) {
 		p := &plugin{

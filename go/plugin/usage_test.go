@@ -5,7 +5,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/stretchr/testify/require"
 
 	"github.com/flyte-elastic/flyte-elastic/go/internal/stored/report"
@@ -14,7 +13,7 @@ import (
 )
 
 func TestTheSeriesAreBounded(t *testing.T) {
-	m := newUsageMetrics(promutils.NewTestScope())
+	m := newUsageMetrics(fixtures.Scope())
 	for i := range maxTenants {
 		require.Equal(t, tenant{fmt.Sprint(i), "d"}, m.bounded(tenant{fmt.Sprint(i), "d"}))
 	}

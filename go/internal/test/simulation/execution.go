@@ -6,7 +6,6 @@ import (
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
 	pluginscore "github.com/flyteorg/flyte/flyteplugins/go/tasks/pluginmachinery/core"
-	"github.com/flyteorg/flyte/flytestdlib/promutils"
 	"github.com/flyteorg/flyte/flytestdlib/storage"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/runtime/protoiface"
@@ -24,7 +23,7 @@ type execution struct {
 }
 
 func newExecution(t *testing.T, template *core.TaskTemplate) *execution {
-	store, err := storage.NewDataStore(&storage.Config{Type: storage.TypeMemory}, promutils.NewTestScope())
+	store, err := storage.NewDataStore(&storage.Config{Type: storage.TypeMemory}, fixtures.Scope())
 	require.NoError(t, err)
 	return &execution{Task: fixtures.Task(t, template), t: t, store: store}
 }
