@@ -182,7 +182,10 @@ func losesRankZeroInItsLastSave(t *testing.T, on platform) {
 		s.await("the last save", func() bool { return len(s.LastSave().Returned) == 2 && len(s.LastSave().Saving) == 1 })
 		s.evict(s.LastSave().Saving[0].Pod)
 		s.succeeds(0)
-		require.Len(t, s.LastSave().Saved, 1)
+		// The replacement may join during the last step, and then the task runs and saves once more.
+		saved, starts := s.LastSave().Saved, s.Starts()
+		require.NotEmpty(t, saved)
+		require.True(t, saved[len(saved)-1].At().After(starts[len(starts)-1].At()), "the ranks that succeeded did not save")
 	})
 }
 
