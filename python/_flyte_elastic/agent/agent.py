@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import signal
-import sys
-import threading
-from types import TracebackType
 from typing import Any
 
 from torch.distributed import HashStore
@@ -22,9 +18,12 @@ from ..line import Line
 from ..messages import Command, Do, Ended, Failing, Process, Ready, Seat, Started
 from ..sizes import Range
 from ..snapshot.courier import Couriers
+from .notice import Notice, accept
 from .starter import Starter
 
 POLL_SECONDS = 0.05
+# A signal that comes just before a wait, or to another thread, does not end it. Its handler runs only afterwards.
+IDLE_SECONDS = 0.5
 
 
 class Rendezvous:
@@ -49,7 +48,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
     def __init__(self, line: Line, warm: bool, **arguments: Any) -> None:
         super().__init__(**arguments)
         os.register_at_fork(after_in_child=leave_environment)
-        self.line, self.couriers = line, Couriers()
+        self.line, self.couriers, self.notice = line, Couriers(), Notice()
         # Those of the latest generation. One that torch has ended has 0.
         self.exit_codes: list[int] = []
         self.starter = Starter(arguments["spec"], arguments.get("start_method", "spawn"), warm)
@@ -59,27 +58,27 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
             self.line.tell(Ready(self.starter.warm_up()))
             return self.obey()
         except SignalException as notice:
-            # The supervisor passes SIGTERM on to the command too, which may pass it back here.
             if notice.sigval == signal.SIGTERM:
-                leave_no_traceback_of(notice)
-            if notice.sigval == signal.SIGTERM and threading.current_thread() is threading.main_thread():
-                signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                accept(notice)
             raise
         finally:
             self.starter.close()
 
-    def command(self, timeout: float | None = None) -> Command | None:
+    def command(self, timeout: float) -> Command | None:
         """A courier is started whatever else the agent is waiting for."""
         while heard := self.line.hear(timeout):
             if (command := Command.read(heard)).do != Do.START_COURIER:
                 return command
             self.couriers.start()
         self.couriers.collect()
+        self.notice.raise_if_dropped()
         return None
 
     def obey(self) -> Any:
         group, result = self.get_worker_group(), None
-        while command := self.command():
+        while True:
+            if not (command := self.command(IDLE_SECONDS)):
+                continue
             if command.seat:
                 result = self.train(command.seat)
             elif command.do == Do.RETURN:
@@ -105,6 +104,7 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         self._remaining_restarts = group.spec.max_restarts - (seat.generation - 1)
         with self.starter.starting(seat.first_rank):
             self._initialize_workers(group)
+        self.notice.watch()
         pids, error_files = self._pcontext.pids(), getattr(self._pcontext, "error_files", {})
         logs = getattr(self._pcontext, "stderrs", {})
         ranks = [Process(pids[i], error_files.get(i), logs.get(i)) for i in sorted(pids)]
@@ -145,26 +145,6 @@ class Agent(LocalElasticAgent):  # type: ignore[misc]
         group.master_addr, group.master_port = seat.host, seat.port
         ranks = range(seat.first_rank, seat.first_rank + group.spec.local_world_size)
         group.workers = [Worker(local, rank, rank, seat.ranks, seat.ranks) for local, rank in enumerate(ranks)]
-
-
-def leave_no_traceback_of(notice: BaseException) -> None:
-    """The launcher's caller still gets it. But it is no error, whether that logs it or dies of it."""
-    plain_hook, plain_factory = sys.excepthook, logging.getLogRecordFactory()
-
-    def make_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
-        record = plain_factory(*args, **kwargs)
-        if record.exc_info and record.exc_info[1] is notice:
-            record.exc_info = None
-        return record
-
-    def print_error(kind: type[BaseException], error: BaseException, frames: TracebackType | None) -> None:
-        if error is notice:
-            print("flyte-elastic: this worker leaves, since its pod was told to stop", file=sys.stderr)
-        else:
-            plain_hook(kind, error, frames)
-
-    sys.excepthook = print_error
-    logging.setLogRecordFactory(make_record)
 
 
 def clear_files(ended: Any) -> None:
