@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"reflect"
+	"sync"
 	"testing"
 
 	"github.com/flyteorg/flyte/flyteidl/gen/pb-go/flyteidl/core"
@@ -22,10 +23,17 @@ type execution struct {
 	saved, written any
 }
 
+var inMemory = &storage.Config{Type: storage.TypeMemory}
+
+// firstStore lends its metrics to all others, since Prometheus would keep each one's for good.
+var firstStore = sync.OnceValues(func() (*storage.DataStore, error) { return storage.NewDataStore(inMemory, fixtures.Scope()) })
+
 func newExecution(t *testing.T, template *core.TaskTemplate) *execution {
-	store, err := storage.NewDataStore(&storage.Config{Type: storage.TypeMemory}, fixtures.Scope())
+	first, err := firstStore()
 	require.NoError(t, err)
-	return &execution{Task: fixtures.Task(t, template), t: t, store: store}
+	empty := *first
+	require.NoError(t, empty.RefreshConfig(t.Context(), inMemory))
+	return &execution{Task: fixtures.Task(t, template), t: t, store: &empty}
 }
 
 func (e *execution) upload(name string, message protoiface.MessageV1) {
